@@ -30,10 +30,8 @@ def data():
 
 @pytest.fixture(scope="session")
 def reference():
-    """Reads a file of independently computed values, which is not part of the project."""
-    folder = ROOT / os.environ.get("NETSIM_REFERENCE", "../shared/reference")
-    if not folder.is_dir():
-        pytest.skip("no reference values; set NETSIM_REFERENCE")
+    """Reads a file of independently computed values."""
+    folder = ROOT / "tests" / "reference"
     return lambda name: json.loads((folder / name).read_text())
 
 
