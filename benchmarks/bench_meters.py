@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.harness import DATA, Usage, best_seconds, command, process, report
 from netsim import meters
-from netsim.meters.table import connect, literal
+from netsim.io.duck import connect, literal
 
 YEAR = 17_520
 BY_HAND = (

@@ -10,7 +10,7 @@ from typing import Any
 import netsim
 from benchmarks.harness import against, baseline_rate, best_seconds, command, report
 from netsim.engines.runner import choose_engine
-from netsim.running import prepare
+from netsim.engines.tuning import prepare
 
 FRAME = 704e-6
 

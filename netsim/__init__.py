@@ -6,21 +6,7 @@
 True
 """
 
-from netsim.lazy import lazily
+import lazy_loader
 
-_EXPORTS = {
-    "analysis": ["Analysis", "Design", "analyze", "design"],
-    "engines.world": ["Custom"],
-    "errors": ["InputError"],
-    "results.result": ["Interrupted", "Result"],
-    "running": ["run"],
-    "scenario.centres": ["Bounds", "Centre", "Race"],
-    "scenario.files": ["as_toml", "load"],
-    "scenario.network": ["CentreLink", "Network", "PathLoss"],
-    "scenario.schema": ["Monitor", "Scenario"],
-    "scenario.sensors": ["Fault", "QuantizerFile", "SensorGroup", "Threshold"],
-    "scenario.sources": ["Bernoulli", "Correlated", "Fitted", "Gaussian", "Recorded", "Scipy"],
-    "studies.study": ["PointResult", "Study"],
-    "studies.sweeping": ["sweep"],
-}
-__all__, __getattr__, __dir__ = lazily(__name__, _EXPORTS, ("meters", "mqtt", "quantizers"))
+# Names load on first use, so that a command pays only for the libraries that it needs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,21 +2,10 @@
 
 import difflib
 from collections.abc import Iterable
-from pathlib import Path
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the remedy; commands exit 2 on it."""
-
-
-def refuse_existing(path: Path) -> None:
-    if path.exists():
-        raise InputError(f"{path} already exists; name another file, or delete it")
-
-
-def refuse_holding(folder: Path, names: Iterable[str]) -> None:
-    if taken := [name for name in names if (folder / name).exists()]:
-        raise InputError(f"{folder} already holds {taken[0]}; name another folder, or delete it")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from agents.encryption.stopping import Stopping, quantiles, stoppings
 from netsim.analysis.formulas import formulas
 from netsim.analysis.results import Analysis, CentreAnalysis, ExactOutcome, StoppingTime
 from netsim.errors import InputError
-from netsim.results.estimates import Estimate
+from netsim.estimates import Estimate
 from netsim.scenario.beliefs import CentreModel
 from netsim.scenario.files import ScenarioLike, naming
 from netsim.scenario.model import Model, load_model

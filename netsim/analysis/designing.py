@@ -16,7 +16,8 @@ from agents.learning import decisions_to_close
 from agents.sequential import CERTAIN
 from netsim.analysis.brief import Brief
 from netsim.analysis.results import Asymptotic, Conditions, Design, Nearby
-from netsim.errors import InputError, refuse_existing, suggestion
+from netsim.errors import InputError, suggestion
+from netsim.io.files import check_free, write_text
 from netsim.scenario.files import ScenarioLike, as_toml, load, naming
 
 METHODS = ("paper", "exact", "joint")
@@ -41,28 +42,26 @@ def design(
     method: str = "joint",
     margin: float = 0.05,
     out: str | Path | None = None,
+    force: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> Design:
     """The encryption that delays a mismatched eavesdropper most.
 
     `max_slowdown` bounds the legitimate centre's relative increase in samples under H0 and H1.
-    `margin` keeps the chance of a 1 on the wire that far from one half. `out` names a new file for
-    the designed scenario, which is also the result's `scenario`.
+    `margin` keeps the chance of a 1 on the wire that far from one half. `out` names a file for
+    the designed scenario, which is also the result's `scenario`; only `force` replaces one.
 
     >>> [round(rate, 6) for rate in design("paper/plain", (0.265, 0.2077), method="paper").flip]
     [0.0, 0.099997]
     """
     budget = _checked(max_slowdown, method, margin)
-    if out is not None:
-        refuse_existing(Path(out))
+    check_free(out, force=force)
     loaded = load(scenario, overrides)
     with naming(scenario):
         brief = Brief.of(loaded, budget, margin)
         result = _result(brief, _choose(brief, method, progress or (lambda _: None)))
     if out is not None:
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
-        with Path(out).open("x", encoding="utf-8") as file:
-            file.write(as_toml(result.scenario))
+        write_text(out, as_toml(result.scenario), force, private=True)
     return result
 
 

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from agents import calibration
 from agents.encryption import stopping
-from netsim.results.estimates import Estimate, Figures
+from netsim.analysis.text import analysis_text, design_text
+from netsim.estimates import Estimate, Figures
 from netsim.scenario.schema import Scenario
 
 
@@ -67,8 +68,6 @@ class Analysis(Answer):
     """Likewise."""
 
     def __str__(self) -> str:
-        from netsim.analysis.text import analysis_text
-
         return analysis_text(self)
 
 
@@ -117,6 +116,4 @@ class Design(Answer):
     conditions: Conditions | None = None
 
     def __str__(self) -> str:
-        from netsim.analysis.text import design_text
-
         return design_text(self)

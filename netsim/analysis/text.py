@@ -1,12 +1,14 @@
 """An analysis or a design as text for a terminal."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from rich.console import Group
-from rich.text import Text
+from netsim.io.text import listing, paragraphs, text_table
 
-from netsim.analysis.results import Analysis, CentreAnalysis, Design, Formula
-from netsim.reports.table import grid, plain_text, printable
+if TYPE_CHECKING:
+    from netsim.analysis.results import Analysis, CentreAnalysis, Design, Formula
 
 _SHOWN_SHARES = {"0.05": "5%", "0.5": "median", "0.95": "95%", "0.99": "99%", "0.999": "99.9%"}
 
@@ -15,20 +17,16 @@ def analysis_text(analysis: Analysis) -> str:
     scenario = analysis.scenario
     headings = ["centre", "truth", "wrong", "mean samples", *_SHOWN_SHARES.values()]
     lines = [line for name, centre in analysis.centres.items() for line in _about(name, centre)]
-    return plain_text(
-        Group(
-            *([Text(printable(scenario.title))] if scenario.title else []),
-            Text(f"No simulation; error bounds {scenario.test.alpha:g} and {scenario.test.beta:g}"),
-            grid(headings, _exact_rows(analysis), labels=2),
-            Text("The paper's forms, with their equation numbers"),
-            grid(
-                ["centre", "truth", "dominant term", "leading term", "closed form", "wrong"],
-                _formula_rows(analysis),
-                labels=2,
-            ),
-            *map(Text, lines),
-            *(Text(f"Note: {note}") for note in analysis.notes),
-        )
+    bounds = f"No simulation; error bounds {scenario.test.alpha:g} and {scenario.test.beta:g}"
+    forms = ["centre", "truth", "dominant term", "leading term", "closed form", "wrong"]
+    return "\n".join(
+        [
+            paragraphs(*filter(None, [scenario.title]), bounds),
+            text_table(headings, _exact_rows(analysis), labels=2),
+            "The paper's forms, with their equation numbers",
+            text_table(forms, _formula_rows(analysis), labels=2),
+            paragraphs(*lines, *(f"Note: {note}" for note in analysis.notes)),
+        ]
     )
 
 
@@ -100,14 +98,9 @@ def design_text(design: Design) -> str:
         rows.append(["asymptotic slowdown", *map(_percent, design.asymptotic.slowdown)])
     for name, holds in design.conditions or ():
         choices.append((f"condition {name.upper()}", "holds" if holds else "fails"))
-    return plain_text(
-        Group(
-            Text(f"{design.scenario.title}\n"),
-            *(Text(f" {label:21}{value}") for label, value in choices),
-            grid(["", "H0", "H1"], rows),
-            *(Text(f"Note: {note}") for note in design.notes),
-        )
-    )
+    tables = listing(choices, " "), text_table(["", "H0", "H1"], rows)
+    notes = paragraphs(*(f"Note: {note}" for note in design.notes))
+    return "\n".join([paragraphs(design.scenario.title), "", *tables, notes])
 
 
 def _percent(share: float) -> str:

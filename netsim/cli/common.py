@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +17,7 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in network.loss=0.1."),
 ]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 _PATIENCE = 1.0
@@ -26,6 +28,17 @@ def overrides_from(settings: list[str] | None) -> dict[str, Any]:
     from netsim.scenario.overrides import parse_setting
 
     return dict(map(parse_setting, settings or []))
+
+
+def check_outputs(file: Path | None, *pictures: Path | None, force: bool) -> None:
+    """Refuse names that cannot be written before the work, so that none of it is lost."""
+    from netsim.io.files import check_free
+
+    check_free(file, force=force)
+    for picture in filter(None, pictures):
+        from netsim.io.pictures import check_picture
+
+        check_picture(picture, force)
 
 
 def print_json(content: dict[str, Any]) -> None:

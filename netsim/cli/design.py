@@ -34,8 +34,9 @@ def design(
     ] = 0.05,
     settings: common.SetOption = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the designed scenario to a new file.")
+        Path | None, typer.Option(metavar="FILE", help="Write the designed scenario to a file.")
     ] = None,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
 ) -> None:
     """Find the encryption that delays an eavesdropper most, within a budget."""
@@ -50,6 +51,7 @@ def design(
             method=method,
             margin=margin,
             out=out,
+            force=force,
             progress=progress,
         )
     common.show(result, as_json)

@@ -19,7 +19,6 @@ FileArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, gzipped CSV, Parquet or channel_N.dat.")
 ]
 PlotOption = Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw a PNG, SVG or PDF.")]
-ForceOption = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 SeedOption = Annotated[int, typer.Option(help="For whatever is drawn at random.")]
 HomeOption = Annotated[str | None, typer.Option(metavar="ID", help="One meter of several.")]
 AlphaOption = Annotated[float, typer.Option(help="False alarms for one home in one window.")]
@@ -32,13 +31,6 @@ StepOption = Annotated[
 ]
 
 
-def _check_free(force: bool, *paths: Path | None) -> None:
-    from netsim.meters.stored import check_free
-
-    for path in paths:
-        check_free(path, force)
-
-
 def _homes(file: Path, options: dict[str, Any]) -> Any:
     common.announce_compiling()
     return meters.read(file, many_homes=True, **options)
@@ -49,7 +41,7 @@ def _homes(file: Path, options: dict[str, Any]) -> Any:
 def inspect(
     file: FileArgument,
     plot: PlotOption = None,
-    force: ForceOption = False,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
     **options: Any,
 ) -> None:
@@ -75,13 +67,17 @@ def fit(
     ] = False,
     successive: Annotated[int, typer.Option(help="Fit runs of this many readings.")] = 1,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the closest.")] = None,
-    force: ForceOption = False,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
     **options: Any,
 ) -> None:
     """Fit laws to readings, and rank them by their Kolmogorov-Smirnov statistics."""
-    _check_free(force, out)
-    shape = {"others": others or (), "with_mean": with_mean, "successive": successive}
+    common.check_outputs(out, force=force)
+    shape: dict[str, Any] = {
+        "others": others or (),
+        "with_mean": with_mean,
+        "successive": successive,
+    }
     fits = meters.fit(file, law=law, home=home, **shape, **options)
     if out:
         fits.best.save(out, force)
@@ -98,12 +94,12 @@ def train(
     leakage: LeakageOption = None,
     step: StepOption = None,
     seed: SeedOption = 0,
-    force: ForceOption = False,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
     **options: Any,
 ) -> None:
     """Learn each home's one-bit quantizer and habits, and calibrate the alarms."""
-    _check_free(force, out)
+    common.check_outputs(out, force=force)
     model = meters.train(
         _homes(file, options), alpha=alpha, window=window, leakage=leakage, step=step, seed=seed
     )
@@ -136,12 +132,12 @@ def audit(
     step: StepOption = None,
     seed: SeedOption = 0,
     plot: PlotOption = None,
-    force: ForceOption = False,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
     **options: Any,
 ) -> None:
     """Train on the first half, inject faults into the second, and report what is caught."""
-    _check_free(force, plot)
+    common.check_outputs(None, plot, force=force)
     found = meters.audit(
         _homes(file, options), alpha=alpha, window=window, leakage=leakage, step=step, seed=seed
     )
@@ -177,14 +173,20 @@ def hide(
         Path | None, typer.Option(metavar="FILE", help="Save the chosen quantizer.")
     ] = None,
     plot: PlotOption = None,
-    force: ForceOption = False,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
     **options: Any,
 ) -> None:
     """Report the total and hide an appliance, or the other way round."""
-    _check_free(force, out, plot)
-    aims = {"report": report, "bits": bits, "leakage": leakage, "auc": auc, "run": run}
-    rows = {"on": on, "plus": plus or (), "home": home, "step": step}
+    common.check_outputs(out, plot, force=force)
+    aims: dict[str, Any] = {
+        "report": report,
+        "bits": bits,
+        "leakage": leakage,
+        "auc": auc,
+        "run": run,
+    }
+    rows: dict[str, Any] = {"on": on, "plus": plus or (), "home": home, "step": step}
     frontier = meters.hide(file, appliance, **aims, **rows, seed=seed, **options)
     if out:
         frontier.save(out, force)
@@ -208,10 +210,10 @@ def generate(
         typer.Option("--fault", metavar="HOME=KIND", help="Spoil a last week, as in 3=halved."),
     ] = None,
     seed: SeedOption = 0,
-    force: ForceOption = False,
+    force: common.ForceOption = False,
 ) -> None:
     """Write a file of synthetic homes, to try the other commands on."""
-    size = {"homes": homes, "days": days, "step": step, "start": start}
+    size: dict[str, Any] = {"homes": homes, "days": days, "step": step, "start": start}
     rows = meters.generate(
         out, **size, appliances=appliances, faults=faults or (), seed=seed, force=force
     )

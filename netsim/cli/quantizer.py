@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from netsim.cli import common
 from netsim.errors import InputError
+from netsim.io.text import listing
 
 commands = typer.Typer()
 group = typer.Typer(help="Design and use quantizers that bound leakage.", no_args_is_help=True)
@@ -57,12 +58,13 @@ def design(
     frontier: Annotated[
         Path | None, Option(metavar="PICTURE", help="Draw utility against leakage.")
     ] = None,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
 ) -> None:
     """Design a quantizer from a Gaussian model or from data, within a leakage budget."""
     from netsim import quantizers
 
-    _check_outputs(out, cells, frontier)
+    common.check_outputs(out, cells, frontier, force=force)
     if dim > 1:
         common.announce_compiling()
     shape: dict[str, Any] = {"goal": goal, "levels": levels, "dim": dim, "seed": seed}
@@ -73,26 +75,31 @@ def design(
         make = partial(quantizers.design, rho_y=rho_y, rho_z=rho_z, **shape)
     found = make(leakage=leakage, at_most=at_most, deterministic=deterministic, encoder=encoder)
     if out:
-        quantizers.save(found, out)
+        quantizers.save(found, out, force)
     if cells:
-        quantizers.plot_cells(found, cells)
+        quantizers.plot_cells(found, cells, force)
     if frontier:
         curves = {
             "best encoder": quantizers.frontier(make),
             "deterministic": quantizers.frontier(make, deterministic=True),
         }
-        quantizers.plot_frontier(curves | {"this design": [found]}, frontier)
+        quantizers.plot_frontier(curves | {"this design": [found]}, frontier, force)
     common.show(found, as_json)
 
 
 @group.command()
-def show(quantizer: Stored, cells: Cells = None, as_json: common.JsonOption = False) -> None:
+def show(
+    quantizer: Stored,
+    cells: Cells = None,
+    force: common.ForceOption = False,
+    as_json: common.JsonOption = False,
+) -> None:
     """Print a stored quantizer's report."""
     from netsim import quantizers
 
     found = quantizers.load(quantizer)
     if cells:
-        quantizers.plot_cells(found, cells)
+        quantizers.plot_cells(found, cells, force)
     common.show(found, as_json)
 
 
@@ -132,18 +139,19 @@ def set_up_test(
     data_h1: DataH1 = None,
     skip_empty: SkipEmpty = False,
     roc: Annotated[Path | None, Option(metavar="PICTURE", help="Draw both errors.")] = None,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
 ) -> None:
     """Set up the Neyman-Pearson test on symbols and Y, and measure its errors."""
     from netsim import quantizers
 
-    _check_outputs(None, roc)
+    common.check_outputs(None, roc, force=force)
     rows = _rows(rho_y is not None, data, data_h1, skip_empty, x=x, y=y)
     found = quantizers.neyman_pearson(
         quantizers.load(quantizer), **rows, rho_y=rho_y, vectors=vectors, alpha=alpha
     )
     if roc:
-        quantizers.plot_roc({f"{vectors} symbols": found}, roc)
+        quantizers.plot_roc({f"{vectors} symbols": found}, roc, force)
     common.show(found, as_json)
 
 
@@ -179,7 +187,7 @@ def limit(
     if as_json:
         common.print_json(point._asdict())
     else:
-        print("\n".join(f"{name:14}{value:.6g} bit" for name, value in point._asdict().items()))
+        print(listing((name, f"{value:.6g} bit") for name, value in point._asdict().items()))
 
 
 def _rows(
@@ -198,18 +206,6 @@ def _rows(
     if h1:
         rows["alternative"] = quantizers.read(h1, columns["x"], columns["y"], skip_empty=skip_empty)
     return rows
-
-
-def _check_outputs(out: Path | None, *pictures: Path | None) -> None:
-    """Before the work, so that none of it is lost."""
-    from netsim.quantizers.files import check_free
-
-    if out:
-        check_free(out)
-    for picture in filter(None, pictures):
-        from netsim.quantizers.pictures import check_picture
-
-        check_picture(picture)
 
 
 def _print_each(lines: list[str], symbols: Any) -> None:

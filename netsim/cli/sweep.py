@@ -41,8 +41,8 @@ def sweep(
     as_json: common.JsonOption = False,
 ) -> None:
     """Run a grid of scenarios, and write its tables and a report. Exits 1 if a point fails."""
-    from netsim.reports.frames import settings_text
-    from netsim.reports.table import printable
+    from netsim.io.text import printable
+    from netsim.results.frames import settings_text
     from netsim.studies import sweeping
 
     cap = {} if max_trials is None else {"max_trials": max_trials}

@@ -1,5 +1,6 @@
 """Calibration by importance sampling, for centres that have no exact calibration."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -10,6 +11,8 @@ from agents.sequential import MAX_THRESHOLD
 from netsim.engines.importance import TiltedRun, cost_of_a_trial
 from netsim.engines.plan import Plan, make_plan
 from netsim.errors import InputError
+from netsim.scenario.files import ScenarioLike, naming
+from netsim.scenario.model import load_model
 from netsim.scenario.network import Network
 
 _SEED = -1
@@ -18,6 +21,13 @@ _MOST_TRIALS, _LEAST_TRIALS = 4_000, 2_000
 _BUDGET = 1e7
 _RESOLUTION = 2e-3
 _WIDEST_MARGIN = 0.25
+
+
+def prepare(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Plan:
+    """Check and calibrate a scenario, ready for any engine to run any range of its trials."""
+    model = load_model(scenario, overrides)
+    with naming(scenario):
+        return calibrated_by_simulation(make_plan(model))
 
 
 def calibrated_by_simulation(plan: Plan) -> Plan:

@@ -1,18 +1,6 @@
 """Meter files, and what is learnt from them."""
 
-from netsim.lazy import lazily
+import lazy_loader
 
-_EXPORTS = {
-    "appliances": ["hide"],
-    "auditing": ["audit"],
-    "fitting": ["Fit", "fit", "load_fit"],
-    "live": ["Centre", "Encoder"],
-    "model": ["FaultModel", "Verdict"],
-    "monitoring": ["check", "train"],
-    "pictures": ["draw_frontier", "draw_readings", "draw_roc"],
-    "playback": ["Played"],
-    "readings": ["Readings", "read"],
-    "synthetic": ["generate"],
-    "table": ["read_column", "read_columns"],
-}
-__all__, __getattr__, __dir__ = lazily(__name__, _EXPORTS)
+# Names load on first use, so that a command pays only for the libraries that it needs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

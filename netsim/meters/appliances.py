@@ -14,15 +14,14 @@ from agents.quantization import estimates
 from agents.quantization.encoders import Dither, Encoder, Intervals
 from agents.quantization.estimates import Figure
 from netsim.errors import InputError
-from netsim.meters.columns import Options
+from netsim.estimates import Estimate
+from netsim.io.files import File
+from netsim.io.tables.columns import Options
 from netsim.meters.frontier import APPLIANCE, FLOOR, LLOYD_MAX, NOISE, TABLE, Frontier, Point
 from netsim.meters.household import Listener, Period, read_household, usable
-from netsim.meters.table import File
 from netsim.quantizers.learning import fit
-from netsim.quantizers.quantizer import Quantizer
-from netsim.quantizers.report import Report
+from netsim.quantizers.quantizer import Quantizer, Report
 from netsim.quantizers.request import decibels
-from netsim.results.estimates import Estimate
 
 MOST_BITS, LONGEST_RUN = 6, 240
 

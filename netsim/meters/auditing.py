@@ -13,13 +13,13 @@ from agents.meters.faults import FAULTS, inject
 from agents.meters.tallies import Tallies
 from agents.sequential import UNDECIDED
 from netsim.errors import InputError
-from netsim.meters.columns import Options
+from netsim.estimates import Estimate, share
+from netsim.io.files import File
+from netsim.io.tables.columns import Options
+from netsim.io.tables.readings import Readings
 from netsim.meters.findings import Audit, Detection, Performance
 from netsim.meters.grid import Grid, lay_out
 from netsim.meters.monitoring import Settings, generator, homes_in, learn_from
-from netsim.meters.readings import Readings
-from netsim.meters.table import File
-from netsim.results.estimates import Estimate, share
 
 Flags = NDArray[np.bool_]
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from netsim.estimates import Estimate, Figures
+from netsim.io.text import text_table
 from netsim.meters.model import unmonitored_as_json, unmonitored_as_lines
-from netsim.results.estimates import Estimate, Figures
 
 BLIND_SPOTS = (
     "a fault that was there in training",
@@ -60,9 +61,7 @@ class Audit(Figures):
         lines = [
             f"{self.monitored} of {self.monitored + len(self.unmonitored)} homes monitored; "
             f"{both[0].windows:,} held-out windows of {self.window_days}d; alpha {self.alpha:g}",
-            "",
-            *("{:10}{:>24}{:>8}{:>26}{:>8}".format(*row).rstrip() for row in rows),
-            "",
+            text_table(rows[0], rows[1:]),
             "Intervals are 95%, and take windows as independent. The delay is the median wait",
             "for any alarm, false ones included, after a lasting fault starts.",
             *[f"Missed more often than not: {', '.join(self.mostly_missed)}."]

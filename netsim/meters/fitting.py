@@ -12,9 +12,9 @@ from agents.arrays import Floats
 from agents.laws import Continuous, Discrete, Law
 from agents.meters import fits
 from netsim.errors import InputError, suggestion
-from netsim.meters.columns import Options
-from netsim.meters.stored import Record, Stored
-from netsim.meters.table import File
+from netsim.io.files import File, Record, Stored
+from netsim.io.tables.columns import Options
+from netsim.io.text import text_table
 from netsim.meters.vectors import vectors_in
 
 JOINT_LAWS = ("normal", "log-normal", "t-copula")
@@ -75,7 +75,7 @@ Model = Single | Gaussian | Copula
 
 
 class Fit(Stored):
-    FORMAT = "netsim fitted law"
+    KIND = "fitted law"
 
     name: str
     columns: list[str]
@@ -151,18 +151,18 @@ class Fits:
         return named | counts | {"laws": laws, "source": self.best.source()}
 
     def __str__(self) -> str:
-        lines = [f"{self.best.readings:,} readings of {', '.join(self.best.columns)}", ""]
-        lines.append(f"{'law':14}{'K-S':>8}{'held out':>10}")
-        for fit in self.ranked:
-            later = "" if fit.ks_held_out is None else f"{fit.ks_held_out:.4f}"
-            lines.append(f"{fit.name:14}{fit.ks:8.4f}{later:>10}")
+        rows = (
+            [fit.name, f"{fit.ks:.4f}", "" if fit.ks_held_out is None else f"{fit.ks_held_out:.4f}"]
+            for fit in self.ranked
+        )
+        lines = [f"{self.best.readings:,} readings of {', '.join(self.best.columns)}"]
+        lines.append(text_table(["law", "K-S", "held out"], rows))
         if self.not_positive:
-            lines += [
-                "",
-                f"{self.not_positive:,} are not positive, which no positive law can match.",
-            ]
+            lines.append(
+                f"{self.not_positive:,} are not positive, which no positive law can match."
+            )
         if source := self.best.source():
-            lines += ["", "For a scenario, with the readings halved under H1:", source]
+            lines += ["For a scenario, with the readings halved under H1:", source]
         return "\n".join(lines)
 
 

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from netsim.meters.stored import writing
-from netsim.meters.table import File
+from netsim.estimates import Estimate
+from netsim.io.files import File
+from netsim.io.text import text_table
 from netsim.quantizers.files import save
 from netsim.quantizers.quantizer import Quantizer
-from netsim.results.estimates import Estimate
 
 LLOYD_MAX, NOISE, FLOOR, TABLE, APPLIANCE = "Lloyd-Max", "noise", "floor", "table", "appliance"
 
@@ -39,9 +39,6 @@ class Point:
     def to_dict(self) -> dict[str, Any]:
         figures = {"leakage": self.leakage, "sdr_db": self.sdr_db, "auc": self.auc.model_dump()}
         return {"family": self.family, "setting": self.setting} | figures
-
-    def __str__(self) -> str:
-        return f"{self.name:18}{self.leakage:9.4f}{self.sdr_db:9.2f}{self.auc.value:8.3f}"
 
 
 @dataclass(frozen=True)
@@ -76,8 +73,7 @@ class Frontier:
 
     def save(self, path: File, force: bool = False) -> None:
         """The chosen encoder, as an ordinary quantizer file."""
-        with writing(path, force) as draft:
-            save(self.after.quantizer, draft)
+        save(self.after.quantizer, path, force)
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("report", "on_above", "run", "slots", "unusable", "budget")
@@ -122,10 +118,17 @@ class Frontier:
                 f"With hindsight, the best at an AUC of {self.auc_wanted:g} or less is "
                 f"{best.sdr_db:.2f} dB ({best.name})."
             )
-        lines += ["", f"{'encoder':18}{'leakage':>9}{'SDR, dB':>9}{'AUC':>8}"]
-        lines += [f"{point}{'  <- chosen' * (point is self.after)}" for point in self.points]
+        rows = (
+            [
+                p.name + " (chosen)" * (p is self.after),
+                f"{p.leakage:.4f}",
+                f"{p.sdr_db:.2f}",
+                f"{p.auc.value:.3f}",
+            ]
+            for p in self.points
+        )
         lines += [
-            "",
+            text_table(["encoder", "leakage", "SDR, dB", "AUC"], rows),
             f"Leakage is in bits for one symbol, about {secret}.",
             f"All figures are from the later half of {self.slots:,} readings; {self.unusable:,} "
             f"gaps and outages are left out. On is above {self.on_above:g}.",

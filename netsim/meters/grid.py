@@ -7,8 +7,8 @@ import numpy as np
 
 from agents.arrays import Floats, Ints
 from netsim.errors import InputError
-from netsim.meters.readings import Readings
-from netsim.meters.times import DAY, as_datetime, spoken
+from netsim.io.tables.readings import Readings
+from netsim.io.tables.times import DAY, as_datetime, spoken
 
 MOST_CELLS = 400_000_000
 

@@ -13,11 +13,11 @@ from agents.meters.hiding import Flags
 from agents.quantization.encoders import Encoder, draw
 from agents.quantization.estimates import Figure
 from netsim.errors import InputError
-from netsim.meters.columns import Options
+from netsim.io.files import File
+from netsim.io.tables.columns import Options
+from netsim.io.tables.readings import read
+from netsim.io.tables.times import MINUTE, duration
 from netsim.meters.grid import usual_step
-from netsim.meters.readings import read
-from netsim.meters.table import File
-from netsim.meters.times import MINUTE, duration
 from netsim.meters.vectors import one_home, side_by_side
 
 _FEWEST_RUNS = 20

@@ -18,8 +18,8 @@ from agents.meters import encoding
 from agents.meters.encoding import MISSING, Symbols
 from agents.meters.tallies import tally
 from netsim.errors import InputError
+from netsim.io.tables.times import clock_time
 from netsim.meters.model import FaultModel, Verdict
-from netsim.meters.times import clock_time
 
 _FEWEST_AT_ONCE = 256
 

@@ -13,9 +13,9 @@ from agents.meters.detector import Detector, Scheme, limits_in
 from agents.meters.evidence import TESTS, Habits
 from agents.meters.tallies import Calendar, Tallies
 from netsim.errors import InputError, suggestion
+from netsim.io.files import Record, Stored
+from netsim.io.tables.times import DAY, HOUR, MINUTE, SECOND, as_datetime, spoken, zone_named
 from netsim.meters.grid import Slots
-from netsim.meters.stored import Record, Stored
-from netsim.meters.times import DAY, HOUR, MINUTE, SECOND, as_datetime, spoken, zone_named
 
 LONGEST_WINDOW = 366 * DAY
 
@@ -56,7 +56,7 @@ class Home(Record):
 class FaultModel(Stored):
     """Each home's quantizer and habits, and the limits of the centre's tests."""
 
-    FORMAT = "netsim meter model"
+    KIND = "meter model"
 
     alpha: Annotated[float, Field(gt=0, lt=1)]
     window_days: PositiveInt

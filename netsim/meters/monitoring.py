@@ -10,7 +10,10 @@ from agents.meters.detector import Scheme, Training, learn
 from agents.meters.encoding import flip_chance
 from agents.meters.evidence import FEWEST_NEIGHBOURS
 from netsim.errors import InputError
-from netsim.meters.columns import Options
+from netsim.io.files import File
+from netsim.io.tables.columns import Options
+from netsim.io.tables.readings import Readings, read
+from netsim.io.tables.times import DAY, SECOND, duration, spoken
 from netsim.meters.grid import Grid, Slots, lay_out, usual_step
 from netsim.meters.model import (
     FaultModel,
@@ -20,9 +23,6 @@ from netsim.meters.model import (
     unmonitored_as_json,
     unmonitored_as_lines,
 )
-from netsim.meters.readings import Readings, read
-from netsim.meters.table import File
-from netsim.meters.times import DAY, SECOND, duration, spoken
 
 
 def homes_in(source: File | Readings, **options: Unpack[Options]) -> Readings:

@@ -1,39 +1,21 @@
 """Pictures of readings, audits and frontiers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import matplotlib
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
 
-from netsim.errors import InputError
-from netsim.meters.readings import Readings
-from netsim.meters.stored import writing
-from netsim.meters.table import File
-from netsim.meters.times import DAY, HOUR
+from netsim.io.files import File
+from netsim.io.pictures import picture
+from netsim.io.tables.readings import Readings
+from netsim.io.tables.times import DAY, HOUR
 
 if TYPE_CHECKING:
     from netsim.meters.findings import Audit
     from netsim.meters.frontier import Frontier
 
 _MOST_COLUMNS, _MOST_ROWS = 800, 400
-
-
-@contextmanager
-def _picture(path: File, force: bool, size: tuple[float, float]) -> Iterator[Figure]:
-    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{path}: a picture's name ends in .png, .svg or .pdf")
-    with matplotlib.rc_context(
-        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    ):
-        figure = Figure(figsize=size, layout="constrained")
-        yield figure
-        with writing(path, force) as draft:
-            figure.savefig(draft, dpi=120)
 
 
 def draw_readings(readings: Readings, path: File, force: bool = False) -> None:
@@ -50,7 +32,7 @@ def draw_readings(readings: Readings, path: File, force: bool = False) -> None:
     counts = np.bincount(cell, minlength=rows * columns).reshape(rows, columns)
     edges = (first + width * np.arange(columns + 1)).astype("datetime64[ms]")
     hour = readings.times % DAY // HOUR
-    with _picture(path, force, (11, 5.5)) as figure, np.errstate(invalid="ignore"):
+    with picture(path, 11, 5.5, force) as figure, np.errstate(invalid="ignore"):
         panels = figure.subplot_mosaic([["mean", "day"], ["cover", "day"]], width_ratios=[3, 1])
         panels["mean"].plot(
             edges[:-1], np.bincount(column, readings.values) / counts.sum(axis=0), lw=0.9
@@ -72,7 +54,7 @@ def draw_readings(readings: Readings, path: File, force: bool = False) -> None:
 
 def draw_roc(audit: "Audit", path: File, force: bool = False) -> None:
     kinds = list(audit.detectors["netsim"].faults)
-    with _picture(path, force, (11, 6.5)) as figure:
+    with picture(path, 11, 6.5, force) as figure:
         panels = figure.subplots(2, 3, sharex=True, sharey=True)
         for kind, axes in zip(kinds, panels.flat, strict=False):
             for name, found in audit.detectors.items():
@@ -90,7 +72,7 @@ def draw_roc(audit: "Audit", path: File, force: bool = False) -> None:
 
 def draw_frontier(frontier: "Frontier", path: File, force: bool = False) -> None:
     secret = "the appliance being on" if frontier.report == "total" else "the total"
-    with _picture(path, force, (11, 4.5)) as figure:
+    with picture(path, 11, 4.5, force) as figure:
         one, runs = figure.subplots(1, 2, sharey=True)
         for family in dict.fromkeys(point.family for point in frontier.points):
             points = [point for point in frontier.points if point.family == family]

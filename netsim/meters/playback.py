@@ -14,12 +14,12 @@ from agents.meters.faults import FAULTS
 from agents.streams import cut_of, name_key, stream_key, trial_key
 from netsim.clock import NEVER, SECOND, nanoseconds
 from netsim.errors import InputError
-from netsim.meters.columns import Options
+from netsim.io.tables.columns import Options
+from netsim.io.tables.times import as_datetime, iso_time
 from netsim.meters.grid import Grid
 from netsim.meters.live import Centre
 from netsim.meters.model import FaultModel
 from netsim.meters.monitoring import Checked, generator, laid_out
-from netsim.meters.times import as_datetime, iso_time
 from netsim.network.links import transit
 from netsim.scenario.homes import MeterFault, MeterLinks, Meters, MeterScenario
 

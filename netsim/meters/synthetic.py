@@ -9,9 +9,9 @@ from agents.arrays import Floats
 from agents.meters import homes as simulation
 from agents.meters.faults import FAULTS
 from netsim.errors import InputError, suggestion
-from netsim.meters.stored import check_free, writing
-from netsim.meters.table import File, connect, literal
-from netsim.meters.times import DAY, HOUR, LATEST, MINUTE, duration, iso_time
+from netsim.io.duck import connect, literal
+from netsim.io.files import File, check_free, writing
+from netsim.io.tables.times import DAY, HOUR, LATEST, MINUTE, duration, iso_time
 
 MOST_READINGS = 100_000_000
 MOST_DAYS = 3660
@@ -41,7 +41,7 @@ def generate(
     )
     _check(homes, days, length, first_day, seed)
     spoilt = dict(_fault(text, homes) for text in faults)
-    check_free(out, force)
+    check_free(out, force=force)
     weather = simulation.cold(days, first_day, np.random.default_rng([seed, 0]))
     names = ["total", *simulation.APPLIANCES] if appliances else ["total"]
     loads = {name: np.empty((homes, days * DAY // length)) for name in names}

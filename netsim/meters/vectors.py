@@ -6,10 +6,11 @@ import numpy as np
 
 from agents.arrays import Floats
 from netsim.errors import InputError, suggestion
-from netsim.meters.columns import NoTimes, Options
+from netsim.io.files import File
+from netsim.io.tables.columns import NoTimes, Options
+from netsim.io.tables.readings import Readings, read
+from netsim.io.tables.table import read_columns
 from netsim.meters.grid import Slots, lay_out, usual_step
-from netsim.meters.readings import Readings, read
-from netsim.meters.table import File, read_columns
 
 
 def one_home(readings: Readings, home: str | None) -> Readings:

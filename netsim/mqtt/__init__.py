@@ -1,18 +1,6 @@
 """Hardware in the loop: meters, gateways and fusion centres that talk over MQTT."""
 
-from netsim.lazy import lazily
+import lazy_loader
 
-_EXPORTS = {
-    "address": ["Broker"],
-    "embedded": ["embedded_broker"],
-    "fleet": ["meters"],
-    "fusion": ["fuse"],
-    "home": ["gateway"],
-    "journal": ["status"],
-    "mixed": ["Simulation"],
-    "payloads": ["Device"],
-    "race": ["demo"],
-    "review": ["replay"],
-    "traffic": ["Traffic"],
-}
-__all__, __getattr__, __dir__ = lazily(__name__, _EXPORTS)
+# Names load on first use, so that a command pays only for the libraries that it needs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -14,17 +14,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from netsim.io.sqlite import Ledger
 from netsim.mqtt.records import Decision, Run
 from netsim.mqtt.roster import Group, Roster
-from netsim.mqtt.store import Store
 
 DROPS = ("malformed", "oversized", "out_of_range", "unknown_sensor", "retained")
 _SYMBOLS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 5000
 
 
-class Journal(Store):
+class Journal(Ledger):
     KIND, APPLICATION_ID, VERSION = "journal", int.from_bytes(b"nsjr"), 1
     TABLES = (
+        *Ledger.TABLES,
         "CREATE TABLE streams (id INTEGER PRIMARY KEY, sensor TEXT NOT NULL, boot TEXT NOT NULL, "
         "next INTEGER NOT NULL, readings INTEGER NOT NULL, heard REAL NOT NULL, "
         "UNIQUE (sensor, boot))",

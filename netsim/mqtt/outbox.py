@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from netsim.errors import InputError
+from netsim.io.sqlite import Ledger
 from netsim.mqtt.forms import Form
 from netsim.mqtt.sender import Stream
-from netsim.mqtt.store import Store
 
 _REMEMBERED_PACKETS = 4096
 
 
-class Outbox(Store):
+class Outbox(Ledger):
     KIND, APPLICATION_ID, VERSION = "outbox", int.from_bytes(b"nsob"), 1
     TABLES = (
+        *Ledger.TABLES,
         "CREATE TABLE symbols (seq INTEGER PRIMARY KEY, symbol INTEGER NOT NULL)",
         "CREATE TABLE packets (id INTEGER PRIMARY KEY, packet INTEGER NOT NULL)",
     )

@@ -12,10 +12,10 @@ import numpy as np
 
 from agents.arrays import Floats
 from netsim.errors import InputError
+from netsim.io.tables.times import clock_time
 from netsim.meters import live
 from netsim.meters.model import FaultModel
 from netsim.meters.playback import HOME, SLOT, SYMBOL, Playback
-from netsim.meters.times import clock_time
 from netsim.mqtt.forms import SLOT_SHIFT, Form, Stamped
 from netsim.mqtt.payloads import Device, Time
 from netsim.mqtt.records import Consumer

@@ -238,7 +238,7 @@ class Generator:
 
     def _load(self, model: Model, traffic: Traffic) -> tuple[Ints, Ints]:
         """All meters' symbols end to end, and where each meter's start."""
-        from netsim.meters.table import read_column
+        from netsim.io.tables.table import read_column
 
         if not (path := Path(str(traffic.recording))).is_file():
             raise InputError(f"{path}: no such file")

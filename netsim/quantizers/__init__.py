@@ -6,18 +6,7 @@
 (0.68, 0.68)
 """
 
-from netsim.lazy import lazily
+import lazy_loader
 
-_EXPORTS = {
-    "columns": ["read"],
-    "detection": ["NeymanPearson", "neyman_pearson"],
-    "files": ["load", "save"],
-    "learning": ["fit"],
-    "limits": ["binary_limit", "finite_limit", "gaussian_limit", "joint_table"],
-    "models": ["Densities", "design"],
-    "pictures": ["plot_cells", "plot_frontier", "plot_roc"],
-    "quantizer": ["Quantizer"],
-    "report": ["Report"],
-    "tradeoff": ["frontier"],
-}
-__all__, __getattr__, __dir__ = lazily(__name__, _EXPORTS)
+# Names load on first use, so that a command pays only for the libraries that it needs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

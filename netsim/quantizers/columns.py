@@ -6,7 +6,7 @@ import numpy as np
 
 from agents.arrays import Floats
 from netsim.errors import InputError
-from netsim.meters.table import read_columns
+from netsim.io.tables.table import read_columns
 
 
 def read(path: str | Path, *columns: str | None, skip_empty: bool = False) -> list[Floats]:

@@ -1,22 +1,19 @@
 """The quantizer file: plain JSON, which a device can apply without this program."""
 
-import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from agents.arrays import Floats
-from agents.quantization.encoders import Dither, Encoder, Features, Intervals, Linear, Table
-from netsim.errors import InputError, refuse_existing
-from netsim.quantizers.quantizer import Quantizer
-from netsim.quantizers.report import Record, Report
+from agents.quantization.encoders import Dither, Features, Intervals, Linear, Table
+from netsim.errors import InputError
+from netsim.io.files import File, Record, Stored, versioned_json, write_text
+from netsim.quantizers.quantizer import Quantizer, Report
 
-FORMAT, VERSION = "netsim quantizer", 1
 MOST_LEVELS, MOST_DIM = 4096, 64
-_MOST_BYTES = 64 << 20
 
 
 class _Intervals(Record):
@@ -83,7 +80,9 @@ class _Linear(Record):
         return Linear(features, _array(self.scores, "scores", levels, width + 1), self.random)
 
 
-class _File(Record):
+class _File(Stored):
+    KIND = "quantizer"
+
     goal: Literal["detect", "recover-x", "recover-y"]
     levels: int = Field(ge=2, le=MOST_LEVELS)
     dim: int = Field(ge=1, le=MOST_DIM)
@@ -92,72 +91,33 @@ class _File(Record):
     report: Report
 
 
-def load(path: str | Path) -> Quantizer:
-    content = _read(Path(path))
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise InputError(f"{path}: not a quantizer file; make one with `netsim quantizer design`")
-    if (version := content.get("version")) != VERSION:
-        raise InputError(
-            f"{path}: a quantizer file of version {version!r}, and this netsim reads version "
-            f"{VERSION}; upgrade netsim, or design the quantizer again"
-        )
+def load(path: File) -> Quantizer:
+    """Read a quantizer that `save` or `netsim quantizer design` wrote."""
+    file = _File.load(path)
     try:
-        file = _File.model_validate(content)
         words = _array(file.codewords, "codewords", file.levels, len(file.codewords[0]) or 1)
         encoder = file.encoder.build(file.levels, file.dim)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise InputError(f"{path}: a damaged quantizer file: {key}: {first['msg']}") from None
     except ValueError as error:
         raise InputError(f"{path}: a damaged quantizer file: {error}") from None
     return Quantizer(file.goal, file.dim, encoder, words, file.report)
 
 
-def save(quantizer: Quantizer, path: str | Path, *, overwrite: bool = False) -> None:
-    """Symbols already sent mean nothing without their quantizer, so a file is kept by default."""
+def save(quantizer: Quantizer, path: File, force: bool = False) -> None:
+    """Write a quantizer, readable by its owner alone.
+
+    Symbols already sent mean nothing without their quantizer, so only `force` replaces a file.
+    """
+    fields = {key: value for key, value in asdict(quantizer.encoder).items() if key != "levels"}
     content = {
-        "format": FORMAT,
-        "version": VERSION,
         "goal": quantizer.goal,
         "levels": quantizer.levels,
         "dim": quantizer.dim,
         "report": quantizer.report.model_dump(mode="json", exclude_none=True),
         "codewords": quantizer.codewords,
-        "encoder": _stored(quantizer.encoder),
+        "encoder": {"kind": type(quantizer.encoder).__name__.lower(), **fields},
     }
-    lines = (
-        f'  "{key}": {json.dumps(value, default=np.ndarray.tolist, allow_nan=False)}'
-        for key, value in content.items()
-    )
-    text, path = "{\n" + ",\n".join(lines) + "\n}\n", Path(path)
-    if not overwrite:
-        check_free(path)
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text, "utf-8")
-    draft.replace(path)
-
-
-def check_free(path: Path) -> None:
-    refuse_existing(path)
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: there is no folder {path.parent}")
-
-
-def _stored(encoder: Encoder) -> dict[str, Any]:
-    fields = {key: value for key, value in asdict(encoder).items() if key != "levels"}
-    return {"kind": type(encoder).__name__.lower(), **fields}
-
-
-def _read(path: Path) -> Any:
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise ValueError(f"it is over {_MOST_BYTES >> 20} MB")
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not a quantizer file: {error}") from None
+    plain = to_jsonable_python(content, fallback=lambda array: array.tolist())
+    write_text(path, versioned_json(_File.KIND, _File.VERSION, plain), force, private=True)
 
 
 def _array(values: list[Any], name: str, *shape: int) -> Floats:

@@ -12,8 +12,7 @@ from agents.quantization.criteria import Scalar
 from agents.quantization.rows import Rows
 from netsim.errors import InputError
 from netsim.quantizers import sampled
-from netsim.quantizers.quantizer import Quantizer
-from netsim.quantizers.report import Report
+from netsim.quantizers.quantizer import Quantizer, Report
 from netsim.quantizers.request import Request, check_correlations, decibels, request
 
 _MOST_NUMBERS = 1 << 24

@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.figure import Figure
 
 from agents.arrays import Floats
 from agents.quantization.encoders import Dither, Linear, Table
-from netsim.errors import InputError
-from netsim.quantizers.files import check_free
+from netsim.io.pictures import picture
 from netsim.quantizers.quantizer import Quantizer
 
 if TYPE_CHECKING:
@@ -28,26 +25,18 @@ _LABELS = {
 }
 
 
-def check_picture(path: Path) -> None:
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"{path}: a picture's name must end in .png, .svg or .pdf")
-    check_free(path)
-
-
 @contextmanager
-def _axes(canvas: Canvas) -> Iterator[Axes]:
+def _axes(canvas: Canvas, force: bool) -> Iterator[Axes]:
     if isinstance(canvas, Axes):
         yield canvas
         return
-    check_picture(Path(canvas))
-    figure = Figure(figsize=(6.4, 4.8), layout="constrained")
-    yield figure.subplots()
-    figure.savefig(canvas, dpi=130)
+    with picture(canvas, 6.4, 4.8, force) as figure:
+        yield figure.subplots()
 
 
-def plot_cells(quantizer: Quantizer, canvas: Canvas) -> None:
+def plot_cells(quantizer: Quantizer, canvas: Canvas, force: bool = False) -> None:
     """Which symbol a reading gets. Of a longer vector, the plane of its first two readings."""
-    with _axes(canvas) as axes:
+    with _axes(canvas, force) as axes:
         if isinstance(quantizer.encoder, Linear):
             _plane(quantizer, quantizer.encoder, axes)
         else:
@@ -91,13 +80,15 @@ def _plane(quantizer: Quantizer, encoder: Linear, axes: Axes) -> None:
     axes.set(xlabel="first reading", ylabel="second reading", xlim=extent[:2], ylim=extent[2:])
 
 
-def plot_frontier(frontiers: Mapping[str, Sequence[Quantizer]], canvas: Canvas) -> None:
+def plot_frontier(
+    frontiers: Mapping[str, Sequence[Quantizer]], canvas: Canvas, force: bool = False
+) -> None:
     """Utility against leakage for each named list of designs, beside the limit of the first."""
     first = [quantizer.report for quantizer in next(iter(frontiers.values()))]
     name = "bhattacharyya" if first[0].distortion is None else "distortion"
     if limit := first[0].limit:
         name = limit.figure
-    with _axes(canvas) as axes:
+    with _axes(canvas, force) as axes:
         for label, designs in frontiers.items():
             points = sorted((one.report.leakage, getattr(one.report, name)) for one in designs)
             axes.plot(*zip(*points, strict=True), "o-", markersize=4, label=label)
@@ -110,9 +101,9 @@ def plot_frontier(frontiers: Mapping[str, Sequence[Quantizer]], canvas: Canvas) 
         axes.legend()
 
 
-def plot_roc(tests: Mapping[str, "NeymanPearson"], canvas: Canvas) -> None:
+def plot_roc(tests: Mapping[str, "NeymanPearson"], canvas: Canvas, force: bool = False) -> None:
     """Misses against false alarms for each named test; a dot marks its threshold."""
-    with _axes(canvas) as axes:
+    with _axes(canvas, force) as axes:
         for label, test in tests.items():
             (line,) = axes.plot(*np.vstack([test.roc, [1, 0]]).T, label=label)
             axes.plot(test.alpha, test.beta, "o", markersize=4, color=line.get_color())

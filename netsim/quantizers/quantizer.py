@@ -1,16 +1,52 @@
 """A designed quantizer, ready for readings that it has never seen."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from agents.arrays import Floats, Ints
 from agents.quantization.encoders import Dither, Encoder, Intervals, Linear, draw
 from netsim.errors import InputError
-from netsim.quantizers.report import Report
+from netsim.io.files import Record
+from netsim.io.text import listing
+
+
+class Limit(Record):
+    """The best `figure` of any encoder of Gaussian readings, at this rate and this leakage.
+
+    Data have one only if they look Gaussian, and it is then a yardstick that is not `binding`.
+    """
+
+    figure: Literal["distortion", "information"]
+    value: float
+    gap: float
+    binding: bool
+
+
+class Report(Record):
+    """Information is in bits, and distortion a mean squared error, for one reading.
+
+    `intervals` holds the 95% interval of each figure that is estimated.
+    """
+
+    method: Literal["exact", "simulated", "held-out"]
+    held_out_rows: int | None = None
+    budget: float | None = None
+    leakage: float
+    least_leakage: float = 0
+    distortion: float | None = None
+    sdr_db: float | None = None
+    bhattacharyya: float | None = None
+    information: float | None = None
+    limit: Limit | None = None
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+
 
 _CHANCES_AT_ONCE = 1 << 17
 
@@ -89,9 +125,7 @@ class Quantizer:
         return about | self.report.model_dump(mode="json", exclude_none=True)
 
     def __repr__(self) -> str:
-        from netsim.quantizers.text import describe
-
-        return describe(self)
+        return _describe(self)
 
     def _rows(self, readings: ArrayLike) -> Floats:
         values = numbers(readings, "the readings")
@@ -124,3 +158,52 @@ def numbers(given: ArrayLike, name: str) -> Floats:
 
 def _secret_uniforms(count: int) -> Floats:
     return np.asarray((np.frombuffer(os.urandom(8 * count), np.uint64) >> 11) / 2.0**53)
+
+
+_METHODS = {
+    "exact": "Figures are exact for the model.",
+    "simulated": "Figures are from {rows:,} fresh vectors of the model, with 95% intervals.",
+    "held-out": "Figures are from {rows:,} held-out rows, with 95% intervals.",
+}
+_MOST_SHOWN = 15
+
+
+def _describe(quantizer: Quantizer) -> str:
+    report = quantizer.report
+    size = "" if quantizer.dim == 1 else f" for {quantizer.dim} readings"
+    return "\n".join(
+        [
+            f"{quantizer.goal}: {quantizer.levels} levels{size}, {quantizer.kind} encoder",
+            listing(_lines(quantizer), "  "),
+            _METHODS[report.method].format(rows=report.held_out_rows),
+            *(f"Note: {note}" for note in report.notes),
+        ]
+    )
+
+
+def _lines(quantizer: Quantizer) -> Iterator[tuple[str, str]]:
+    report, encoder = quantizer.report, quantizer.encoder
+
+    def figure(name: str) -> str:
+        span = report.intervals.get(name)
+        return f"{getattr(report, name):.5g}" + (
+            f" ({span[0]:.4g} to {span[1]:.4g})" if span else ""
+        )
+
+    budget = "no budget" if report.budget is None else f"budget {report.budget:g}"
+    least = f", least possible {report.least_leakage:.4g}" if report.least_leakage else ""
+    yield "leakage", f"{figure('leakage')} bit a reading; {budget}{least}"
+    if report.bhattacharyya is not None:
+        yield "bhattacharyya", figure("bhattacharyya")
+    if report.distortion is not None:
+        ratio = "" if report.sdr_db is None else f"; SDR {report.sdr_db:.2f} dB"
+        yield "distortion", figure("distortion") + ratio
+    if report.information is not None:
+        yield "information", f"{figure('information')} bit a reading, I(Y;J)"
+    if limit := report.limit:
+        caveat = "" if limit.binding else ", were the data Gaussian"
+        yield "limit", f"{limit.figure} {limit.value:.5g}{caveat}; gap {limit.gap:.2g}"
+    if isinstance(encoder, Intervals | Dither) and 0 < len(encoder.thresholds) <= _MOST_SHOWN:
+        yield "thresholds", ", ".join(f"{round(at, 7) + 0:.5g}" for at in encoder.thresholds)
+    if isinstance(encoder, Dither):
+        yield "secret noise", f"standard deviation {encoder.sigma:.5g}"

@@ -13,8 +13,7 @@ from agents.quantization.budgets import KINDS, Kind
 from agents.quantization.laws import Goal
 from netsim.errors import InputError, suggestion
 from netsim.quantizers.files import MOST_DIM, MOST_LEVELS
-from netsim.quantizers.quantizer import Quantizer
-from netsim.quantizers.report import Limit
+from netsim.quantizers.quantizer import Limit, Quantizer
 
 MOST_AUDITED = 256
 """Beyond this many cells, what symbols say of another variable is too costly to estimate."""

@@ -11,8 +11,7 @@ from agents.quantization.budgets import Judge
 from agents.quantization.encoders import Encoder, Linear
 from agents.quantization.estimates import Audit, Figure
 from agents.quantization.rows import Rows
-from netsim.quantizers.quantizer import Quantizer
-from netsim.quantizers.report import Report
+from netsim.quantizers.quantizer import Quantizer, Report
 from netsim.quantizers.request import MOST_AUDITED, Request, decibels
 
 _MARGIN = 2.0

@@ -1,6 +1,5 @@
 """A map of a network, with a panel for what each centre hears."""
 
-import io
 import math
 from typing import Any
 
@@ -26,17 +25,15 @@ def map_svg(plan: Plan, tally: Tally | None = None) -> str | None:
         engine = choose_engine(plan)
         trials = range(min(scenario.trials, 4 * engine.batch_size(plan)))
         tally = Tally.of(plan, engine.simulate(plan, 0, trials))
-    import matplotlib
+    from netsim.io.pictures import inline_svg
 
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.hashsalt": "netsim"}):
-        map_figure(plan, tally).savefig(text, format="svg", dpi=150, metadata={"Date": None})
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    return inline_svg(_map_figure(plan, tally))
 
 
-def map_figure(plan: Plan, tally: Tally) -> Any:
+def _map_figure(plan: Plan, tally: Tally) -> Any:
     from matplotlib.collections import LineCollection
-    from matplotlib.figure import Figure
+
+    from netsim.io.pictures import new_figure
 
     assert plan.network
     centres, nodes = plan.model.centres[:_MOST_PANELS], plan.network.nodes
@@ -45,7 +42,7 @@ def map_figure(plan: Plan, tally: Tally) -> Any:
     parents = np.where((nodes["parent"] == SINK)[:, None], sink, places[nodes["parent"].clip(0)])
     columns, dense = min(len(centres), 3), len(nodes) > _MOST_AS_VECTORS
     rows = math.ceil(len(centres) / columns)
-    figure = Figure(figsize=(3.6 * columns + 1.2, 3.7 * rows), layout="constrained")
+    figure = new_figure(3.6 * columns + 1.2, 3.7 * rows)
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     with np.errstate(invalid="ignore"):
         shares = tally.arrays["heard"] / tally.arrays["made"][:, None]

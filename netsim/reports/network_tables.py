@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from netsim.engines import events
 from netsim.engines.batch import Batch, new_controls
 from netsim.engines.plan import Plan
+from netsim.io.duck import Database
 from netsim.network.state import CAUSES, SINK, TRACE_COLUMNS
 from netsim.results.tally import Tally
 
 
-def write_nodes(database: duckdb.DuckDBPyConnection, plan: Plan, tally: Tally, file: Path) -> None:
+def write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> None:
     assert plan.network
     nodes, runs = plan.network.nodes, tally.trials * len(plan.hypotheses)
     columns = {name: nodes[name].copy() for name in ("x", "y", "parent")}
@@ -31,7 +31,7 @@ def write_nodes(database: duckdb.DuckDBPyConnection, plan: Plan, tally: Tally, f
     )
 
 
-def write_trace(database: duckdb.DuckDBPyConnection, plan: Plan, file: Path) -> None:
+def write_trace(database: Database, plan: Plan, file: Path) -> None:
     traces = []
     for hypothesis in plan.hypotheses:
         batch = Batch.blank(plan, hypothesis, range(1), new_controls())
@@ -56,7 +56,7 @@ def _id(number: str) -> str:
 
 
 def _copy(
-    database: duckdb.DuckDBPyConnection,
+    database: Database,
     plan: Plan,
     columns: dict[str, Any],
     selection: str,

@@ -1,38 +1,31 @@
 """The folder that `--out` names: every trial, the resolved scenario, the result and a report."""
 
-import filecmp
 import itertools
-import json
-import shutil
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import duckdb
 import numpy as np
 
 from netsim.engines import batch as fields
 from netsim.engines.batch import Batch
 from netsim.engines.plan import Plan
 from netsim.engines.world import Custom
-from netsim.errors import InputError
-from netsim.reports.html.histograms import Histograms
-from netsim.reports.html.page import run_report
+from netsim.io.duck import connect
+from netsim.io.files import check_folder_free, versioned_json, write_text, writing
+from netsim.reports.network_map import map_svg
+from netsim.reports.network_tables import write_nodes, write_trace
+from netsim.reports.page import run_report
 from netsim.reports.paths import draw_paths
+from netsim.results.histograms import Histograms
 from netsim.results.result import Result
 from netsim.results.tally import Tally
 from netsim.scenario.files import as_toml
 
-FORMAT = {"format": "netsim run", "version": 1}
-
-_FILES: tuple[str, ...] = (
-    "result.json",
-    "scenario.toml",
-    "trials.parquet",
-    "statistics.png",
-    "report.html",
-)
-_FILES += ("nodes.parquet", "packets.parquet", "map.svg")
+_KIND, _VERSION = "run", 1
+_FILES = ["result.json", "scenario.toml", "trials.parquet", "statistics.png", "report.html"]
+_FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "map.svg"]
 _ROWS_AT_ONCE = 200_000
 _TRIAL_COLUMNS = {
     "decision": (fields.DECISION, "CASE decision WHEN 0 THEN 'h0' WHEN 1 THEN 'h1' END"),
@@ -59,21 +52,16 @@ class RunFolder:
         self._waiting: list[dict[str, Any]] = []
         self._rows, self._histograms = 0, Histograms()
 
-    def __enter__(self) -> "RunFolder":
-        self.draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=self._folder))
-        settings: dict[str, Any] = {
-            "memory_limit": "500MB",
-            "temp_directory": str(self.draft / "tmp"),
-        }
-        self._database = duckdb.connect(config=settings)
-        self._database.execute("SET enable_progress_bar = false")
+    def __enter__(self) -> Self:
+        self._spill = tempfile.TemporaryDirectory(prefix=".draft-", dir=self._folder)
+        self._database = connect(spill_to=Path(self._spill.name))
         names = ["trial", "hypothesis", "centre", *self._columns]
         self._database.execute(f"CREATE TABLE trials ({', '.join(f'{n} BIGINT' for n in names)})")
         return self
 
     def __exit__(self, *_: object) -> None:
         self._database.close()
-        shutil.rmtree(self.draft)
+        self._spill.cleanup()
 
     def add(self, batch: Batch) -> None:
         self._histograms.add(Histograms.of(self._plan, batch))
@@ -108,57 +96,55 @@ class RunFolder:
         columns = [f"{sql} AS {name}" for name, (_, sql) in self._columns.items()]
         if not self._plan.rules.monitoring:
             columns.insert(0, "'h' || hypothesis AS hypothesis")
-        self._database.execute(
-            f"COPY (SELECT trial, ($names)[centre + 1] AS centre, {', '.join(columns)} "
-            "FROM trials ORDER BY trials.hypothesis, trial, trials.centre) "
-            "TO $file (FORMAT parquet)",
-            {"names": list(result.centres), "file": str(self.draft / "trials.parquet")},
-        )
-        (self.draft / "scenario.toml").write_bytes(as_toml(result.scenario).encode())
-        (self.draft / "result.json").write_text(json.dumps(FORMAT | result.to_dict(), indent=2))
+        texts = {
+            "result.json": versioned_json(_KIND, _VERSION, result.to_dict()),
+            "scenario.toml": as_toml(result.scenario),
+        }
+        self._set_earlier_run_aside(texts)
         # The data go first, so that nothing which befalls a picture can lose them.
-        self._set_earlier_run_aside()
-        self._publish()
-        draw_paths(self._plan, self.draft / "statistics.png", custom)
-        page = run_report(self._plan, result, tally, self._histograms, custom=custom, rare=rare)
-        (self.draft / "report.html").write_text(page, "utf-8")
-        if self._plan.network:
-            self._write_network(tally, trace)
-        self._publish()
+        for name, text in texts.items():
+            self._write(name, text)
+        with self._writing("trials.parquet") as file:
+            self._database.execute(
+                f"COPY (SELECT trial, ($names)[centre + 1] AS centre, {', '.join(columns)} "
+                "FROM trials ORDER BY trials.hypothesis, trial, trials.centre) "
+                "TO $file (FORMAT parquet)",
+                {"names": list(result.centres), "file": str(file)},
+            )
+        plan = self._plan
+        if plan.network:
+            with self._writing("nodes.parquet") as file:
+                write_nodes(self._database, plan, tally, file)
+        if trace:
+            with self._writing("packets.parquet") as file:
+                write_trace(self._database, plan, file)
+        with self._writing("statistics.png") as file:
+            draw_paths(plan, file, custom)
+        page = run_report(plan, result, tally, self._histograms, custom=custom, rare=rare)
+        self._write("report.html", page)
+        if picture := map_svg(plan, tally):
+            self._write("map.svg", picture)
 
-    def _set_earlier_run_aside(self) -> None:
+    def _writing(self, name: str) -> AbstractContextManager[Path]:
+        return writing(self._folder / name, force=True, private=True)
+
+    def _write(self, name: str, text: str) -> None:
+        write_text(self._folder / name, text, force=True, private=True)
+
+    def _set_earlier_run_aside(self, texts: dict[str, str]) -> None:
         """Unless it is this very run, it moves to earlier-1, earlier-2 and so on."""
         earlier = [self._folder / name for name in _FILES if (self._folder / name).exists()]
-        same = filecmp.cmpfiles(self.draft, self._folder, _FILES[:2], shallow=False)[0]
-        if earlier and len(same) < 2:
+        stored = {file.name: file.read_bytes() for file in earlier if file.name in texts}
+        if earlier and stored != {name: text.encode() for name, text in texts.items()}:
             names = (self._folder / f"earlier-{number}" for number in itertools.count(1))
             aside = next(name for name in names if not name.exists())
             aside.mkdir()
             for file in earlier:
                 file.replace(aside / file.name)
 
-    def _publish(self) -> None:
-        for file in filter(Path.is_file, list(self.draft.iterdir())):
-            file.replace(self._folder / file.name)
-
-    def _write_network(self, tally: Tally, trace: bool) -> None:
-        from netsim.reports.network_map import map_svg
-        from netsim.reports.network_tables import write_nodes, write_trace
-
-        write_nodes(self._database, self._plan, tally, self.draft / "nodes.parquet")
-        if trace:
-            write_trace(self._database, self._plan, self.draft / "packets.parquet")
-        if picture := map_svg(self._plan, tally):
-            (self.draft / "map.svg").write_text(picture, "utf-8")
-
 
 def _check_free(folder: Path) -> None:
     """Refuse a folder in which a run's files would replace someone else's."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; the output needs a folder")
     result = folder / "result.json"
-    ours = result.is_file() and json.dumps(FORMAT["format"]).encode() in result.read_bytes()[:100]
-    if not ours and (taken := [name for name in _FILES if (folder / name).exists()]):
-        raise InputError(
-            f"{folder} already holds a {taken[0]} that is not from a run; name another folder"
-        )
+    ours = result.is_file() and f'"netsim {_KIND}"'.encode() in result.read_bytes()[:100]
+    check_folder_free(folder, () if ours else _FILES)

@@ -52,9 +52,10 @@ def _follow(centre: Centre) -> SamplePath:
 
 
 def draw_paths(plan: Plan, file: Path, custom: Custom | None = None) -> None:
-    from matplotlib.figure import Figure
+    """Draw each centre's statistic against time in the first trial."""
+    from netsim.io.pictures import new_figure, save_figure
 
-    figure = Figure(figsize=(10, 4), layout="constrained")
+    figure = new_figure(10, 4)
     panels = figure.subplots(1, len(plan.hypotheses), sharey=True, squeeze=False)[0]
     bounds = {c.name: (c.calibration.lower, c.calibration.upper) for c in plan.model.centres}
     reach = 1.2 * np.abs(list(bounds.values())).max()
@@ -78,4 +79,4 @@ def draw_paths(plan: Plan, file: Path, custom: Custom | None = None) -> None:
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("statistic (dashed: thresholds)")
     figure.legend(lines, list(paths), loc="outside right center", frameon=False)
-    figure.savefig(file, dpi=130)
+    save_figure(figure, file, force=True)

@@ -1,6 +1,5 @@
 """`netsim reproduce paper`: Figures 1 to 7 of Zhang and Wang, and its printed values checked."""
 
-import csv
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,8 +10,10 @@ import numpy as np
 from agents.arrays import Floats
 from agents.encryption import paper as algorithm
 from agents.encryption.problem import Flip, Problem, flipped
-from netsim.errors import refuse_holding
-from netsim.reports.table import grid, plain_text
+from netsim.io.duck import write_csv
+from netsim.io.files import check_folder_free, writing
+from netsim.io.pictures import save_figure
+from netsim.io.text import text_table
 from netsim.reproduce import paper_numbers as numbers
 from netsim.reproduce import paper_pictures as pictures
 from netsim.reproduce.paper_numbers import Row
@@ -32,8 +33,7 @@ class Claim(NamedTuple):
 
 def reproduce(out: Path, progress: Callable[[float], None] = lambda _: None) -> str:
     """Write each figure as a picture and a CSV file, and return the table of printed values."""
-    refuse_holding(out, _FILES)
-    out.mkdir(parents=True, exist_ok=True)
+    check_folder_free(out, _FILES)
     problem = numbers.problem_of({})
     planes = numbers.surfaces(problem)
     rows = {
@@ -52,7 +52,7 @@ def reproduce(out: Path, progress: Callable[[float], None] = lambda _: None) -> 
         _write_csv(out / f"figure-{number}.csv", figure)
     _write_csv(out / _TABLE, [claim._asdict() for claim in claims])
     lines = [[*claim[:3], "yes" if claim.agrees else "NO"] for claim in claims]
-    table = plain_text(grid(["quantity", "printed", "computed", "agrees"], lines))
+    table = text_table(["quantity", "printed", "computed", "agrees"], lines)
     return f"{table}\nWrote Figures 1 to 7, their numbers and this table to {out}"
 
 
@@ -68,14 +68,12 @@ def _draw(out: Path, rows: dict[int, list[Row]]) -> None:
         pictures.curves("Figure 7: the paper's optimal flips, and weaker ones", rows[7]),
     ]
     for number, figure in enumerate(figures, 1):
-        figure.savefig(out / f"figure-{number}.png", dpi=130)
+        save_figure(figure, out / f"figure-{number}.png")
 
 
 def _write_csv(file: Path, rows: list[Row]) -> None:
-    with file.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.DictWriter(stream, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
+    with writing(file) as draft:
+        write_csv({name: [row[name] for row in rows] for name in rows[0]}, draft)
 
 
 def _number(quantity: str, printed: str, value: float) -> Claim:

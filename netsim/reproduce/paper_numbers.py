@@ -11,8 +11,8 @@ from agents.encryption import asymptotic
 from agents.encryption.problem import Flip, Problem, Score, flipped
 from agents.sequential import UNIT
 from netsim.analysis.brief import Brief
+from netsim.api import run
 from netsim.results.result import Result
-from netsim.running import run
 from netsim.scenario.files import load
 
 Row = dict[str, Any]

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agents.arrays import Floats
+from netsim.io.pictures import new_figure
 from netsim.reproduce.paper_numbers import AXIS, Row
 
 _COLOURS = ("#0072b2", "#d55e00")
@@ -19,8 +20,7 @@ _PANELS = {
 
 def curves(title: str, rows: list[Row], paper_form: bool = False) -> Figure:
     """Exact curves over simulated points; with `paper_form`, the dominant terms beside them."""
-    figure = Figure(figsize=(11 if paper_form else 8, 4.8), layout="constrained")
-    figure.suptitle(title)
+    figure = new_figure(11 if paper_form else 8, 4.8, title)
     columns = ["asymptotic", "exact"] if paper_form else ["exact"]
     panels = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
     for axes, column in zip(panels, columns, strict=True):
@@ -56,8 +56,7 @@ def contours(
     title: str, rows: list[Row], levels: list[float], budget: float | None = None
 ) -> Figure:
     """The paper's contours beside the exact ones, with the edge of a budget in red."""
-    figure = Figure(figsize=(10.5, 5), layout="constrained")
-    figure.suptitle(title)
+    figure = new_figure(10.5, 5, title)
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (column, subtitle) in zip(panels, _PANELS.items(), strict=True):
         values = _square(rows, column)
@@ -75,8 +74,7 @@ def contours(
 
 
 def surface(title: str, rows: list[Row]) -> Figure:
-    figure = Figure(figsize=(10.5, 5), layout="constrained")
-    figure.suptitle(title)
+    figure = new_figure(10.5, 5, title)
     top = max(row[column] for row in rows for column in _PANELS)
     panels = figure.subplots(1, 2, subplot_kw={"projection": "3d"})
     for axes, (column, subtitle) in zip(panels, _PANELS.items(), strict=True):

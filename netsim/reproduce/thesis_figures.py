@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from agents.quantization import limits
 from netsim import quantizers
+from netsim.io.pictures import new_figure
 from netsim.quantizers.quantizer import Quantizer
 from netsim.quantizers.tradeoff import frontier
 from netsim.reproduce.thesis_tables import RHO, designed, distortion, of_y, tested
@@ -17,8 +18,7 @@ Drawn = tuple[Figure, str]
 
 
 def _panels(title: str, rows: int, columns: int, size: float = 4.4) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(max(size * columns, 6.4), 0.95 * size * rows), layout="constrained")
-    figure.suptitle(title)
+    figure = new_figure(max(size * columns, 6.4), 0.95 * size * rows, title)
     return figure, figure.subplots(rows, columns, squeeze=False).ravel()
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from agents.quantization.kmeans import kmeans, nearest_scores
 from agents.quantization.nearest import best_scores
 from netsim import quantizers
+from netsim.io.text import text_table
 from netsim.quantizers.models import design
 from netsim.quantizers.quantizer import Quantizer
 from netsim.quantizers.request import decibels
-from netsim.reports.table import grid, plain_text
 
 RHO = 0.8
 
@@ -78,7 +78,7 @@ def wrapped(text: str) -> str:
 
 
 def _section(title: str, headings: str, rows: Iterable[Iterable[Any]], remarks: str) -> str:
-    table = plain_text(grid(headings.split("|"), (map(str, row) for row in rows)))
+    table = text_table(headings.split("|"), (map(str, row) for row in rows))
     return f"{title}\n{table.strip(chr(10))}\n{wrapped(remarks)}"
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from agents.arrays import Ints
 from netsim.clock import SECOND
 from netsim.engines.plan import Plan
+from netsim.estimates import Estimate, Figures, Sums, share, student_margin
 from netsim.network.state import CAUSES, latency_edges
-from netsim.results.estimates import Estimate, Figures, Sums, share, student_margin
 from netsim.results.tally import Tally
 
 

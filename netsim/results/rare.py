@@ -6,7 +6,7 @@ from agents.streams import draw, name_key
 from netsim.engines.importance import TiltedRun, Weights, cost_of_a_trial
 from netsim.engines.plan import Plan
 from netsim.errors import InputError
-from netsim.results.estimates import Estimate
+from netsim.estimates import Estimate
 from netsim.results.result import Result
 
 _WANTED_MARGIN = 0.01

@@ -5,8 +5,11 @@ from typing import Any
 from pydantic import Field
 
 from agents.calibration import Method
-from netsim.results.estimates import Estimate, Figures
+from netsim.estimates import Estimate, Figures
+from netsim.results.answer import table_html
+from netsim.results.frames import FlatTable, as_frame
 from netsim.results.network import NetworkResult
+from netsim.results.text import as_text
 from netsim.scenario.schema import Scenario
 
 
@@ -99,18 +102,17 @@ class Result(Figures):
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each centre and hypothesis."""
-        from netsim.reports.frames import result_frame
+        return as_frame(self._table().columns())
 
-        return result_frame(self)
+    def _table(self) -> FlatTable:
+        table = FlatTable()
+        table.add({}, self.to_dict())
+        return table
 
     def _repr_html_(self) -> str:
-        from netsim.reports.html.notebook import result_html
-
-        return result_html(self)
+        return table_html(self.scenario.title, self._table(), self.notes)
 
     def __str__(self) -> str:
-        from netsim.reports.table import as_text
-
         return as_text(self)
 
 

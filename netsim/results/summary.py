@@ -7,7 +7,7 @@ from typing import Any
 from netsim.clock import NEVER, SECOND
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
-from netsim.results.estimates import Estimate, share, student_margin, time_between
+from netsim.estimates import Estimate, share, student_margin, time_between
 from netsim.results.network import network_figures
 from netsim.results.result import (
     CentreResult,

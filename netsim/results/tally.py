@@ -17,8 +17,8 @@ from agents.streams import draw, trial_key
 from netsim.engines import batch as fields
 from netsim.engines.batch import Batch, outcome_word
 from netsim.engines.plan import Plan
+from netsim.estimates import Sums
 from netsim.network.state import CAUSES
-from netsim.results.estimates import Sums
 
 Key = tuple[str, int, int]
 """(what, centre, hypothesis)"""

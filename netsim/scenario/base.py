@@ -1,6 +1,5 @@
 """What every table of a scenario has in common: its strictness and its kinds of value."""
 
-import hashlib
 import re
 import unicodedata
 from pathlib import Path
@@ -66,11 +65,6 @@ def _existing_file(path: Path, info: ValidationInfo) -> Path:
     if not found.is_file():
         raise ValueError(f"no such file: {found} (a path in a scenario file is relative to it)")
     return found.resolve()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as contents:
-        return hashlib.file_digest(contents, "sha256").hexdigest()
 
 
 Number = Annotated[float, BeforeValidator(_refuse_booleans)]

@@ -4,7 +4,8 @@ import tomllib
 from pathlib import Path
 
 import scenarios
-from netsim.errors import InputError, refuse_existing, suggestion
+from netsim.errors import InputError, suggestion
+from netsim.io.files import write_text
 
 
 def shipped_files() -> dict[str, Path]:
@@ -32,14 +33,13 @@ def locate(scenario: str | Path) -> Path:
     return files[name]
 
 
-def copy_shipped(name: str, destination: Path | None = None) -> Path:
-    """Copy a shipped scenario, comments and all, to a file that does not exist yet."""
+def copy_shipped(name: str, destination: Path | None = None, force: bool = False) -> Path:
+    """Copy a shipped scenario, comments and all, to a file or into a folder."""
     files = shipped_files()
     if name not in files:
         raise InputError(f"no shipped scenario is named {name!r}; {suggestion(name, files)}")
     destination = destination or Path()
     if destination.is_dir():
         destination /= files[name].name
-    refuse_existing(destination)
-    destination.write_bytes(files[name].read_bytes())
+    write_text(destination, files[name].read_text("utf-8"), force)
     return destination

@@ -10,7 +10,8 @@ from pydantic import ConfigDict, Field, model_validator
 from agents.laws import Continuous, Discrete, Law, Normal
 from agents.thresholds import most_telling_threshold
 from netsim.errors import InputError, suggestion
-from netsim.scenario.base import InputFile, Number, Probability, Table, Whole, file_digest
+from netsim.io.files import file_digest
+from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
 
 
 class SourceTable(Table):
@@ -91,7 +92,7 @@ class Recorded(SourceTable):
 @lru_cache(maxsize=8)
 def _recording(path: Path, column: str | None, _: str) -> Discrete:
     """Remembered by content, so that a sweep parses each file once."""
-    from netsim.meters.table import read_column
+    from netsim.io.tables.table import read_column
 
     return Discrete(read_column(path, column))
 

@@ -15,7 +15,7 @@ from netsim.errors import InputError
 from netsim.studies.design import Point
 from netsim.studies.evidence import Evidence
 from netsim.studies.jobs import Job
-from netsim.studies.store import Store
+from netsim.studies.store import SweepStore
 from netsim.studies.workers import Promise, Workers
 
 SECONDS_BETWEEN_CHECKPOINTS = 2.0
@@ -47,7 +47,7 @@ class _Underway:
 
 
 class Campaign:
-    def __init__(self, store: Store, workers: Workers) -> None:
+    def __init__(self, store: SweepStore, workers: Workers) -> None:
         self._store, self._workers = store, workers
         self._ready: deque[Iterator[tuple[_Underway, Job]]] = deque()
         self._answers: SimpleQueue[tuple[_Underway, Job, Promise]] = SimpleQueue()

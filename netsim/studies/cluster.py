@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from netsim.errors import InputError
-from netsim.reports.html.versions import code_version
+from netsim.reports.versions import code_version
 from netsim.studies.inputs import Input
 from netsim.studies.jobs import Job, check_code
 from netsim.studies.workers import Promise, Workers

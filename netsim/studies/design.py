@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from netsim.errors import InputError
-from netsim.reports.frames import settings_text
-from netsim.reports.html.versions import code_version
+from netsim.reports.versions import code_version
+from netsim.results.frames import settings_text
 from netsim.scenario.files import ScenarioLike, naming, read_table, validated
 from netsim.scenario.overrides import overridden
 from netsim.scenario.schema import Scenario

@@ -8,8 +8,8 @@ import numpy as np
 
 from netsim.engines.batch import Batch
 from netsim.engines.plan import Plan
-from netsim.reports.html.histograms import Histogram, Histograms
-from netsim.results.estimates import Sums
+from netsim.estimates import Sums
+from netsim.results.histograms import Histogram, Histograms
 from netsim.results.tally import Tally
 
 

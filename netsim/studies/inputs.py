@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from netsim.errors import InputError
-from netsim.scenario.base import file_digest
+from netsim.io.files import file_digest, file_stamp
 from netsim.scenario.schema import Scenario
 
 
@@ -18,7 +18,7 @@ class Input:
 
     @classmethod
     def of(cls, path: Path) -> Self:
-        return cls(path, _stamp(path), file_digest(path))
+        return cls(path, file_stamp(path), file_digest(path))
 
     @property
     def name(self) -> str:
@@ -27,7 +27,7 @@ class Input:
 
     def check_unchanged(self) -> None:
         """Call this after reading: new contents must never be filed under the old name."""
-        if _stamp(self.path) != self.stamp and file_digest(self.path) != self.digest:
+        if file_stamp(self.path) != self.stamp and file_digest(self.path) != self.digest:
             raise InputError(f"{self.path} changed while the sweep was running; run it again")
 
     def read(self) -> bytes:
@@ -60,8 +60,3 @@ def restored(table: dict[str, Any], paths: Mapping[str, Path]) -> Scenario:
         return [convert(item) for item in node] if isinstance(node, list) else node
 
     return Scenario.model_validate(convert(table))
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -11,12 +11,12 @@ from typing import Any
 
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine, run_trials
+from netsim.engines.tuning import prepare
 from netsim.errors import InputError
-from netsim.reports.html.exact import exact_values
-from netsim.reports.html.versions import code_version, versions
+from netsim.reports.exact import exact_values
+from netsim.reports.versions import code_version, versions
 from netsim.results.rare import with_rare_errors
 from netsim.results.summary import summarise
-from netsim.running import prepare
 from netsim.scenario.schema import Scenario
 from netsim.studies.design import Task
 from netsim.studies.evidence import Evidence

@@ -3,20 +3,21 @@
 import json
 import logging
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from netsim.reports.html.page import Report
-from netsim.reports.html.pictures import pictures_of
-from netsim.running import prepare
-from netsim.scenario.base import file_digest
+from netsim.engines.tuning import prepare
+from netsim.io.duck import write_csv, write_parquet
+from netsim.io.files import file_digest, writing
+from netsim.reports.page import Report
+from netsim.reports.pictures import pictures_of
 from netsim.studies.design import Point
-from netsim.studies.store import Store
+from netsim.studies.store import SweepStore
 from netsim.studies.study import Study
-from netsim.studies.tables import write_csv, write_parquet
 
 MOST_POINTS_WITH_HISTOGRAMS = 250
 MOST_POINTS_WITH_PATHS = 12
@@ -24,27 +25,28 @@ _WORK_FOR_PICTURES = 300_000
 """In reports replayed by SimPy: about a second."""
 
 
-def write_outputs(study: Study, store: Store, folder: Path) -> None:
+def write_outputs(study: Study, store: SweepStore, folder: Path) -> None:
     columns = study.table.columns()
-    _publish(folder / "results.csv", store, lambda file: write_csv(columns, file))
-    _publish(folder / "results.parquet", store, lambda file: write_parquet(columns, file))
+    _publish(folder / "results.csv", store, partial(write_csv, columns))
+    _publish(folder / "results.parquet", store, partial(write_parquet, columns, hypothesis=str))
     page = _report(study, store).html()
     _publish(folder / "report.html", store, lambda file: file.write_text(page, "utf-8"))
 
 
-def _publish(file: Path, store: Store, write: Callable[[Path], object]) -> None:
+def _publish(file: Path, store: SweepStore, write: Callable[[Path], object]) -> None:
     """Put a whole file in place at once. One that no sweep wrote is set aside, not lost."""
-    draft = file.with_name(f".draft-{file.name}")
-    write(draft)
-    store.put("written", file_digest(draft), file.name)
-    if file.exists() and not store.get("written", file_digest(file)):
-        names = (file.with_stem(f"{file.stem}-edited-{number}") for number in count(1))
-        kept = file.rename(next(name for name in names if not name.exists()))
-        logging.getLogger("netsim").warning("%s had been edited, and is kept as %s.", file, kept)
-    draft.replace(file)
+    with writing(file, force=True, private=True) as draft:
+        write(draft)
+        store.put("written", file_digest(draft), file.name)
+        if file.exists() and not store.get("written", file_digest(file)):
+            names = (file.with_stem(f"{file.stem}-edited-{number}") for number in count(1))
+            kept = file.rename(next(name for name in names if not name.exists()))
+            logging.getLogger("netsim").warning(
+                "%s had been edited, and is kept as %s.", file, kept
+            )
 
 
-def _report(study: Study, store: Store) -> Report:
+def _report(study: Study, store: SweepStore) -> Report:
     design = study.design
     finished = [number for number, point in enumerate(study.points) if not point.failure]
     return Report(
@@ -70,7 +72,9 @@ def _spread(numbers: list[int], most: int) -> list[int]:
     return [numbers[place] for place in places]
 
 
-def _pictures(points: list[Point], finished: list[int], store: Store) -> dict[int, dict[str, Any]]:
+def _pictures(
+    points: list[Point], finished: list[int], store: SweepStore
+) -> dict[int, dict[str, Any]]:
     """Of points spread over the grid: as many as the cost of its two ends allows."""
     found: dict[int, dict[str, Any]] = {}
     for number in _spread(finished, 2):
@@ -81,7 +85,7 @@ def _pictures(points: list[Point], finished: list[int], store: Store) -> dict[in
     return found
 
 
-def _pictures_at(point: Point, store: Store) -> dict[str, Any]:
+def _pictures_at(point: Point, store: SweepStore) -> dict[str, Any]:
     if not (text := store.get("pictures", point.key)):
         try:
             text = json.dumps(pictures_of(prepare(point.scenario())))

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, get_args, get_origin
 from pydantic import BaseModel
 
 from netsim.errors import InputError, suggestion
-from netsim.reports.frames import figure_rows
-from netsim.results.estimates import Estimate
+from netsim.estimates import Estimate
+from netsim.results.frames import figure_rows
 from netsim.results.result import CentreResult, Outcome, Result
 from netsim.scenario.schema import MAX_TRIALS
 

@@ -8,13 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rich.console import Group
-from rich.text import Text
-
-from netsim.reports.frames import FlatTable, as_frame, settings_text
-from netsim.reports.html.answer import answer
-from netsim.reports.html.notebook import main_columns, table_html
-from netsim.reports.table import grid, plain_text, printable
+from netsim.io.text import paragraphs, text_table
+from netsim.results.answer import answer, main_columns, table_html
+from netsim.results.frames import FlatTable, as_frame, settings_text
 from netsim.results.result import Result
 from netsim.studies.design import Design, Point
 
@@ -102,11 +98,10 @@ class Study:
             f"{counts}, {len(about['failed']):,} failed. Intervals are 95%.",
             *([f"The report is {self.folder / 'report.html'}"] if self.folder else []),
         ]
-        parts: list[Any] = [Text(printable(self.design.title))] * bool(self.design.title)
+        parts = [paragraphs(self.design.title)] * bool(self.design.title)
         if len(self.table.points) <= _MOST_PRINTED_ROWS:
-            headings, rows = main_columns(self.table, _MOST_PRINTED_ROWS)
-            parts.append(grid(map(printable, headings), (map(printable, row) for row in rows)))
-        return plain_text(Group(*parts, *(Text(printable(line)) for line in lines)))
+            parts.append(text_table(*main_columns(self.table, _MOST_PRINTED_ROWS)))
+        return "\n".join([*parts, paragraphs(*lines)])
 
     def _repr_html_(self) -> str:
         return table_html(self.design.title, self.table, self.notes)

@@ -15,7 +15,7 @@ from netsim.scenario.model import build_model
 from netsim.studies.campaign import Campaign
 from netsim.studies.design import Design, Point, naming_point, read_design
 from netsim.studies.outputs import write_outputs
-from netsim.studies.store import Store, holds_study, open_store
+from netsim.studies.store import SweepStore, holds_study, open_store
 from netsim.studies.study import PointResult, Study
 from netsim.studies.workers import Workers, local_workers
 
@@ -90,7 +90,7 @@ def _identity(design: Design) -> dict[str, Any]:
     return {"file": design.name, "title": design.title, "keys": sorted(design.grid.values)}
 
 
-def _check_same_study(design: Design, store: Store, folder: Path | None) -> None:
+def _check_same_study(design: Design, store: SweepStore, folder: Path | None) -> None:
     """With no point in common, only its names show that this is the folder's study, edited."""
     new = _identity(design)
     old = json.loads(store.get("study", "identity") or "null") or new

@@ -11,7 +11,7 @@ import netsim
 from netsim.engines.batch import DECISION, SAMPLES
 from netsim.engines.plan import make_plan
 from netsim.engines.runner import choose_engine
-from netsim.results.estimates import Sums, share
+from netsim.estimates import Sums, share
 from netsim.scenario.model import load_model
 
 

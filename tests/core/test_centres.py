@@ -12,7 +12,7 @@ from agents.lattice import Walk, passage
 from agents.learning import decisions_to_close
 from agents.sequential import fixed_threshold, steps_of
 from netsim.engines.importance import TiltedRun
-from netsim.running import prepare
+from netsim.engines.tuning import prepare
 
 SECRET = {"sensors.0.quantizer": {"at": 0.87434, "public_at": 0.5}, "sensors.0.flip": [0, 0]}
 UNLIKE = [

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from netsim.errors import InputError
-from netsim.meters.table import read_column, read_columns
+from netsim.io.tables.table import read_column, read_columns
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ from netsim.meters.table import read_column, read_columns
         '"A title\nof two lines"\nn,watts\n1,1.5\n2,1200\n3,-3\n',
         "n;watts\n1;1,5\n2;1\u00a0200\n3;-3\nTotal;1198,5\n",
         "n,watts\r1,1.5\r2,1200\r3,-3\r",
-        gzip.compress(b"n|watts\n1|1.5\n2|1200\n3|-3\n"),
+        gzip.compress(b"n|watts\n1|1.5\n2|1200\n3|-3\n", mtime=0),
     ],
 )
 def test_spellings_of_one_column(saved, text):
@@ -64,7 +64,7 @@ def test_parquet(tmp_path):
         ("n,watts\n1,\n", "watts", "holds no readings"),
         ("", None, "holds no readings"),
         ("n,watts\n1,2\n".encode("utf-16"), "watts", "not UTF-8"),
-        (gzip.compress(b"watts\n1\n" * 50)[:-9], "watts", "not a readable table"),
+        (gzip.compress(b"watts\n1\n" * 50, mtime=0)[:-9], "watts", "not a readable table"),
     ],
 )
 def test_refusals_name_the_file_and_the_cause(saved, text, column, message):

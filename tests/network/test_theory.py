@@ -9,8 +9,8 @@ import pytest
 import netsim
 from netsim.engines.batch import DELIVERED, SENT
 from netsim.engines.runner import choose_engine
+from netsim.engines.tuning import prepare
 from netsim.network.state import CAUSES
-from netsim.running import prepare
 from netsim.scenario.radios import Ieee802154, Lora
 
 COIN = {"kind": "bernoulli", "p": 0.7, "q": 0.3}

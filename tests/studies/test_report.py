@@ -14,8 +14,8 @@ from selenium.webdriver.support.select import Select
 
 import netsim
 from netsim.engines.runner import choose_engine, run_trials
-from netsim.reports.html.page import run_report
-from netsim.running import prepare
+from netsim.engines.tuning import prepare
+from netsim.reports.page import run_report
 from netsim.studies.evidence import Evidence
 from netsim.studies.sweeping import sweep
 

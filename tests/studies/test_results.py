@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import netsim
-from netsim.reports.frames import FlatTable, result_frame
-from netsim.reports.html.histograms import Histogram
-from netsim.reports.html.notebook import result_html
+from netsim.results.frames import FlatTable, result_frame
+from netsim.results.histograms import Histogram
 from netsim.studies.sweeping import sweep
 
 GRID = '[sweep]\n"network.loss" = [0, 0.1]\n"sensors.0.flip" = [[0, 0], [0, 0.1]]\n'
@@ -153,7 +152,7 @@ def test_a_run_converts_to_a_frame_and_shows_itself(write_scenario):
     result = netsim.run(write_scenario(), {"title": "<script>"})
     frame = result_frame(result).set_index(["centre", "hypothesis"])
     assert frame.samples["efc", "h1"] == result.centres["efc"].h1.samples.value
-    for shown in (result_html(result), sweep(result.scenario)._repr_html_()):
+    for shown in (result._repr_html_(), sweep(result.scenario)._repr_html_()):
         assert "&lt;script&gt;" in shown
         assert "<script>" not in shown
         assert shown.count("<tr>") == 5

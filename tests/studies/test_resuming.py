@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import netsim
 from netsim.cli import app
 from netsim.engines.runner import choose_engine
-from netsim.running import prepare
+from netsim.engines.tuning import prepare
 from netsim.studies import jobs
 from netsim.studies.evidence import Evidence
 from netsim.studies.store import open_store
@@ -177,7 +177,10 @@ def test_an_edited_table_is_set_aside(write_scenario, tmp_path):
 
 
 def test_two_sweeps_cannot_share_a_folder(write_scenario, tmp_path):
-    with open_store(tmp_path / "out"), pytest.raises(netsim.InputError, match="in use by another"):
+    with (
+        open_store(tmp_path / "out"),
+        pytest.raises(netsim.InputError, match="another process is using"),
+    ):
         sweep(write_scenario(), out=tmp_path / "out")
 
 
@@ -195,5 +198,5 @@ def test_a_store_of_another_version_is_refused(write_scenario, tmp_path):
     sweep(write_scenario(), out=tmp_path / "out")
     with closing(sqlite3.connect(tmp_path / "out/study.sqlite")) as database:
         database.execute("PRAGMA user_version = 2")
-    with pytest.raises(netsim.InputError, match="reads format version 1, not 2"):
+    with pytest.raises(netsim.InputError, match="sweep store version 1, not 2"):
         sweep(write_scenario(), out=tmp_path / "out")

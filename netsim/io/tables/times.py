@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from agents.arrays import Ints
 from netsim.errors import InputError, suggestion
-from netsim.meters.layout import Kind
-from netsim.meters.table import Table, literal
+from netsim.io.duck import literal
+from netsim.io.tables.layout import Kind
+from netsim.io.tables.table import Table
 
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 LATEST = 4_102_444_800 * SECOND

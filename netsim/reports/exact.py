@@ -4,7 +4,7 @@ from typing import Any
 
 from netsim.analysis.analysing import analyze_model
 from netsim.errors import InputError
-from netsim.reports.frames import HYPOTHESES
+from netsim.results.frames import HYPOTHESES
 from netsim.results.result import CentreResult, Result
 from netsim.scenario.model import Model
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints
 from netsim.errors import InputError
-from netsim.meters.times import HOUR, LATEST, as_datetime, may_repeat
+from netsim.io.tables.times import HOUR, LATEST, as_datetime, may_repeat
 
 MOST_METERS = 1_000_000
 _LONGEST_DIP = 100

@@ -16,16 +16,16 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from netsim.engines.plan import Plan
-from netsim.reports.frames import FlatTable
-from netsim.reports.html.answer import answer
-from netsim.reports.html.exact import exact_values
-from netsim.reports.html.histograms import Histograms
-from netsim.reports.html.pictures import pictures_of
-from netsim.reports.html.recipe import paths_in, shareable_toml
-from netsim.reports.html.versions import versions
+from netsim.io.files import file_digest
+from netsim.reports.exact import exact_values
+from netsim.reports.pictures import pictures_of
+from netsim.reports.recipe import paths_in, shareable_toml
+from netsim.reports.versions import versions
+from netsim.results.answer import answer
+from netsim.results.frames import FlatTable
+from netsim.results.histograms import Histograms
 from netsim.results.result import Result
 from netsim.results.tally import Tally
-from netsim.scenario.base import file_digest
 from netsim.scenario.files import as_table
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""What a journal and an outbox share: a private SQLite file with a version and one writer."""
+"""A private SQLite file with a format, a version and one writer."""
 
 import json
 import os
@@ -10,38 +10,40 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from netsim.errors import InputError
-
-_COMMON_TABLES = (
-    "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
-    "CREATE TABLE counts (name TEXT PRIMARY KEY, count INTEGER NOT NULL)",
-)
+from netsim.io.files import check_version
 
 
 class Store:
-    """Opens for reading or, given the `facts` that a new file starts with, for writing."""
+    """A database that each write leaves whole, however the process ends."""
 
     KIND: ClassVar[str]
     APPLICATION_ID: ClassVar[int]
     VERSION: ClassVar[int]
     TABLES: ClassVar[tuple[str, ...]]
+    EXCLUSIVE: ClassVar[bool] = False
+    """Whether it admits no readers and syncs seldom. Then it works on network drives too."""
 
-    def __init__(self, path: Path | str, facts: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, path: Path | str, writing: bool = False) -> None:
+        """A writer makes the file if it is not there."""
         self.path = Path(path)
         self._file = self.path.resolve()
-        with ExitStack() as stack, self.explaining():
-            if facts is not None:
+        with ExitStack() as stack, self._explaining():
+            if writing:
                 self._create_private(self._file)
             elif not self._file.is_file():
                 raise InputError(f"{self.path}: no such {self.KIND}")
-            self.db = stack.enter_context(closing(self._connect(self._file, timeout=5)))
-            if facts is None:
-                self._check_format(may_be_new=False)
+            timeout = 0.5 if self.EXCLUSIVE else 5
+            self.db = stack.enter_context(closing(self._connect(self._file, timeout)))
+            if self.EXCLUSIVE:
+                self.db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            self._check_format(may_be_new=writing)
+            if not writing:
                 self.db.execute("PRAGMA query_only = ON")
                 self.db.execute("BEGIN")  # One snapshot, while a writer goes on.
             else:
-                self._check_format(may_be_new=True)
-                stack.enter_context(self._sole_writer())
-                self._prepare(facts)
+                if not self.EXCLUSIVE:
+                    stack.enter_context(self._sole_writer())
+                self._prepare()
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -60,28 +62,11 @@ class Store:
             yield
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def _explaining(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
             raise self._explained(error) from None
-
-    def fact(self, name: str) -> Any:
-        row = self.db.execute("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else None
-
-    def set_fact(self, name: str, value: Any) -> None:
-        self.db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
-
-    def counts(self) -> Counter[str]:
-        return Counter(dict(self.db.execute("SELECT name, count FROM counts")))
-
-    def add_counts(self, counts: Mapping[str, int]) -> None:
-        self.db.executemany(
-            "INSERT INTO counts VALUES (?, ?) "
-            "ON CONFLICT (name) DO UPDATE SET count = count + excluded.count",
-            counts.items(),
-        )
 
     @staticmethod
     def _connect(file: Path, timeout: float) -> sqlite3.Connection:
@@ -103,11 +88,7 @@ class Store:
             return
         if self._pragma("application_id") != self.APPLICATION_ID:
             raise InputError(f"{self.path}: not a netsim {self.KIND}; name another file")
-        if (version := self._pragma("user_version")) != self.VERSION:
-            raise InputError(
-                f"{self.path}: this netsim reads {self.KIND} version {self.VERSION}, "
-                f"not {version}; upgrade netsim"
-            )
+        check_version(self.path, self.KIND, self.VERSION, self._pragma("user_version"))
 
     def _is_empty(self) -> bool:
         # SQLite takes a file of one byte for an empty database.
@@ -126,19 +107,24 @@ class Store:
             lock.execute("BEGIN EXCLUSIVE")
             yield
 
-    def _prepare(self, facts: Mapping[str, Any]) -> None:
+    def _prepare(self) -> None:
         if new := self._is_empty():
             self._file.chmod(0o600)  # SQLite gives its side files the same mode.
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
+        syncing = (
+            ["synchronous = NORMAL"] if self.EXCLUSIVE else ["synchronous = FULL", "fullfsync = ON"]
+        )
+        for pragma in ("journal_mode = WAL", *syncing):
             self.db.execute(f"PRAGMA {pragma}")
-        if new:
-            with self.transaction():
+        with self.transaction():  # which also takes an exclusive store's lock
+            if new:
                 self.db.execute(f"PRAGMA application_id = {self.APPLICATION_ID}")
                 self.db.execute(f"PRAGMA user_version = {self.VERSION}")
-                for statement in (*_COMMON_TABLES, *self.TABLES):
+                for statement in self.TABLES:
                     self.db.execute(statement)
-                for name, value in facts.items():
-                    self.set_fact(name, value)
+                self._fill()
+
+    def _fill(self) -> None:
+        """Write what a new file starts with."""
 
     def _explained(self, error: sqlite3.Error) -> InputError:
         full = (
@@ -157,3 +143,38 @@ class Store:
         return InputError(
             f"{self.path}: {causes.get(code, f'cannot use the {self.KIND}: {error}')}"
         )
+
+
+class Ledger(Store):
+    """A store that also keeps named facts as JSON, and named counts."""
+
+    TABLES: ClassVar[tuple[str, ...]] = (
+        "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
+        "CREATE TABLE counts (name TEXT PRIMARY KEY, count INTEGER NOT NULL)",
+    )
+
+    def __init__(self, path: Path | str, facts: Mapping[str, Any] | None = None) -> None:
+        """Opens for reading or, given the `facts` that a new file starts with, for writing."""
+        self._first_facts = facts or {}
+        super().__init__(path, writing=facts is not None)
+
+    def fact(self, name: str) -> Any:
+        row = self.db.execute("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def set_fact(self, name: str, value: Any) -> None:
+        self.db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+    def counts(self) -> Counter[str]:
+        return Counter(dict(self.db.execute("SELECT name, count FROM counts")))
+
+    def add_counts(self, counts: Mapping[str, int]) -> None:
+        self.db.executemany(
+            "INSERT INTO counts VALUES (?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET count = count + excluded.count",
+            counts.items(),
+        )
+
+    def _fill(self) -> None:
+        for name, value in self._first_facts.items():
+            self.set_fact(name, value)

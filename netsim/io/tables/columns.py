@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Literal, TypedDict
 
 from netsim.errors import InputError
-from netsim.meters.layout import Kind, plain
-from netsim.meters.table import Table
-from netsim.meters.times import DAY, HOUR, MINUTE, unix_unit
+from netsim.io.tables.layout import Kind, plain
+from netsim.io.tables.table import Table
+from netsim.io.tables.times import DAY, HOUR, MINUTE, unix_unit
 
 _TIME = re.compile(r".*\b(time(stamp)?|date(time)?|unix|epoch|ts|tstp|utc)\b.*")
 _END = re.compile(r".*(\b(to|tot|bis|fin|until|stop)\b|\bend|end\b).*")

@@ -6,12 +6,9 @@ joined by '_', which keeps them apart from the dotted keys of a sweep.
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from netsim.errors import InputError
-
-if TYPE_CHECKING:
-    from netsim.results.result import Result
 
 Row = dict[str, Any]
 
@@ -71,13 +68,6 @@ def figure_rows(result: Row) -> list[Row]:
         {name: value for cells in parts.values() for name, value in cells.items()}
         for parts in _scoped_rows(result, {})
     ]
-
-
-def result_frame(result: "Result") -> Any:
-    """A run's figures as a pandas DataFrame."""
-    table = FlatTable()
-    table.add({}, result.to_dict())
-    return as_frame(table.columns())
 
 
 def as_frame(columns: Mapping[str, list[Any]]) -> Any:

@@ -6,7 +6,6 @@ import gzip
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 
 import duckdb
@@ -14,18 +13,11 @@ import numpy as np
 
 from agents.arrays import Floats
 from netsim.errors import InputError, suggestion
-from netsim.meters import layout
-from netsim.meters.layout import Kind, plain
+from netsim.io.duck import Database, connect, literal
+from netsim.io.files import File
+from netsim.io.tables import layout
+from netsim.io.tables.layout import Kind, plain
 
-File = str | PathLike[str]
-
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "temp_directory": "",
-    # It lifts a slow fallback out of its coalesce, and then computes it for every row.
-    "disabled_optimizers": "common_subexpressions",
-}
 _NUMERIC_TYPES = {"double", "float", "decimal", "bigint", "integer", "smallint", "tinyint"}
 _SAMPLE_ROWS = 1000
 _TOTALS = "(?i)^ *((grand |sub)?tota+l|sum|gesamt)"
@@ -36,7 +28,7 @@ class Table:
 
     def __init__(
         self,
-        database: duckdb.DuckDBPyConnection,
+        database: Database,
         path: Path,
         decimal: str | None,
         expected: Sequence[str],
@@ -153,12 +145,6 @@ class Table:
         return str(self.database.sql(f"{query} LIMIT 1").fetchall()[0][0])
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    """A database in memory that downloads nothing and writes nothing by itself."""
-    database = duckdb.connect(config=_SETTINGS)
-    return database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-
-
 @contextmanager
 def open_table(
     path: File, decimal: str | None = None, expected: Sequence[str] = ()
@@ -222,8 +208,3 @@ def _only_numbers(table: Table) -> int:
     if len(table.names) > 1 and len(found) != 1:
         raise InputError(f"set column to one of {table.listed(found or range(len(table.names)))}")
     return found[0] if found else 0
-
-
-def literal(text: str) -> str:
-    """Text as an SQL constant."""
-    return "'" + text.replace("'", "''") + "'"

@@ -101,3 +101,39 @@ def _limb_sums(values: Ints) -> tuple[int, ...]:
         hl_high, hl_low = hl_high + (high * low >> 31), hl_low + (high * low & mask)
         ll_high, ll_low = ll_high + (low * low >> 31), ll_low + (low * low & mask)
     return highs, lows, hh_high, hh_low, hl_high, hl_low, ll_high, ll_low
+
+
+def mean_text(estimate: Estimate | None) -> str:
+    """A mean, to the digits that its interval supports.
+
+    >>> mean_text(Estimate(value=56.7123, low=56.31, high=57.1146))
+    '56.71 ± 0.40'
+    """
+    if estimate is None:
+        return "-"
+    if estimate.high is None or estimate.high == estimate.value:
+        return f"{estimate.value:,.6g}"
+    margin = estimate.high - estimate.value
+    decimals = max(0, 1 - math.floor(math.log10(margin)))
+    return f"{estimate.value:,.{decimals}f} ± {margin:,.{decimals}f}"
+
+
+def share_text(estimate: Estimate | None) -> str:
+    """A proportion; with no hits, its upper bound.
+
+    >>> share_text(Estimate(value=0, low=0, high=3.69e-4))
+    '< 0.000369'
+    """
+    if estimate is None:
+        return "-"
+    if estimate.low == estimate.high:
+        return f"{estimate.value:.3g}"
+    if estimate.value == 0:
+        return f"< {estimate.high:.3g}"
+    assert estimate.low is not None
+    assert estimate.high is not None
+    digits = max(3, 1 + math.ceil(math.log10(estimate.value / (estimate.high - estimate.low))))
+    value, low, high = (
+        f"{each:.{digits}g}" for each in (estimate.value, estimate.low, estimate.high)
+    )
+    return f"{value} ({low} to {high})"

@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints
 from netsim.errors import InputError, suggestion
-from netsim.meters import cleaning, times
-from netsim.meters.cleaning import Rows
-from netsim.meters.columns import Columns, Options, choose
-from netsim.meters.layout import Kind
-from netsim.meters.table import File, Table, literal, open_table
-from netsim.meters.times import Spelling
+from netsim.io.duck import literal
+from netsim.io.files import File
+from netsim.io.tables import cleaning, times
+from netsim.io.tables.cleaning import Rows
+from netsim.io.tables.columns import Columns, Options, choose
+from netsim.io.tables.layout import Kind
+from netsim.io.tables.table import Table, open_table
+from netsim.io.tables.times import Spelling
+from netsim.io.text import listing
 
 _NOT_SELECTED = "not selected"
 _ROWS_THAT_SHOW_ORDER = 100_000
@@ -114,7 +117,7 @@ class Readings:
             "steps": steps or "irregular",
             "dropped": counted(self.dropped) or "nothing",
         }
-        return "\n".join(f"{name:14}{text}" for name, text in lines.items())
+        return listing(lines.items())
 
 
 def counted(causes: dict[str, int]) -> str:

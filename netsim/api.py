@@ -7,27 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netsim.engines.batch import Batch
-from netsim.engines.plan import Plan, make_plan
 from netsim.engines.runner import choose_engine, run_trials, thread_count
-from netsim.engines.tuning import calibrated_by_simulation
+from netsim.engines.tuning import prepare
 from netsim.errors import InputError
 from netsim.results.rare import check_measurable, with_rare_errors
 from netsim.results.result import Interrupted, Result
 from netsim.results.summary import summarise
 from netsim.results.tally import Tally
 from netsim.scenario.files import ScenarioLike, load_meters, naming
-from netsim.scenario.model import load_model
 
 if TYPE_CHECKING:
     from netsim.engines.world import Custom
     from netsim.meters.playback import Played
-
-
-def prepare(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Plan:
-    """Check and calibrate a scenario, ready for any engine to run any range of its trials."""
-    model = load_model(scenario, overrides)
-    with naming(scenario):
-        return calibrated_by_simulation(make_plan(model))
 
 
 def _refuse_for_meters(**options: object) -> None:

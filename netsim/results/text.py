@@ -1,17 +1,14 @@
 """A result as text for a terminal."""
 
-import io
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console, Group, RenderableType
-from rich.table import Table
-from rich.text import Text
-
-from netsim.results.estimates import Estimate
+from netsim.estimates import Estimate, mean_text, share_text
+from netsim.io.text import paragraphs, text_table
 from netsim.results.network import NetworkResult
-from netsim.results.result import CentreResult, Result
+
+if TYPE_CHECKING:
+    from netsim.results.result import CentreResult, Result
 
 _METHODS = {
     "wald": "Wald's",
@@ -25,17 +22,8 @@ _METHODS = {
 }
 
 
-def as_text(result: Result) -> str:
-    return plain_text(renderable(result))
-
-
-def plain_text(content: RenderableType) -> str:
-    output = io.StringIO()
-    Console(file=output, width=100, color_system=None, force_jupyter=False).print(content)
-    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
-
-
-def renderable(result: Result) -> RenderableType:
+def as_text(result: "Result") -> str:
+    """What `netsim run` prints."""
     scenario, packets = result.scenario, result.packets
     sensors = _counted(sum(group.count for group in scenario.sensors), "sensor")
     if scenario.monitor:
@@ -53,75 +41,18 @@ def renderable(result: Result) -> RenderableType:
         f"Packets: {packets.sent:,} sent, {packets.delivered:,} delivered. Intervals are 95%.",
         *(f"Note: {note}" for note in result.notes),
     ]
-    return Group(
-        *([Text(printable(scenario.title), style="bold")] if scenario.title else []),
-        Text(f"{sensors}, {extent}, {bounds}"),
-        table,
-        *_race_table(result),
-        *_network_table(result.network),
-        *map(Text, lines),
-        Text(f"{engine}, seed {result.seed}, fingerprint {result.fingerprint}", "dim"),
+    heading = paragraphs(*filter(None, [scenario.title]), f"{sensors}, {extent}, {bounds}")
+    ending = paragraphs(*lines, f"{engine}, seed {result.seed}, fingerprint {result.fingerprint}")
+    return "\n".join(
+        [heading, table, *_race_table(result), *_network_table(result.network), ending]
     )
-
-
-def printable(text: str) -> str:
-    """A user's text with nothing in it that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def grid(headings: Iterable[str], rows: Iterable[Iterable[str]], labels: int = 1) -> Table:
-    """A table of plain text: `labels` columns on the left, then figures on the right."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(headings):
-        table.add_column(
-            Text(heading), justify="left" if index < labels else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
-
-
-def mean_text(estimate: Estimate | None) -> str:
-    """A mean, to the digits that its interval supports.
-
-    >>> mean_text(Estimate(value=56.7123, low=56.31, high=57.1146))
-    '56.71 ± 0.40'
-    """
-    if estimate is None:
-        return "-"
-    if estimate.high is None or estimate.high == estimate.value:
-        return f"{estimate.value:,.6g}"
-    margin = estimate.high - estimate.value
-    decimals = max(0, 1 - math.floor(math.log10(margin)))
-    return f"{estimate.value:,.{decimals}f} ± {margin:,.{decimals}f}"
-
-
-def share_text(estimate: Estimate | None) -> str:
-    """A proportion; with no hits, its upper bound.
-
-    >>> share_text(Estimate(value=0, low=0, high=3.69e-4))
-    '< 0.000369'
-    """
-    if estimate is None:
-        return "-"
-    if estimate.low == estimate.high:
-        return f"{estimate.value:.3g}"
-    if estimate.value == 0:
-        return f"< {estimate.high:.3g}"
-    assert estimate.low is not None
-    assert estimate.high is not None
-    digits = max(3, 1 + math.ceil(math.log10(estimate.value / (estimate.high - estimate.low))))
-    value, low, high = (
-        f"{each:.{digits}g}" for each in (estimate.value, estimate.low, estimate.high)
-    )
-    return f"{value} ({low} to {high})"
 
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _trial_table(result: Result) -> Table:
+def _trial_table(result: "Result") -> str:
     outcomes = [
         (name, truth, outcome)
         for name, centre in result.centres.items()
@@ -137,16 +68,16 @@ def _trial_table(result: Result) -> Table:
         headings.append("undecided")
         for row, (*_, each) in zip(rows, outcomes, strict=True):
             row.append(share_text(each.undecided))
-    return grid(headings, rows, labels=2)
+    return text_table(headings, rows, labels=2)
 
 
-def _stream_table(result: Result) -> Table:
+def _stream_table(result: "Result") -> str:
     columns = [_stream_column(centre) for centre in result.centres.values()]
     rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
-    return grid(["", *result.centres], rows)
+    return text_table(["", *result.centres], rows)
 
 
-def _stream_column(centre: CentreResult) -> dict[str, str]:
+def _stream_column(centre: "CentreResult") -> dict[str, str]:
     assert centre.decisions
     assert centre.false_alarms
     samples = centre.samples_per_decision
@@ -168,7 +99,7 @@ def _time_between_text(estimate: Estimate | None) -> str:
     return f"> {estimate.low:.3g}" if estimate and estimate.high is None else share_text(estimate)
 
 
-def _race_table(result: Result) -> Iterator[Table]:
+def _race_table(result: "Result") -> Iterator[str]:
     rows = [
         [name, truth, share_text(guesses.statistic), share_text(guesses.last_symbol)]
         for name, centre in result.centres.items()
@@ -177,10 +108,10 @@ def _race_table(result: Result) -> Iterator[Table]:
     ]
     if rows:
         headings = ["forced to guess", "truth", "wrong by its statistic", "by the last symbol"]
-        yield grid(headings, rows, labels=2)
+        yield text_table(headings, rows, labels=2)
 
 
-def _network_table(network: NetworkResult | None) -> Iterator[Table]:
+def _network_table(network: NetworkResult | None) -> Iterator[str]:
     if network is None:
         return
     drops = {cause.replace("_", " "): count for cause, count in network.dropped.items() if count}
@@ -199,10 +130,10 @@ def _network_table(network: NetworkResult | None) -> Iterator[Table]:
         rows["seconds to the first death"] = mean_text(network.lifetime)
     if network.projected_lifetime:
         rows["first empty battery, projected (s)"] = f"{network.projected_lifetime:.3g}"
-    yield grid(["network", ""], rows.items())
+    yield text_table(["network", ""], rows.items())
 
 
-def _about(name: str, centre: CentreResult) -> Iterator[str]:
+def _about(name: str, centre: "CentreResult") -> Iterator[str]:
     lower, upper = centre.thresholds
     levels = f"thresholds {lower:.4g} and {upper:.4g}"
     if centre.rule != "sprt":

@@ -1,0 +1,1 @@
+"""Files, databases and terminal text. Nothing here knows of scenarios."""

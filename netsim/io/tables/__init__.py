@@ -1,0 +1,1 @@
+"""The reader of users' table files: columns of numbers, or meters' readings in time."""
