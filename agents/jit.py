@@ -57,7 +57,8 @@ def specialised(function: Function, *examples: object) -> Function:
 def _jit(function: Function, **options: bool) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
     users_folder = numba.config.CACHE_DIR
-    folder = _cache_folder(function.__module__, users_folder)
+    # A closure's cache would never be hit. Its callers' machine code holds it instead.
+    folder = "" if function.__closure__ else _cache_folder(function.__module__, users_folder)
     numba.config.CACHE_DIR = folder  # numba reads this once, while it decorates
     try:
         decorate = numba.njit(cache=bool(folder), error_model="numpy", **options)
@@ -103,4 +104,8 @@ def _imports(module: str) -> set[str]:
             names |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             names |= {f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)}
+    if b"import_module(" in _source(module):  # it loads the modules of its own package by name
+        names |= {
+            f"{module}.{path.stem}" for path in _ROOT.joinpath(*module.split(".")).glob("*.py")
+        }
     return {name for name in names if name.partition(".")[0] in _PACKAGES and _source(name)}

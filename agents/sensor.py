@@ -4,16 +4,18 @@ One random word makes one report. Its high half is the reading's uniform, and it
 flip's. Each is compared with precomputed cuts, so a simulation never forms the reading.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from agents.arrays import Floats, Ints
-from agents.jit import rule
+from agents.jit import kernel, rule
 from agents.laws import Law
-from agents.streams import HALF_RANGE, high_half, low_half
+from agents.streams import HALF_RANGE, draw, high_half, low_half, secret_words
 from agents.survey import Survey, survey
 from agents.thresholds import Quantizer
 
@@ -40,6 +42,19 @@ def cell(half: int, cuts: Cuts) -> int:
 def flip(symbol: int, word: int, flip_cuts: Cuts) -> int:
     """The symbol that goes on the wire in place of `symbol`. With no cuts, nothing is flipped."""
     return cell(low_half(word), flip_cuts[symbol]) if len(flip_cuts) else symbol
+
+
+@rule
+def flip_bit(bit: int, uniform: float, flip_cuts: Cuts) -> int:
+    """`flip` for a bit and a uniform number, which flips it when it is small."""
+    half = int(uniform * HALF_RANGE)
+    return flip(bit, half if bit else HALF_RANGE - 1 - half, flip_cuts)
+
+
+@rule
+def hypothesis_at(time: int, first: int, change_at: int) -> int:
+    """The truth at a time: the first hypothesis until the change, and from then on the other."""
+    return first ^ (time >= change_at)
 
 
 @rule
@@ -114,3 +129,51 @@ class Sensor:
         real = survey(self.quantizer, self.laws[1])
         secret = self.public_quantizer != self.quantizer
         return real, survey(self.public_quantizer, self.laws[1]) if secret else real
+
+
+class Encoder(Protocol):
+    """Anything that turns one sensor's readings into symbols, in SimPy or in a gateway.
+
+    If it has a `state`, which must be JSON, a gateway keeps that in its outbox across restarts.
+    """
+
+    def encode(self, time: float | datetime, reading: float) -> Sequence[int]:
+        """Take the next reading, once, and return the symbols to send now: often one, or none."""
+
+
+class SensorEncoder:
+    """The `Encoder` of a scenario's sensor: its quantizer, and then its secret flips.
+
+    Random words come from the operating system, unless a simulation gives its own `words`.
+    """
+
+    def __init__(self, design: Sensor, words: Callable[[int], Ints] | None = None) -> None:
+        self._quantizer, self._flip_cuts = design.quantizer, cuts_of(design.flips)
+        self._words = words
+        self.state: list[float] = []
+        """The readings of an unfinished vector."""
+        _flip_all(np.empty(0, np.int64), secret_words(0), self._flip_cuts)  # Compile now.
+
+    def encode(self, time: float | datetime, reading: float) -> list[int]:
+        """One symbol for each `dim` readings."""
+        return list(self.encode_many(np.array([reading], float)).tolist())
+
+    def encode_many(self, readings: Floats) -> Ints:
+        """The symbols that these readings complete."""
+        dim, readings = self._quantizer.dim, np.concatenate([self.state, readings])
+        count = len(readings) // dim
+        self.state = readings[count * dim :].tolist()
+        if not count:
+            return np.empty(0, np.int64)
+        words = (self._words or secret_words)(count)
+        dither = np.random.default_rng(draw(words[0], 0) % 2**64) if self._words else None
+        rows = readings[: count * dim].reshape(-1, dim)
+        symbols = np.array(self._quantizer.encode(rows, dither), np.int64)
+        _flip_all(symbols, words, self._flip_cuts)
+        return symbols
+
+
+@kernel
+def _flip_all(symbols: Ints, words: Ints, flip_cuts: Ints) -> None:
+    for index in range(len(symbols)):
+        symbols[index] = flip(symbols[index], words[index], flip_cuts)

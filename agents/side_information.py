@@ -34,6 +34,11 @@ def cells_of(readings: Floats, along: Floats) -> Ints:
     return np.asarray(np.searchsorted(_edges(), (readings * along).sum(axis=1)))
 
 
+def reading_in(cell: int, along: Floats) -> tuple[float, ...]:
+    """The median observation of a cell, for a simulation that draws only the cell."""
+    return tuple((_UNIT.reading(np.array((cell + 0.5) / CELLS)) * along).tolist())
+
+
 @cache
 def _edges() -> Floats:
     return _UNIT.reading(np.arange(1, CELLS) / CELLS)

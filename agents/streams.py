@@ -7,9 +7,11 @@ drawn, change nothing. Words and keys are signed 64-bit integers, as Python hand
 
 import hashlib
 import math
+import os
 
 import numpy as np
 
+from agents.arrays import Floats, Ints
 from agents.jit import rule
 
 HALF_RANGE = 1 << 32
@@ -96,3 +98,13 @@ def exponential(half: int) -> float:
 def cut_of(chance: float) -> int:
     """The number that half a word falls below with this chance."""
     return round(chance * HALF_RANGE)
+
+
+def secret_words(count: int) -> Ints:
+    """Random words from the operating system, which no seed can reproduce. Live parts use these."""
+    return np.frombuffer(os.urandom(8 * count), np.int64)
+
+
+def secret_uniforms(count: int) -> Floats:
+    """The same as numbers strictly between 0 and 1."""
+    return np.asarray(((secret_words(count) & (1 << 52) - 1) + 0.5) / (1 << 52))

@@ -34,7 +34,7 @@ def survey(encoder: Encoder, law: Law) -> Survey:
     if encoder.dim == 1:
         uniforms = (np.arange(_POINTS)[:, None] + 0.5) / _POINTS
     else:
-        from scipy.stats import qmc
+        from scipy.stats import qmc  # noqa: PLC0415
 
         uniforms = qmc.Sobol(encoder.dim, seed=0).random(_POINTS) + 2.0**-31
     readings, parts, rng = law.reading(uniforms), [], np.random.default_rng(0)

@@ -8,7 +8,6 @@ from typing import Any
 import typer
 
 from netsim.cli import app
-from netsim.scenario.homes import MeterScenario
 from netsim.scenario.schema import Scenario
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -19,10 +18,9 @@ _BOUNDS |= {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 def page() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`. Times are seconds."]
     lines += ["", "## Scenario keys"]
-    for root in (Scenario, MeterScenario):
-        schema = root.model_json_schema()
-        for name in _in_order_of_use(schema, schema["$defs"], [root.__name__]):
-            lines += _table(name, schema["$defs"].get(name, schema))
+    schema = Scenario.model_json_schema()
+    for name in _in_order_of_use(schema, schema["$defs"], ["Scenario"]):
+        lines += _table(name, schema["$defs"].get(name, schema))
     lines += ["", "## Commands", "", "Each exits 0 on success and 2 on bad input."]
     lines += _commands("netsim", typer.main.get_command(app))
     return "\n".join(lines) + "\n"

@@ -5,8 +5,14 @@ from .analysis import Analysis as Analysis
 from .analysis import Design as Design
 from .analysis import analyze as analyze
 from .analysis import design as design
+from .api import Encoder as Encoder
+from .api import FusionCentre as FusionCentre
+from .api import Packet as Packet
 from .api import run as run
-from .engines.world import Custom as Custom
+from .engines.centres import Decision as Decision
+from .engines.custom import Custom as Custom
+from .engines.simpy.world import World as World
+from .engines.simpy.world import build_world as build_world
 from .errors import InputError as InputError
 from .results.result import Interrupted as Interrupted
 from .results.result import Result as Result
@@ -15,6 +21,7 @@ from .scenario.centres import Centre as Centre
 from .scenario.centres import Race as Race
 from .scenario.files import as_toml as as_toml
 from .scenario.files import load as load
+from .scenario.homes import Meters as Meters
 from .scenario.network import CentreLink as CentreLink
 from .scenario.network import Network as Network
 from .scenario.network import PathLoss as PathLoss

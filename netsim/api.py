@@ -4,9 +4,13 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agents.centre import FusionCentre
+from agents.packet import Packet
+from agents.sensor import Encoder
 from netsim.engines.batch import Batch
+from netsim.engines.custom import Custom
 from netsim.engines.runner import choose_engine, run_trials, thread_count
 from netsim.engines.tuning import prepare
 from netsim.errors import InputError
@@ -14,16 +18,9 @@ from netsim.results.rare import check_measurable, with_rare_errors
 from netsim.results.result import Interrupted, Result
 from netsim.results.summary import summarise
 from netsim.results.tally import Tally
-from netsim.scenario.files import ScenarioLike, load_meters, naming
+from netsim.scenario.files import ScenarioLike
 
-if TYPE_CHECKING:
-    from netsim.engines.world import Custom
-    from netsim.meters.playback import Played
-
-
-def _refuse_for_meters(**options: object) -> None:
-    if given := [name for name, value in options.items() if value]:
-        raise InputError(f"[meters] is played once, and only gives verdicts; drop --{given[0]}")
+__all__ = ["Encoder", "FusionCentre", "Packet", "run"]
 
 
 def run(
@@ -37,39 +34,34 @@ def run(
     rare: bool = False,
     out: str | Path | None = None,
     trace: bool = False,
-    custom: "Custom | None" = None,
+    custom: Custom | None = None,
     progress: Callable[[float], None] | None = None,
-) -> "Result | Played":
+) -> Result:
     """Run a scenario: a `Scenario`, the path of a TOML file, or a shipped name.
 
     `overrides` sets dotted keys, as in {"network.loss": 0.1}. `out` names a folder for every trial,
     the resolved scenario, a picture and a report; with `trace`, for the first trial's packets too.
-    `rare` measures errors by importance sampling. `progress` is called with the share that is done.
+    `custom` holds your own parts. `rare` measures errors by importance sampling.
+    `progress` is called with the share that is done.
 
     Bad input raises `InputError` before any work. Ctrl-C raises `Interrupted`, which carries the
     result so far.
-
-    A file with [meters] is played once, and gives verdicts. Only `overrides` and `seed` apply.
     """
     given = {key: value for key, value in (("trials", trials), ("seed", seed)) if value is not None}
     overrides = {**(overrides or {}), **given}
-    if homes := load_meters(scenario, overrides):
-        from netsim.meters.playback import play
-
-        with naming(scenario):
-            _refuse_for_meters(engine=engine, rare=rare, out=out, trace=trace, custom=custom)
-            return play(homes)
     plan = prepare(scenario, overrides)
     if rare:
         check_measurable(plan, customised=bool(custom))
     if trace and not (out and plan.network):
         raise InputError("a trace needs an output folder, and a network with an airtime or a radio")
+    if trace and custom:
+        raise InputError("a trace replays the scenario alone, so it cannot show your own parts")
     chosen = choose_engine(plan, engine, custom)
     threads = thread_count(threads)
     with ExitStack() as stack:
         tally, folder = Tally(), None
         if out is not None:
-            from netsim.reports.output import RunFolder
+            from netsim.reports.output import RunFolder  # noqa: PLC0415
 
             folder = stack.enter_context(RunFolder(Path(out), plan))
 
@@ -85,7 +77,7 @@ def run(
         whole = run_trials(plan, chosen, every_trial, threads, digest, take, progress)
         if not tally.trials:
             raise KeyboardInterrupt
-        result = summarise(plan, tally, chosen.name, interrupted=not whole, customised=bool(custom))
+        result = summarise(plan, tally, chosen.name, interrupted=not whole, custom=custom)
         if rare and whole:
             result = with_rare_errors(plan, result)
         if folder:

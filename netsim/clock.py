@@ -12,7 +12,7 @@ def nanoseconds(seconds: float) -> int:
     return round(seconds * SECOND)
 
 
-FRAME_END, DEATH, REPORT, SENSE, START, ARRIVAL = range(1, 7)
+FRAME_END, DEATH, REPORT, SENSE, START, ARRIVAL, HANDOVER = range(1, 8)
 """Kinds of event, in the order that they take within one instant."""
 
 COUNTER_BITS, KIND_SHIFT = 36, 60

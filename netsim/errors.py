@@ -19,3 +19,17 @@ def suggestion(word: str, known: Iterable[str]) -> str:
         return f"did you mean {names[nearest[0]]!r}?"
     shown = list(names.values())
     return f"choose from {', '.join(shown[:20])}{', ...' * (len(shown) > 20)}"
+
+
+def check_positive(**values: float | None) -> None:
+    """Refuse any argument that is given and is not a positive number."""
+    for name, value in values.items():
+        if value is not None and not 0 < value <= 1e12:
+            raise InputError(f"{name} must be above 0 and at most 1e12, not {value}")
+
+
+def hypothesis_number(text: str, name: str) -> int:
+    """0 for "h0" and 1 for "h1", which the argument of this name must be."""
+    if text.lower() not in ("h0", "h1"):
+        raise InputError(f"{name} must be h0 or h1, not {text!r}")
+    return int(text[1])

@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from agents.arrays import Ints
+from agents.confidence import TAIL
 from agents.jit import kernel
-
-_TAIL = 0.025
 
 
 class Figures(BaseModel):
@@ -61,9 +60,9 @@ class Sums:
 
 
 def student_margin(variance_of_mean: float, count: int) -> float:
-    from scipy.special import stdtrit
+    from scipy.special import stdtrit  # noqa: PLC0415
 
-    return float(stdtrit(count - 1, 1 - _TAIL)) * math.sqrt(variance_of_mean)
+    return float(stdtrit(count - 1, 1 - TAIL)) * math.sqrt(variance_of_mean)
 
 
 def share(hits: int, trials: int) -> Estimate:
@@ -72,21 +71,21 @@ def share(hits: int, trials: int) -> Estimate:
     >>> round(share(0, 10_000).high, 6)
     0.000369
     """
-    from scipy.special import betaincinv
+    from scipy.special import betaincinv  # noqa: PLC0415
 
-    low = betaincinv(hits, trials - hits + 1, _TAIL) if hits else 0
-    high = betaincinv(hits + 1, trials - hits, 1 - _TAIL) if hits < trials else 1
+    low = betaincinv(hits, trials - hits + 1, TAIL) if hits else 0
+    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
     return Estimate(value=hits / trials, low=float(low), high=float(high))
 
 
 def time_between(events: int, seconds: float) -> Estimate:
     """The mean time between Poisson events. With none, only a lower bound can be given."""
-    from scipy.special import gammaincinv
+    from scipy.special import gammaincinv  # noqa: PLC0415
 
-    low = seconds / float(gammaincinv(events + 1, 1 - _TAIL))
+    low = seconds / float(gammaincinv(events + 1, 1 - TAIL))
     if not events:
         return Estimate(value=low, low=low)
-    return Estimate(value=seconds / events, low=low, high=seconds / gammaincinv(events, _TAIL))
+    return Estimate(value=seconds / events, low=low, high=seconds / gammaincinv(events, TAIL))
 
 
 @kernel

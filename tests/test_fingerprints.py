@@ -93,13 +93,14 @@ def test_real_recordings(data, engine):
     assert netsim.run("paper/optimal", overrides, engine=engine).fingerprint == "6217bacddb5ed67a"
 
 
+@pytest.mark.parametrize("engine", ["compiled", "simpy"])
 @pytest.mark.parametrize(("leakage", "overrides", "packets", "digest"), HOMES)
-def test_homes(tmp_path, leakage, overrides, packets, digest):
+def test_homes(tmp_path, leakage, overrides, packets, digest, engine):
     readings, scenario = tmp_path / "homes.csv", tmp_path / "street.toml"
     meters.generate(readings, homes=12, days=84, faults=["2=stuck", "5=shuffled", "8=zeroed"])
     meters.train(readings, end="2024-03-04", leakage=leakage).save(tmp_path / "model.json")
     scenario.write_text("[meters]\nmodel='model.json'\nreadings='homes.csv'\nstart=2024-03-04\n")
-    printed = netsim.run(scenario, overrides).to_dict()
+    printed = netsim.run(scenario, overrides, engine=engine).to_dict()
     assert tuple(printed["packets"].values()) == packets
     verdicts = json.dumps([printed["windows"], printed["unchecked"]], sort_keys=True)
     assert hashlib.sha256(verdicts.encode()).hexdigest()[:16] == digest

@@ -83,7 +83,7 @@ class Ruin(NamedTuple):
 
 
 def _at_least(hits: Ints, trials: Ints, chance: float) -> Floats:
-    from scipy.special import betainc
+    from scipy.special import betainc  # noqa: PLC0415
 
     tail = betainc(np.maximum(hits, 1), np.maximum(trials - hits + 1, 1), chance)
     return np.where(hits <= 0, 1.0, np.where(hits > trials, 0.0, tail))

@@ -35,7 +35,9 @@ class Scheme:
         self, readings: Floats, rungs: Floats, first_slot: int, random: np.random.Generator
     ) -> Tallies:
         symbols = encode_all(readings, rungs, first_slot, self.calendar.slots_a_day)
-        return tally(flipped(symbols, self.flip, random), first_slot, self.calendar, self.flip)
+        return tally(
+            flipped(symbols, self.flip, random.random), first_slot, self.calendar, self.flip
+        )
 
 
 @dataclass(frozen=True)

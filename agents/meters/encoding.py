@@ -8,11 +8,20 @@ Invariants:
 - An encoder's memory is one array: the fields below, the past day by slot, and the same in order.
 """
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
-from agents.arrays import Floats
+from agents.arrays import Floats, Ints
 from agents.jit import compiled, kernel
+from agents.packet import SLOT_SHIFT
+from agents.sensor import bit_flips, cuts_of, flip_bit
+from agents.streams import secret_uniforms
 
 Symbols = NDArray[np.int8]
 
@@ -23,6 +32,90 @@ TURNS = (SHAPE, 0, SHAPE, 1, SHAPE, 2, SHAPE)
 _RUNG_QUANTILES = (0.1, 0.5, 0.85)
 _BELOW_BASE_LOAD = 0.25
 _NEXT_SLOT, _HELD, _PAST = range(3)
+_DAY = 86_400_000
+Time = TypeVar("Time", int, Ints)
+
+
+@dataclass(frozen=True)
+class Slots:
+    """How a home's clock is cut into slots. Times are milliseconds."""
+
+    reading_step: int
+    step: int
+    """A slot longer than the readings' own step holds their mean."""
+
+    def of(self, time: Time) -> Time:
+        """The slot of a time, on a clock that may run a little early."""
+        return (time + self.reading_step // 4) // self.step
+
+    def midnight_before(self, slot: int) -> int:
+        """The first slot of the same day."""
+        return slot - slot % (_DAY // self.step)
+
+
+class HomeEncoder:
+    """The `Encoder` of a home: one bit for each slot, from the mean of the slot's readings.
+
+    A bit is made once the device's pace says that no more will come, and never twice.
+    """
+
+    def __init__(
+        self,
+        rungs: Floats,
+        slots: Slots,
+        flip: float,
+        clock: Callable[[float | datetime], int],
+        increases: bool = False,
+        uniforms: Callable[[int], Floats] = secret_uniforms,
+    ) -> None:
+        """`increases` of a register are summed, and belong to the period that they end."""
+        self._rungs, self._slots, self._clock, self._increases = rungs, slots, clock, increases
+        self._flip_cuts = cuts_of(bit_flips(flip, flip)) if flip else None
+        self._uniforms, self._memory = uniforms, new_memory(_DAY // slots.step)
+        self._slot, self._count, self._total = -1, 0, 0.0
+        self._time: int | None = None
+        self.passed = 0
+        """Readings that came for a slot whose bit was already made."""
+
+    @property
+    def state(self) -> list[Any]:
+        """Its memory, which holds the past day's raw readings."""
+        memory = [None if math.isnan(each) else each for each in self._memory.tolist()]
+        return [memory, self._slot, self._count, self._total, self._time]
+
+    @state.setter
+    def state(self, state: list[Any]) -> None:
+        self._memory[:] = np.array(state[0], float)
+        self._slot, self._count, self._total, self._time = state[1:]
+
+    def encode(self, time: float | datetime, reading: float) -> list[int]:
+        """The bits that a reading completes, each with its slot as `agents.packet` says."""
+        now, step = self._clock(time), self._slots.reading_step
+        pace = step if self._time is None else min(max(now - self._time, 0), step)
+        began = now - pace * self._increases
+        slot, self._time = self._slots.of(began), now
+        if slot < self._slot or (slot == self._slot and not self._count):
+            self.passed += 1
+            return []
+        symbols = self._finish() if slot > self._slot else []
+        self._slot, self._count, self._total = slot, self._count + 1, self._total + reading
+        return symbols + (self._finish() if self._slots.of(began + pace) > slot else [])
+
+    def bit_of(self, slot: int, reading: float, uniform: float | None = None) -> int:
+        """The bit for a whole slot's reading. A given `uniform` decides the flip."""
+        bit = encode(self._memory, self._rungs, slot, reading)
+        if self._flip_cuts is None:
+            return bit
+        return flip_bit(bit, self._uniforms(1)[0] if uniform is None else uniform, self._flip_cuts)
+
+    def _finish(self) -> list[int]:
+        if not self._count:
+            return []
+        parts = self._slots.step / self._slots.reading_step if self._increases else self._count
+        reading, self._count, self._total = self._total / parts, 0, 0.0
+        if not math.isfinite(reading):
+            return []
+        return [self._slot << SLOT_SHIFT | self.bit_of(self._slot, reading)]
 
 
 def rungs_for(readings: Floats) -> Floats:
@@ -44,16 +137,24 @@ def flip_chance(leakage: float | None) -> float:
     """
     if leakage is None or leakage >= 1:
         return 0.0
-    from scipy.optimize import brentq
-    from scipy.special import entr
+    from scipy.optimize import brentq  # noqa: PLC0415
+    from scipy.special import entr  # noqa: PLC0415
 
     return float(brentq(lambda p: 1 - (entr(p) + entr(1 - p)) / np.log(2) - leakage, 0, 0.5))
 
 
-def flipped(symbols: Symbols, chance: float, random: np.random.Generator) -> Symbols:
+def flipped(symbols: Symbols, chance: float, uniforms: Callable[[int], Floats]) -> Symbols:
+    """The same bits [home, slot], each flipped in place with this chance."""
     for row in symbols if chance else ():
-        row ^= (random.random(len(row)) < chance) & (row != MISSING)
+        _flip_row(row, uniforms(len(row)), cuts_of(bit_flips(chance, chance)))
     return symbols
+
+
+@kernel
+def _flip_row(bits: Symbols, uniforms: Floats, flip_cuts: Ints) -> None:
+    for index in range(len(bits)):
+        if bits[index] != MISSING:
+            bits[index] = flip_bit(bits[index], uniforms[index], flip_cuts)
 
 
 @compiled

@@ -108,7 +108,7 @@ class Problem:
 
     @cached_property
     def splines(self) -> list[Any]:
-        from scipy.interpolate import CubicSpline
+        from scipy.interpolate import CubicSpline  # noqa: PLC0415
 
         below = (self.loss.cumulative, self.leak.cumulative, np.append(0, self.mass.cumsum()))
         return [CubicSpline(self.edges, each) for each in below]

@@ -38,7 +38,7 @@ class Dither:
     random = True
 
     def probabilities(self, readings: Floats) -> Floats:
-        from scipy.special import ndtr
+        from scipy.special import ndtr  # noqa: PLC0415
 
         below = ndtr((self.thresholds - readings) / self.sigma)
         chances = np.maximum(np.diff(below, prepend=0, append=1), 0)
@@ -96,7 +96,7 @@ class Linear:
         return len(self.scores)
 
     def choose(self, readings: Floats) -> Ints:
-        from agents.quantization.nearest import best_scores
+        from agents.quantization.nearest import best_scores  # noqa: PLC0415
 
         features = self.features
         return best_scores(features.raw(readings), self.scores, features.centre, features.scale)

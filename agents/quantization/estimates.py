@@ -35,7 +35,7 @@ def mean(terms: Floats) -> Figure:
 def codewords(encoder: Encoder, x: Floats, target: Floats) -> Floats:
     """The mean of the target for each symbol; for one that never occurs, the overall mean."""
     if isinstance(encoder, Linear) and not encoder.random:
-        from agents.quantization.nearest import cell_sums
+        from agents.quantization.nearest import cell_sums  # noqa: PLC0415
 
         sums = cell_sums(np.require(target, float, ["C", "W"]), encoder.choose(x), encoder.levels)
     else:

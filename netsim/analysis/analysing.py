@@ -39,6 +39,8 @@ def analyze(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) 
 
 
 def analyze_model(model: Model) -> Analysis:
+    """The analysis of a model that is already built."""
+    model.scenario.require_sensors("an exact analysis")
     if obstacle := next(_obstacles(model), None):
         raise InputError(f"there is no exact analysis, because {obstacle}; {_SIMULATE}")
     tests = {centre.name: _tests(centre) for centre in model.centres}
@@ -57,7 +59,7 @@ def _obstacles(model: Model) -> Iterator[str]:
     scenario = model.scenario
     if scenario.race:
         yield "a [race] cuts the tests short"
-    if any(fault.kind != "dead" for group in scenario.sensors for fault in group.faults):
+    if scenario.garbles:
         yield "stuck or inverted sensors change the law of the symbols"
     for name, centre in scenario.centres.items():
         if centre.rule != "sprt":
@@ -119,9 +121,8 @@ def _figures(model: Model, centre: CentreModel, tests: dict[str, Pair]) -> Centr
 
 
 def _gap(model: Model, centre: CentreModel, tests: dict[str, Pair]) -> Estimate | None:
-    """Only between centres that both buy the same error bounds with the fewest samples."""
     reference, prior = model.centres[model.reference], model.scenario.test.prior_h1
-    if centre is reference or {c.calibration.method for c in (centre, reference)} != {"exact"}:
+    if not model.has_fair_gap(list(tests).index(centre.name)):
         return None
     own, other = ([test.performance for test in tests[c.name]] for c in (centre, reference))
     if any(each.within for each in own + other):

@@ -19,6 +19,7 @@ from netsim.analysis.results import Asymptotic, Conditions, Design, Nearby
 from netsim.errors import InputError, suggestion
 from netsim.io.files import check_free, write_text
 from netsim.scenario.files import ScenarioLike, as_toml, load, naming
+from netsim.scenario.sources import Recorded
 
 METHODS = ("paper", "exact", "joint")
 MAX_SLOWDOWN = 1e6
@@ -58,6 +59,7 @@ def design(
     check_free(out, force=force)
     loaded = load(scenario, overrides)
     with naming(scenario):
+        loaded.require_sensors("a design")
         brief = Brief.of(loaded, budget, margin)
         result = _result(brief, _choose(brief, method, progress or (lambda _: None)))
     if out is not None:
@@ -194,7 +196,7 @@ def _notes(brief: Brief, choice: Choice, exact: bool, slowdown: Floats) -> Itera
     scenario = brief.plain.scenario
     if scenario.race or any(group.faults for group in scenario.sensors):
         yield "The figures leave out faults and any race; `netsim run` measures those."
-    if scenario.sensors[0].source.kind == "recorded":
+    if isinstance(scenario.sensors[0].source, Recorded):
         yield "The recordings are taken as the whole law. On other readings the gap will differ."
     yield (
         f"The gap is a delay, not secrecy. It holds while {brief.names[1]} does not know the "

@@ -276,7 +276,7 @@ def fuse(
 def status(journal: shared.JournalArgument, as_json: common.JsonOption = False) -> None:
     """Show what a journal holds. Its centre may be running."""
     from netsim.mqtt import text
-    from netsim.mqtt.journal import status
+    from netsim.mqtt.station import status
 
     shared.show(status(journal), as_json, text.status_text)
 

@@ -55,5 +55,5 @@ def run(
     except netsim.Interrupted as interruption:
         result = interruption.result
     common.show(result, as_json)
-    if isinstance(result, netsim.Result) and result.interrupted:
+    if result.interrupted:
         raise typer.Exit(130)

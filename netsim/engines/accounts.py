@@ -16,7 +16,7 @@ class Accounts:
         """Each node's reports and its energy."""
 
     def close(self, net: Net) -> None:
-        self._batch.counts = dict(zip(COUNTS, self.counts, strict=True))
+        self._batch.counts |= dict(zip(COUNTS, self.counts, strict=True))
         self._batch.totals = {
             "latencies": net.latencies,
             "made": self.by_node[0],

@@ -3,9 +3,9 @@
 from agents.arrays import Ints
 from agents.jit import rule
 from agents.learning import rehearse
-from agents.sensor import cell
+from agents.sensor import cell, hypothesis_at
 from agents.streams import draw, exponential, high_half, name_key, stream_key
-from netsim.engines.plan import EVERYONE, Audience, Silence
+from netsim.engines.plan import COVER, EVERYONE, Audience, Silence
 
 _SILENCE = name_key("silence")
 
@@ -19,6 +19,12 @@ def start_test(audience: Audience, centre: int, fresh: Ints, test: Ints, trial: 
         key = stream_key(trial, 0, audience.view_purposes[centre])
         cuts = audience.history_cuts[centre]
         rehearse(test, cuts, audience.prior_cut, key, audience.histories[centre])
+
+
+@rule
+def regime_at(time: int, first: int, change_at: int, cover_from: int) -> int:
+    """What a report made at this time follows: a hypothesis, or COVER."""
+    return COVER if time >= cover_from else hypothesis_at(time, first, change_at)
 
 
 @rule

@@ -7,9 +7,11 @@ import numpy as np
 
 from agents import sequential
 from agents.arrays import Ints
+from agents.centre import Verdict
 from agents.jit import rule
 from agents.sequential import UNDECIDED
 from agents.streams import draw
+from netsim.clock import NEVER
 from netsim.engines.plan import EVERYONE, Plan
 
 DECISION, SAMPLES, TIME = range(3)
@@ -48,6 +50,8 @@ class Batch:
     """Whatever else an engine counts in each trial, by name."""
     totals: dict[str, Ints] = field(default_factory=dict)
     """Arrays that it sums over all the batch's trials, by name."""
+    verdicts: dict[int, list[Verdict]] = field(default_factory=dict)
+    """Under [meters], those of each centre that runs the fault model."""
 
     @classmethod
     def blank(
@@ -78,6 +82,14 @@ class Batch:
             traffic=self.traffic[:, :count].copy(),
             counts={name: values[:count] for name, values in self.counts.items()},
         )
+
+    def add_verdicts(self, plan: Plan, centre: int, verdicts: list[Verdict], late: int) -> None:
+        """Record what a fault detector found in the one trial, and how many symbols were late."""
+        self.verdicts[centre], record = verdicts, self.records[centre, :, 0]
+        for verdict in (each for each in verdicts if each.alarm is not None):
+            record_decision(record, int(bool(verdict.alarm)), verdict.samples, 0, NEVER)
+        if centre == plan.rules.reference:
+            self.counts["late"] = np.array([late])
 
     def __len__(self) -> int:
         return int(self.traffic.shape[1])

@@ -10,25 +10,18 @@ import numpy as np
 
 from agents.arrays import Ints, unsigned
 from agents.jit import inner, kernel
+from agents.meters.encoding import MISSING, Symbols
 from agents.sensor import emit
 from agents.sequential import FINAL_SAMPLES, UNDECIDED, observe
 from agents.streams import READING, draw, trial_key
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, REPORT, SECOND, SENSOR_MASK
+from netsim.engines import batch as fields
 from netsim.engines.accounts import Accounts
-from netsim.engines.audience import listens, observed, silence_after, start_test
-from netsim.engines.batch import (
-    CLOCK,
-    DECISION,
-    DELIVERED,
-    END,
-    SENT,
-    STOP,
-    Batch,
-    close_record,
-    record_decision,
-)
+from netsim.engines.audience import listens, observed, regime_at, silence_after, start_test
+from netsim.engines.batch import CLOCK, DECISION, STOP, Batch, close_record, record_decision
 from netsim.engines.plan import COVER, EVERYONE, Audience, Fleet, Plan, Rules, Silence
-from netsim.network import protocol
+from netsim.engines.playback import Detectors
+from netsim.network import protocol, state
 from netsim.network.heap import drop_first, push
 from netsim.network.layout import doubled, with_room
 from netsim.network.prefetch import prefetch
@@ -36,8 +29,10 @@ from netsim.network.state import NOBODY, Net, Records, expect, node_key, record_
 
 _REPORTS_IN_A_SLOT = 0.5
 _SLOTS_AHEAD = 4
+_ARRIVALS_AT_ONCE, _LARGEST_PACKET = 1 << 18, 256
 _DRIVER = record_type(
-    i8="trial begun size waiting slot loaded_until horizon listening cover_from delivered end"
+    i8="trial begun size waiting slot loaded_until horizon listening cover_from delivered end",
+    i4="logged",
 )
 
 
@@ -63,6 +58,9 @@ class _Setting(NamedTuple):
     tests: Ints
     counts: Ints
     by_node: Ints
+    recording: Symbols
+    arrivals: Ints
+    """Under [meters], rows of (centre, home, turn, symbol) that wait for the fault detectors."""
 
 
 def simulate(plan: Plan, batch: Batch, tracing: bool = False) -> None:
@@ -76,22 +74,23 @@ def simulate(plan: Plan, batch: Batch, tracing: bool = False) -> None:
         waiting=np.empty((sensors, 2), np.int64),
         slot_bits=int(_REPORTS_IN_A_SLOT * SECOND / plan.rate).bit_length(),
     )
-    racing, tests = plan.model.scenario.race is not None, (plan.tests, plan.tests.copy())
-    setting = _Setting(
-        plan.fleet,
-        plan.rules,
-        plan.audience,
-        plan.silence,
-        racing,
-        *tests,
-        accounts.counts,
-        accounts.by_node,
-    )
-    while not _run(setting, net, queue, *batch.for_kernel()):
+    racing, detectors = bool(plan.model.scenario.race), plan.model.homes and Detectors(plan)
+    arrivals = np.empty((_ARRIVALS_AT_ONCE if detectors else 0, 4), np.int64)
+    rules = plan.fleet, plan.rules, plan.audience, plan.silence, racing
+    arrays = plan.tests, plan.tests.copy(), accounts.counts, accounts.by_node, plan.recording
+    setting, driver, done = _Setting(*rules, *arrays, arrivals), queue.driver[0], False
+    while not done:
         net = with_room(net)
-        if _crowded(len(queue.heap), queue.driver[0]["size"], sensors):
+        if _crowded(len(queue.heap), driver["size"], sensors):
             queue = queue._replace(heap=doubled(queue.heap))
+        done = _run(setting, net, queue, *batch.for_kernel())
+        if detectors:
+            logged, driver["logged"] = arrivals[: driver["logged"]], 0
+            for centre in range(len(plan.links)):
+                detectors.take(centre, *logged[logged[:, 0] == centre, 1:].T)
     accounts.close(net)
+    if detectors:
+        detectors.close(batch)
 
 
 @kernel
@@ -119,26 +118,21 @@ def _run(
             _begin(setting, net, queue, trial_key(setting.rules.seed, first + trial, hypothesis))
         while _load(net, queue) and not controls[STOP]:
             full = progress.used == len(net.packets) or progress.traced == len(net.trace) > 0
+            full |= driver.logged + _LARGEST_PACKET > len(setting.arrivals) > 0
             if full or _crowded(len(queue.heap), driver.size, len(net.nodes)):
                 return False
             time, rank, item = queue.heap[0, 0], queue.heap[0, 1], queue.heap[0, 2]
             driver.size, controls[CLOCK] = drop_first(queue.heap, driver.size), time
             if rank >> KIND_SHIFT == REPORT:
                 sensor = rank >> COUNTER_BITS & SENSOR_MASK
-                symbol = _sense(setting, net, sensor, _law(setting.rules, driver, hypothesis, time))
-                _await_report(queue, sensor, protocol.report(net, sensor, symbol, time))
+                _report(setting, net, queue, sensor, hypothesis, time)
             else:
                 if rank >> KIND_SHIFT == ARRIVAL:
                     _receive(setting, net, driver, hypothesis, time, item, records[:, :, trial])
                 protocol.step(net, time, rank, item)
             _take_outbox(net, queue)
-        end = (
-            controls[CLOCK]
-            if controls[STOP]
-            else driver.horizon
-            if driver.listening
-            else driver.end
-        )
+        end = driver.horizon if driver.listening else driver.end
+        end = controls[CLOCK] if controls[STOP] else end
         protocol.end_trial(net, end, setting.by_node)
         for count in range(len(net.counts)):
             setting.counts[count, trial] = net.counts[count]
@@ -146,8 +140,11 @@ def _run(
             close_record(
                 records[centre, :, trial], setting.tests[centre], min(end, progress.quiet_at)
             )
-        traffic[SENT, trial], traffic[DELIVERED, trial] = progress.sent, driver.delivered
-        traffic[END, trial], driver.trial, driver.begun = end, trial + 1, 0
+        traffic[fields.SENT, trial], traffic[fields.DELIVERED, trial] = (
+            progress.sent,
+            driver.delivered,
+        )
+        traffic[fields.END, trial], driver.trial, driver.begun = end, trial + 1, 0
     return True
 
 
@@ -162,7 +159,7 @@ def _begin(setting: _Setting, net: Net, queue: _Queue, key: int) -> None:
         start_test(
             setting.audience, centre, setting.fresh_tests[centre], setting.tests[centre], key
         )
-    protocol.begin_trial(net, key)
+    protocol.begin_trial(net, key, setting.rules.quiet_at)
     for sensor in range(len(net.nodes)):
         _await_report(queue, sensor, protocol.wake(net, sensor))
         _take_outbox(net, queue)
@@ -215,15 +212,21 @@ def _load(net: Net, queue: _Queue) -> bool:
 
 
 @inner
-def _law(rules: Rules, driver: Records, hypothesis: int, time: int) -> int:
-    return COVER if time >= driver.cover_from else 1 if time >= rules.change_at else hypothesis
-
-
-@inner
-def _sense(setting: _Setting, net: Net, sensor: int, law: int) -> int:
+def _report(setting: _Setting, net: Net, queue: _Queue, sensor: int, first: int, time: int) -> None:
     node, fleet = net.nodes[unsigned(sensor)], setting.fleet
-    word, group = draw(node_key(net, sensor, READING), node.counter), unsigned(node.group)
-    return emit(word, fleet.reading_cuts[group, unsigned(law)], fleet.flip_cuts[group])
+    turn, group = node.counter, unsigned(node.group)
+    following = protocol.take_turn(net, sensor, time, False)
+    if following == NEVER:
+        return
+    if len(setting.recording):
+        symbol = int(setting.recording[unsigned(sensor), unsigned(turn)])
+    else:
+        regime = regime_at(time, first, setting.rules.change_at, queue.driver[0].cover_from)
+        word = draw(node_key(net, sensor, READING), turn)
+        symbol = emit(word, fleet.reading_cuts[group, unsigned(regime)], fleet.flip_cuts[group])
+    if symbol != MISSING:
+        protocol.submit(net, sensor, time, symbol, (time, turn, sensor))
+    _await_report(queue, sensor, following)
 
 
 @inner
@@ -244,11 +247,18 @@ def _receive(
         if record[DECISION] != UNDECIDED and not rules.monitoring:
             return
         report = net.reports[unsigned(index), place]
-        code = report[0]
+        code, counter = report[state.CODE], report[state.COUNTER]
         if audience.view_span:
-            cuts = audience.view_cuts[centre, _law(rules, driver, hypothesis, report[1]) % COVER]
+            regime = regime_at(
+                report[state.MADE_AT], hypothesis, rules.change_at, driver.cover_from
+            )
+            cuts = audience.view_cuts[centre, regime % COVER]
             key = node_key(net, packet.origin, audience.view_purposes[centre])
-            code = observed(cuts, audience.view_span, key, report[2], code)
+            code = observed(cuts, audience.view_span, key, counter, code)
+        if len(setting.arrivals):
+            row, driver.logged = setting.arrivals[driver.logged], driver.logged + 1
+            row[0], row[1], row[2], row[3] = centre, packet.origin, counter, code & 1
+            continue
         decision = observe(test, code)
         if decision != UNDECIDED:
             record_decision(record, decision, test[FINAL_SAMPLES], time, rules.change_at)

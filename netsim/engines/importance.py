@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from agents.arrays import Floats
+from agents.confidence import normal_margin
 from agents.sensor import cuts_of
 from agents.sequential import UNIT, new_weighing_test
 from agents.streams import draw
@@ -45,7 +46,7 @@ class Weights:
     def margin(self) -> float:
         """Of a 95% interval. It is not zero even when every weight is the same."""
         variance = max(self.squares / self.trials - self.mean**2, 0) / self.trials
-        return 1.96 * math.sqrt(variance) + _UNSEEN * (self.largest or 1) / self.trials
+        return normal_margin(math.sqrt(variance)) + _UNSEEN * (self.largest or 1) / self.trials
 
 
 class TiltedRun:

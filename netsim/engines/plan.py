@@ -2,19 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from agents.arrays import Floats, Ints
 from agents.drift import rough_samples
-from agents.sensor import cuts_of
+from agents.meters.encoding import Symbols
+from agents.sensor import bit_errors, cuts_of
+from agents.sequential import STEPS, array_for
 from agents.streams import HALF_RANGE, cut_of, name_key
-from netsim.clock import MAX_SECONDS, NEVER, nanoseconds
+from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, MAX_SECONDS, NEVER, nanoseconds
 from netsim.errors import InputError
 from netsim.network.links import Link
 from netsim.scenario.beliefs import CentreModel
 from netsim.scenario.model import Model
+from netsim.scenario.network import Network
 
 if TYPE_CHECKING:
     from netsim.network.layout import Layout
@@ -31,6 +35,8 @@ MAX_REPORTS_FOR_A_DECISION = 1e9
 _CAP_IN_MEAN_LENGTHS = 40
 _CAP_WITHOUT_DRIFT = 100_000
 _LEAST_CAP = 1000
+_LONGEST_JITTER = 23
+"""In means: the largest exponential variate that half a word gives."""
 
 
 class Fleet(NamedTuple):
@@ -61,6 +67,8 @@ class Rules(NamedTuple):
     """The centre whose deliveries are counted."""
     focus: int = EVERYONE
     """The only centre that listens."""
+    quiet_at: int = NEVER
+    """When the sensors stop reporting, at the end of their recording."""
 
 
 class Audience(NamedTuple):
@@ -102,6 +110,18 @@ class Plan:
     network: "Layout | None"
     """None if links are independent and have no memory."""
     silence: Silence
+    recording: Symbols
+    """Under [meters], each home's symbol at each turn, or MISSING. Otherwise it is empty."""
+
+    @cached_property
+    def sensors(self) -> dict[str, tuple[int, int, int, int]]:
+        """By id: a sensor's number, its group, its streams' name, and its first arrival's rank."""
+        registry, offsets = self.model.registry, self.fleet.name_offsets.tolist()
+        return {
+            sensor: (number, group, offset + number, ARRIVAL << KIND_SHIFT | number << COUNTER_BITS)
+            for group, offset in enumerate(offsets)
+            for number, sensor in enumerate(registry.ids(group), registry.firsts[group])
+        }
 
     @property
     def shares(self) -> Floats:
@@ -116,9 +136,9 @@ class Plan:
 
 def make_plan(model: Model) -> Plan:
     scenario, fleet = model.scenario, _fleet(model)
-    rate = scenario.report_rate
+    rate = model.report_rate
     _check("reports a second", rate, MAX_REPORT_RATE, "lengthen the period")
-    seen = [scenario.network.seen_by(centre.settings.link) for centre in model.centres]
+    seen = [scenario.network.seen_by(centre.link) for centre in scenario.centres.values()]
     links = tuple(
         Link(name_key(f"link {name}"), cut_of(own.loss), *map(nanoseconds, (own.delay, own.jitter)))
         for name, own in zip(scenario.centres, seen, strict=True)
@@ -130,29 +150,36 @@ def make_plan(model: Model) -> Plan:
     network = None
     deliveries: Floats = np.outer([1 - own.loss for own in seen], _shares(model))
     if scenario.interacts:
-        from netsim.network.forecast import forecast
-        from netsim.network.layout import lay_out
+        from netsim.network.forecast import forecast  # noqa: PLC0415
+        from netsim.network.layout import lay_out  # noqa: PLC0415
 
         network = lay_out(model, fleet.name_offsets, links)
         deliveries, queueing = forecast(network)
         latency += queueing
-    seconds, typical = _length(model, rate, deliveries, latency)
+    recording, quiet_at = np.empty((0, 0), np.int8), NEVER
+    if model.homes:
+        recording = model.homes.symbols(np.random.default_rng(scenario.seed).random)
+        typical: float = recording.shape[1] * model.groups[0].period
+        seconds, quiet_at = typical + _LONGEST_JITTER * latency, nanoseconds(typical)
+    else:
+        seconds, typical = _length(model, rate, deliveries, latency)
     if network:
         network.size_energy_for(seconds)
     change_at = scenario.monitor.change_at if scenario.monitor else None
     rules = Rules(
         seed=scenario.seed,
         horizon=nanoseconds(seconds),
-        monitoring=scenario.monitor is not None,
+        monitoring=bool(scenario.monitor or model.homes),
         change_at=NEVER if change_at is None else nanoseconds(change_at),
         reference=model.reference,
+        quiet_at=quiet_at,
     )
     cover = min(scenario.race.cover / rate, 1e8) if scenario.race else 0
-    silence = Silence(nanoseconds(cover), nanoseconds(min(23 * latency, 1e9)))
-    tests = stacked_tests([centre.new_test() for centre in model.centres])
-    return Plan(
-        model, fleet, links, tests, rules, rate, typical * rate, _audience(model), network, silence
-    )
+    silence = Silence(nanoseconds(cover), nanoseconds(min(_LONGEST_JITTER * latency, 1e9)))
+    blank = [np.zeros(STEPS, np.int64)] * len(links)
+    tests = stacked_tests([array_for(centre.spec) for centre in model.centres] or blank)
+    rest = _audience(model, seen), network, silence, recording
+    return Plan(model, fleet, links, tests, rules, rate, typical * rate, *rest)
 
 
 def stacked_tests(tests: list[Ints]) -> Ints:
@@ -161,7 +188,7 @@ def stacked_tests(tests: list[Ints]) -> Ints:
 
 
 def _shares(model: Model) -> Floats:
-    rates = np.array([group.count / group.period for group in model.scenario.sensors])
+    rates = np.array([group.count / group.period for group in model.groups])
     return np.asarray(rates / rates.sum())
 
 
@@ -212,8 +239,8 @@ def _need(centre: CentreModel, deliveries: Floats) -> tuple[float, float]:
 
 
 def _fleet(model: Model) -> Fleet:
-    groups, levels = model.scenario.sensors, model.levels
-    first = np.cumsum([0, *(group.count for group in groups)])
+    groups, levels, first = model.groups, model.levels, np.array(model.registry.firsts)
+    names = model.homes.model.meters if model.homes else [f"sensor {g.name}" for g in groups]
     reading_cuts = np.full((len(groups), 3, levels - 1), HALF_RANGE)
     flip_cuts = np.full((len(groups), levels, levels - 1), HALF_RANGE)
     for group, sensor in enumerate(model.sensors):
@@ -224,7 +251,7 @@ def _fleet(model: Model) -> Fleet:
         flip_cuts = flip_cuts[:, :0].copy()
     return Fleet(
         first,
-        np.array([name_key(f"sensor {group.name}") for group in groups]) - first[:-1],
+        np.array(list(map(name_key, names))) - first[:-1],
         np.array([nanoseconds(group.period) for group in groups]),
         np.array([group.arrivals == "poisson" for group in groups], np.int64),
         reading_cuts,
@@ -232,16 +259,18 @@ def _fleet(model: Model) -> Fleet:
     )
 
 
-def _audience(model: Model) -> Audience:
-    centres, shares = model.centres, _shares(model)
-    views = [c.view.swapaxes(0, 1) for c in centres if c.view is not None]
-    view_cuts = [cuts_of(view.reshape(2, -1, view.shape[-1])) for view in views]
+def _audience(model: Model, networks: list[Network]) -> Audience:
+    centres, shares, count = model.centres, _shares(model), len(networks)
+    views = [centre.view for centre in centres if centre.view is not None]
+    if model.homes and any(network.bit_error for network in networks):
+        views = [np.tile(bit_errors(n.bit_error, 2, 2), (len(shares), 2, 1, 1)) for n in networks]
+    view_cuts = [cuts_of(view.swapaxes(0, 1).reshape(2, -1, view.shape[-1])) for view in views]
     mixtures = [(c.truth * shares[:, None, None]).swapaxes(0, 1).reshape(2, -1) for c in centres]
     return Audience(
         view_span=0 if not views else 1 if model.side_cells > 1 else model.levels,
-        view_cuts=np.array(view_cuts) if views else np.zeros((len(centres), 2, 0, 0), np.int64),
-        view_purposes=np.array([name_key(f"view {centre.name}") for centre in centres]),
-        histories=np.array([centre.history for centre in centres]),
-        history_cuts=np.ascontiguousarray(cuts_of(np.array(mixtures))),
+        view_cuts=np.array(view_cuts) if views else np.zeros((count, 2, 0, 0), np.int64),
+        view_purposes=np.array([name_key(f"view {name}") for name in model.scenario.centres]),
+        histories=np.array([centre.history for centre in centres] or [0] * count),
+        history_cuts=np.ascontiguousarray(cuts_of(np.array(mixtures or np.ones((count, 2, 1))))),
         prior_cut=cut_of(model.scenario.test.prior_h1),
     )

@@ -9,16 +9,16 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from types import ModuleType
+from typing import TypeVar
 
 from agents.arrays import Ints
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
-from netsim.engines.plan import Plan
+from netsim.engines.custom import Custom
+from netsim.engines.plan import EVERYONE, Plan
 from netsim.errors import InputError, suggestion
-
-if TYPE_CHECKING:
-    from netsim.engines.world import Custom
 
 ENGINES = ("compiled", "simpy")
 MAX_THREADS = 1024
@@ -51,28 +51,31 @@ class Engine:
         return max(1, min(int(self.reports_in_a_batch / work), _MOST_TRIALS_IN_A_BATCH))
 
 
-def choose_engine(plan: Plan, name: str | None = None, custom: "Custom | None" = None) -> Engine:
+def choose_engine(plan: Plan, name: str | None = None, custom: Custom | None = None) -> Engine:
     """The named engine; by default, the compiled one wherever it can run."""
-    name = name or ("simpy" if custom else "compiled")
+    model = plan.model
+    compilable = plan.rules.focus != EVERYONE or all(c.sequential for c in model.centres)
+    name = name or ("compiled" if compilable and not custom else "simpy")
     if name not in ENGINES:
         raise InputError(f"unknown engine {name!r}; {suggestion(name, ENGINES)}")
     if name == "simpy":
-        from netsim.engines import world
-
         if custom:
-            custom.check_names(plan)
-        return Engine(name, partial(world.simulate, custom=custom), 1e4)
-    if custom:
-        raise InputError("only the simpy engine can run your own sources, detectors or processes")
+            custom.check(model)
+        return Engine(name, partial(_schedule("simpy.world").simulate, custom=custom), 1e4)
+    if custom or not compilable:
+        raise InputError("only the simpy engine can run your own parts, or a rule with no kernel")
     if plan.network:
-        from netsim.engines import events
-
-        return Engine("events", events.simulate, 3e5)
-    from netsim.engines import lanes, windows
-
-    if lanes.suits(plan):
+        return Engine("events", _schedule("events").simulate, 3e5)
+    if model.homes:
+        return Engine("playback", _schedule("playback").simulate, 1)
+    if (lanes := _schedule("lanes")).suits(plan):
         return Engine("lanes", lanes.simulate, max(3e7, 512 * plan.reports))
-    return Engine("windows", windows.simulate, 2e6)
+    return Engine("windows", _schedule("windows").simulate, 2e6)
+
+
+def _schedule(module: str) -> ModuleType:
+    """Each is loaded only when it runs, which saves start-up time."""
+    return import_module(f"{__package__}.{module}")
 
 
 def thread_count(threads: int | None) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from agents.arrays import Ints, unsigned
 from agents.jit import kernel, rule
-from agents.sensor import Cuts, as_bit_cuts, emit
+from agents.sensor import Cuts, as_bit_cuts, emit, hypothesis_at
 from agents.sequential import FINAL_SAMPLES, UNDECIDED, observe
 from agents.streams import READING, TIMING, draw, stream_key, trial_key
 from netsim.clock import COUNTER_BITS, COUNTER_MASK, NEVER, SECOND
@@ -132,7 +132,7 @@ def _run(
             made = _schedule(fleet, work, root, until)
             if made < 0:
                 return False
-            truth = 1 if now >= rules.change_at else hypothesis
+            truth = hypothesis_at(now, hypothesis, rules.change_at)
             _sense(fleet, work, root, truth)
             due = -1
             for centre in range(len(links)):

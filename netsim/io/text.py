@@ -21,7 +21,7 @@ def paragraphs(*lines: str) -> str:
 
 def text_table(headings: Iterable[str], rows: Iterable[Iterable[str]], labels: int = 1) -> str:
     """A table between blank lines: `labels` columns on the left, then figures on the right."""
-    from rich import box, console, table, text
+    from rich import box, console, table, text  # noqa: PLC0415
 
     drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(map(printable, headings)):

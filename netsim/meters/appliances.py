@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Unpack
 import numpy as np
 
 from agents.arrays import Floats
+from agents.confidence import normal_interval
 from agents.meters import hiding
 from agents.quantization import estimates
 from agents.quantization.encoders import Dither, Encoder, Intervals
@@ -137,7 +138,7 @@ class _Bench:
     def point(self, design: Design) -> Point:
         if design not in self._points:
             auc = self._listener.auc(design.encoder)
-            low, high = np.clip(_interval(auc), 0, 1).tolist()
+            low, high = np.clip(normal_interval(*auc), 0, 1).tolist()
             estimate = Estimate(value=auc.value, low=low, high=high)
             self._points[design] = Point(*design[:2], self._quantizer(design.encoder), estimate)
         return self._points[design]
@@ -151,15 +152,14 @@ class _Bench:
             leakage=max(leakage.value, 0),
             distortion=distortion.value,
             sdr_db=decibels(float(self._wanted(self.later).var()), distortion.value),
-            intervals={"leakage": _interval(leakage), "distortion": _interval(distortion)},
+            intervals={
+                "leakage": normal_interval(*leakage),
+                "distortion": normal_interval(*distortion),
+            },
         )
         if self.report == "total":
             return Quantizer("recover-x", 1, encoder, words, report)
         return Quantizer("recover-y", 1, encoder, words, report)
-
-
-def _interval(figure: Figure) -> tuple[float, float]:
-    return max(figure.value - 1.96 * figure.error, 0), figure.value + 1.96 * figure.error
 
 
 def _for_the_total(

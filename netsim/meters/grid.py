@@ -1,32 +1,16 @@
 """Readings laid out in equal slots, from the midnight before the first."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from agents.arrays import Floats, Ints
+from agents.meters.encoding import Slots
 from netsim.errors import InputError
 from netsim.io.tables.readings import Readings
-from netsim.io.tables.times import DAY, as_datetime, spoken
+from netsim.io.tables.times import as_datetime, spoken
 
 MOST_CELLS = 400_000_000
-
-Time = TypeVar("Time", int, Ints)
-
-
-@dataclass(frozen=True)
-class Slots:
-    reading_step: int
-    step: int
-    """Milliseconds. A slot longer than the readings' own step holds their mean."""
-
-    def of(self, time: Time) -> Time:
-        """A clock may run a little early."""
-        return (time + self.reading_step // 4) // self.step
-
-    def midnight_before(self, slot: int) -> int:
-        return slot - slot % (DAY // self.step)
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ class Listener:
                 )
 
     def auc(self, encoder: Encoder) -> Figure:
-        from sklearn.ensemble import HistGradientBoostingClassifier
+        from sklearn.ensemble import HistGradientBoostingClassifier  # noqa: PLC0415
 
         random = np.random.default_rng([self._seed, 1])
         chances = [encoder.probabilities(period.total[:, None]) for period in self._periods]

@@ -1,48 +1,37 @@
 """A trained fault model, as it is stored, and the verdicts that it gives."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from agents.arrays import Floats
+from agents.centre import Verdict
 from agents.meters.detector import Detector, Scheme, limits_in
+from agents.meters.encoding import HomeEncoder, Slots
 from agents.meters.evidence import TESTS, Habits
 from agents.meters.tallies import Calendar, Tallies
+from agents.streams import secret_uniforms
 from netsim.errors import InputError, suggestion
 from netsim.io.files import Record, Stored
-from netsim.io.tables.times import DAY, HOUR, MINUTE, SECOND, as_datetime, spoken, zone_named
-from netsim.meters.grid import Slots
+from netsim.io.tables.times import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    as_datetime,
+    clock_time,
+    spoken,
+    zone_named,
+)
 
 LONGEST_WINDOW = 366 * DAY
 
 Limits = tuple[float, float, float, float | None]
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    """On one home in one window. Times are on the home's clock."""
-
-    meter: str
-    start: datetime
-    alarm: bool | None
-    """None if too few of the window's symbols came."""
-    tests: tuple[str, ...]
-    """Those that raised the alarm."""
-    coverage: float
-
-    @classmethod
-    def from_dict(cls, found: dict[str, Any]) -> Self:
-        start, tests = datetime.fromisoformat(found["start"]), tuple(found.get("tests", ()))
-        return cls(found["meter"], start, found.get("alarm"), tests, found["coverage"])
-
-    def to_dict(self) -> dict[str, Any]:
-        found = {"meter": self.meter, "start": self.start.isoformat()}
-        judged = {} if self.alarm is None else {"alarm": self.alarm, "tests": list(self.tests)}
-        return found | judged | {"coverage": round(self.coverage, 3)}
 
 
 class Home(Record):
@@ -105,6 +94,21 @@ class FaultModel(Stored):
             raise InputError(f"the model has no meter {meter!r}; {suggestion(meter, self.homes)}")
         return self.homes[meter]
 
+    @cached_property
+    def clock(self) -> Callable[[float | datetime], int]:
+        """From a time to milliseconds on the homes' clock."""
+        return partial(clock_time, zone=self.timezone)
+
+    def encoder(
+        self,
+        meter: str,
+        increases: bool = False,
+        uniforms: Callable[[int], Floats] = secret_uniforms,
+    ) -> HomeEncoder:
+        """One meter's encoder, which holds that meter's thresholds and no other's."""
+        rungs = np.array(self.home(meter).rungs)
+        return HomeEncoder(rungs, self.slots, self.flip, self.clock, increases, uniforms)
+
     def detector(self) -> Detector:
         rungs, *habits = (
             np.array([getattr(home, name) for home in self.homes.values()])
@@ -115,7 +119,7 @@ class FaultModel(Stored):
 
     def verdicts(self, tallies: Tallies, first_slot: int) -> list[Verdict]:
         """By window, and then in the order of `meters`. A window that nobody reported has none."""
-        detector, verdicts = self.detector(), []
+        detector, length, verdicts = self.detector(), self.scheme.calendar.slots_a_window, []
         failed = detector.scores(tallies) > limits_in(detector.limits, tallies)
         codes = (failed & tallies.covered[..., None]) @ (1 << np.arange(len(TESTS)))
         named = [tuple(t for n, t in enumerate(TESTS) if code >> n & 1) for code in range(16)]
@@ -123,7 +127,14 @@ class FaultModel(Stored):
             start = as_datetime(first_slot * self.slots.step + window * self.window_days * DAY)
             columns = (a[:, window].tolist() for a in (codes, tallies.covered, tallies.coverage))
             verdicts += [
-                Verdict(meter, start, bool(code) if covered else None, named[code], coverage)
+                Verdict(
+                    meter,
+                    start,
+                    bool(code) if covered else None,
+                    named[code],
+                    coverage,
+                    round(coverage * length),
+                )
                 for meter, code, covered, coverage in zip(self.meters, *columns, strict=True)
             ]
         return verdicts

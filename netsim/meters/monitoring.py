@@ -6,19 +6,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from agents.centre import Verdict
 from agents.meters.detector import Scheme, Training, learn
-from agents.meters.encoding import flip_chance
+from agents.meters.encoding import Slots, flip_chance
 from agents.meters.evidence import FEWEST_NEIGHBOURS
 from netsim.errors import InputError
 from netsim.io.files import File
 from netsim.io.tables.columns import Options
 from netsim.io.tables.readings import Readings, read
 from netsim.io.tables.times import DAY, SECOND, duration, spoken
-from netsim.meters.grid import Grid, Slots, lay_out, usual_step
+from netsim.meters.grid import Grid, lay_out, usual_step
 from netsim.meters.model import (
     FaultModel,
     Home,
-    Verdict,
     calendar_for,
     unmonitored_as_json,
     unmonitored_as_lines,

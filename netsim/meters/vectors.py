@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from agents.arrays import Floats
+from agents.meters.encoding import Slots
 from netsim.errors import InputError, suggestion
 from netsim.io.files import File
 from netsim.io.tables.columns import NoTimes, Options
 from netsim.io.tables.readings import Readings, read
 from netsim.io.tables.table import read_columns
-from netsim.meters.grid import Slots, lay_out, usual_step
+from netsim.meters.grid import lay_out, usual_step
 
 
 def one_home(readings: Readings, home: str | None) -> Readings:

@@ -3,9 +3,9 @@ from .embedded import embedded_broker as embedded_broker
 from .fleet import meters as meters
 from .fusion import fuse as fuse
 from .home import gateway as gateway
-from .journal import status as status
 from .mixed import Simulation as Simulation
 from .payloads import Device as Device
 from .race import demo as demo
 from .review import replay as replay
+from .station import status as status
 from .traffic import Traffic as Traffic

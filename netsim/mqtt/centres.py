@@ -1,169 +1,218 @@
-"""The scenario's centres as consumers of a live stream, and how a stored one is rebuilt."""
+"""Centres as a journal defines them: each one's record, and the running centre made from it."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import json
+import zlib
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from copy import deepcopy
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.arrays import Ints
-from agents.calibration import Calibration, alike
-from agents.jit import compiled, source_digest
-from agents.sequential import FINAL_LEVEL, FINAL_SAMPLES, LEVEL, SAMPLES, UNDECIDED, UNIT, observe
-from agents.side_information import CELLS, cells_of
+from agents.calibration import alike
+from agents.centre import RULES, CentreSpec, FusionCentre
+from agents.jit import source_digest
+from agents.packet import SymbolBatch
+from agents.sequential import UNIT
+from netsim.engines.centres import Decision, RunningCentre
+from netsim.engines.custom import Custom
 from netsim.errors import InputError, suggestion
-from netsim.mqtt.records import Consumer, Decision, Run, Standing
 from netsim.scenario.beliefs import CentreModel
 from netsim.scenario.centres import Centre
 from netsim.scenario.model import Model
+from netsim.scenario.registry import SensorRegistry
 
-_UNHEARD = -1
+Record = dict[str, Any]
+"""All that defines a centre, as JSON that later releases read. Its "type" says how to read it."""
 
-
-@compiled
-def _observe_all(test: Ints, symbols: Ints, bases: Ints, lengths: Ints) -> Ints:
-    """A row of (hypothesis, symbols taken, run, samples, level) for each decision."""
-    found, count, taken = np.empty((len(symbols), 5), np.int64), 0, 0
-    for run in range(len(lengths)):
-        if bases[run] == _UNHEARD:
-            taken += lengths[run]
-            continue
-        for _ in range(lengths[run]):
-            decision = observe(test, bases[run] + symbols[taken])
-            taken += 1
-            if decision != UNDECIDED:
-                row = found[count]
-                row[0], row[1], row[2] = decision, taken, run
-                row[3], row[4] = test[FINAL_SAMPLES], test[FINAL_LEVEL]
-                count += 1
-    return found[:count]
+GRACE = 15.0
+"""After an outage, the first homes to deliver their backlog must not close windows on the rest."""
+_OPEN_BYTES, _FEWEST_OPEN, _MOST_OPEN = 1 << 27, 8, 2000
 
 
-class SequentialCentre:
-    """Any centre that `agents.sequential.observe` runs."""
+class Standing(NamedTuple):
+    """Where a centre's statistic stands between its thresholds."""
 
-    waiting = False
+    statistic: float
+    lower: float
+    upper: float
+    samples: int
 
-    def __init__(self, centre: CentreModel, bounds: Sequence[float]) -> None:
-        self.name, self.legitimate = centre.name, centre.settings.kind == "matched"
-        self._centre, self._bounds, self._test = centre, list(bounds), centre.new_test()
-        self._taps = None if centre.settings.taps is None else set(centre.settings.taps)
-        layout = source_digest(observe.__module__).encode() + self._test.tobytes()
-        self._layout = hashlib.sha256(layout).digest()
 
-    @classmethod
-    def from_record(cls, name: str, record: dict[str, Any]) -> Self:
-        belief, steps = np.array(record["belief"]), np.array(record["steps"], np.int64)
-        lower, upper = record["thresholds"]
-        centre = CentreModel(
-            name=name,
-            settings=Centre.model_validate(record["settings"]),
-            belief=belief,
-            truth=belief,  # The real one served only to calibrate, and is a secret of others.
-            steps=steps,
-            view=None,
-            calibration=Calibration(lower, upper, "explicit"),
-            directions={int(g): np.array(each) for g, each in record.get("directions", {}).items()},
+class LiveCentre(RunningCentre):
+    """A centre on a journal's symbols."""
+
+    def __init__(
+        self,
+        name: str,
+        record: Record,
+        registry: SensorRegistry,
+        sharers: Sequence[str],
+        custom: Custom | None = None,
+    ) -> None:
+        """A journal's batches hold the side readings of all `sharers` in turn."""
+        self.record, self.legitimate = record, is_legitimate(record)
+        sided = any(group.side for group in registry.groups)
+        self._share = (sharers.index(name), len(sharers)) if sided else None
+        taps, groups = set(record.get("settings", {}).get("taps", ())), registry.groups
+        own = custom.detectors.get(name) if custom and record["type"] == "custom" else None
+        super().__init__(
+            name,
+            own or partial(_built_in, name, record),
+            (lambda b: b.sensor in taps or groups[b.group].name in taps) if taps else None,
         )
-        return cls(centre, record["bounds"])
+        source = source_digest(type(self.agent).__module__)
+        self._layout = (
+            b""
+            if own or not hasattr(self.agent, "state")
+            else hashlib.sha256(source.encode()).digest()
+        )
 
-    def record(self) -> dict[str, Any]:
-        centre = self._centre
-        settings = centre.settings.model_dump(mode="json", exclude_defaults=True)
-        along = {str(group): each.tolist() for group, each in centre.directions.items()}
-        return ({"directions": along} if along else {}) | {
-            "type": "sequential",
-            "settings": {"kind": centre.settings.kind, **settings},
-            "bounds": self._bounds,
-            "belief": centre.belief.tolist(),
-            "steps": centre.steps.tolist(),
-            "thresholds": [centre.calibration.lower, centre.calibration.upper],
+    def take(self, batches: Sequence[SymbolBatch]) -> list[Decision]:
+        """The decisions that batches bring, of whose side readings it sees only its own."""
+        if self._share:
+            place, count = self._share
+            sizes = [len(batch.sides) // count for batch in batches]
+            batches = [
+                batch._replace(sides=batch.sides[place * size : (place + 1) * size])
+                for batch, size in zip(batches, sizes, strict=True)
+            ]
+        return super().take(batches)
+
+    def standing(self) -> Standing | None:
+        """None for a centre that has no thresholds."""
+        if "thresholds" not in self.record:
+            return None
+        lower, upper = self.record["thresholds"]
+        return Standing(self.statistic if self.samples else 0.0, lower, upper, self.samples)
+
+    def findings(self, decisions: Iterable[Decision]) -> dict[str, Any]:
+        """For a fault model: the keys of `netsim meters check`, and how the open windows stand."""
+        if self.record["type"] != "faults":
+            return {}
+        from netsim.meters.monitoring import Checked  # noqa: PLC0415
+
+        model, closed = self.agent.model, [each.verdict for each in decisions if each.verdict]
+        return Checked.of(closed, model.unmonitored).to_dict() | {
+            "open": [each.to_dict() for each in deepcopy(self.agent, {id(model): model}).close()],
+            "ignored": {
+                cause: self.agent.ignored[cause] for cause in ("late", "repeated", "early")
+            },
         }
 
-    def agrees_with(self, record: dict[str, Any]) -> bool:
-        """Thresholds are not compared: a release may calibrate better, and the stored ones hold."""
-        steps, along = self._centre.steps, record.get("directions", {})
-        return (
-            record["type"] == "sequential"
-            and Centre.model_validate(record["settings"]) == self._centre.settings
-            and record["bounds"] == self._bounds
-            and np.shape(record["steps"]) == steps.shape
-            and np.allclose(record["steps"], steps, rtol=1e-9, atol=1e-9 * UNIT)
-            and all(np.allclose(along[str(g)], own) for g, own in self._centre.directions.items())
-        )
-
-    def take(self, runs: Sequence[Run], readings_before: int) -> list[Decision]:
-        levels = self._centre.steps.shape[1]
-        bases = np.array([run.group * levels for run in runs], np.int64)
-        if self._taps is not None:
-            heard = [{run.sensor, run.sensor.rpartition("-")[0]} & self._taps for run in runs]
-            bases[[index for index, taps in enumerate(heard) if not taps]] = _UNHEARD
-        lengths = np.array([len(run.symbols) for run in runs], np.int64)
-        symbols = np.frombuffer(b"".join([run.symbols for run in runs]), np.uint8)
-        codes = symbols.astype(np.int64)
-        if self._centre.directions:
-            codes = codes * CELLS + self._cells(runs, codes, lengths)
-        found = _observe_all(self._test, codes, bases, lengths).tolist()
-        name, before = self.name, readings_before
-        return [
-            Decision(name, verdict, before + taken, runs[i].sensor, runs[i].time, n, level / UNIT)
-            for verdict, taken, i, n, level in found
-        ]
-
-    def findings(self, decisions: Sequence[Decision]) -> dict[str, Any]:
-        return {}
-
-    def standing(self) -> Standing:
-        level, samples = self._test[[LEVEL, SAMPLES]].tolist()
-        calibration = self._centre.calibration
-        return Standing(level / UNIT, calibration.lower, calibration.upper, samples)
-
     def checkpoint(self) -> bytes:
-        return self._layout + self._test.tobytes()
+        """Its state, which only spares a pass through the journal. A user's class may change."""
+        state = [self.readings, self.samples, self.agent.state] if self._layout else None
+        return self._layout + zlib.compress(json.dumps(state).encode(), 1)
 
     def restore(self, checkpoint: bytes) -> bool:
-        if usable := checkpoint.startswith(self._layout):
-            self._test[:] = np.frombuffer(checkpoint, np.int64, offset=len(self._layout))
+        """Take up a checkpoint. If it is of another release, change nothing and return False."""
+        if usable := bool(self._layout) and checkpoint.startswith(self._layout):
+            state = zlib.decompress(checkpoint[len(self._layout) :])
+            self.readings, self.samples, self.agent.state = json.loads(state)
         return usable
 
-    def _cells(self, runs: Sequence[Run], symbols: Ints, lengths: Ints) -> Ints:
-        """A group with no side readings has the same steps in every cell."""
-        cells, groups = np.zeros_like(symbols), np.repeat([run.group for run in runs], lengths)
-        parts: dict[int, list[bytes]] = {}
-        for run in runs:
-            if run.sides:
-                parts.setdefault(run.group, []).append(run.sides[self.name])
-        for group, own in parts.items():
-            along = self._centre.directions[group][symbols[theirs := groups == group]]
-            cells[theirs] = cells_of(np.frombuffer(b"".join(own)).reshape(along.shape), along)
-        return cells
+
+def is_legitimate(record: Record) -> bool:
+    """Whether it is a matched centre."""
+    return bool(record.get("settings", {}).get("kind", "matched") == "matched")
 
 
-def _fault_centre(name: str, record: dict[str, Any]) -> Consumer:
-    from netsim.mqtt.verdicts import FaultCentre
+def records_of(model: Model) -> dict[str, Record]:
+    """The record of each of a model's centres."""
+    if not model.homes:
+        return {centre.name: _sequential_record(centre) for centre in _calibrated(model)}
+    # The centre never uses a meter's thresholds, so they stay out of its journal.
+    trained = model.homes.model.model_dump(mode="json")
+    trained["homes"] = {k: home | {"rungs": [0.0] * 3} for k, home in trained["homes"].items()}
+    record = {"type": "faults", "start": model.homes.table.start, "grace": GRACE, "model": trained}
+    return {
+        name: record | ({} if centre.kind == "matched" else {"settings": _settings(centre)})
+        for name, centre in model.scenario.centres.items()
+    }
 
-    return FaultCentre.from_record(name, record)
+
+def chosen(
+    records: dict[str, Record], name: str | None, custom: Custom | None
+) -> dict[str, Record]:
+    """The record of that name, or all of them, with a user's detectors in their places."""
+    if name is not None and name not in records:
+        raise InputError(f"there is no centre {name!r}; {suggestion(name, records)}")
+    kept = {each: record for each, record in records.items() if name in (None, each)}
+    for each, make in custom.detectors.items() if custom else ():
+        if each in kept:
+            settings = {
+                k: v for k, v in kept[each].get("settings", {}).items() if k in ("kind", "taps")
+            }
+            title = type(RunningCentre(each, make).agent).__name__
+            kept[each] = {"type": "custom", "class": title, "settings": settings}
+    return kept
 
 
-TYPES: dict[str, Callable[[str, dict[str, Any]], Consumer]] = {
-    "sequential": SequentialCentre.from_record,
-    "faults": _fault_centre,
-}
-"""How each type of stored centre is rebuilt."""
+def agree(record: Record, stored: Record) -> bool:
+    """Whether a stored record, perhaps of an earlier release, was made from the same settings.
+
+    A release may calibrate better or wait longer, and then the stored thresholds and grace hold.
+    """
+    if record["type"] != "sequential" or stored["type"] != "sequential":
+        return record | {"grace": None} == stored | {"grace": None}
+    along = stored.get("directions", {})
+    return (
+        Centre.model_validate(stored["settings"]) == Centre.model_validate(record["settings"])
+        and stored["bounds"] == record["bounds"]
+        and np.shape(stored["steps"]) == np.shape(record["steps"])
+        and np.allclose(stored["steps"], record["steps"], rtol=1e-9, atol=1e-9 * UNIT)
+        and all(np.allclose(along[g], own) for g, own in record.get("directions", {}).items())
+    )
 
 
-def from_record(name: str, record: dict[str, Any]) -> Consumer:
-    if record["type"] not in TYPES:
-        raise InputError(
-            f"centre {name!r} is of the unknown type {record['type']!r}; upgrade netsim"
+def _settings(centre: Centre) -> dict[str, Any]:
+    return {"kind": centre.kind, **centre.model_dump(mode="json", exclude_defaults=True)}
+
+
+def _sequential_record(centre: CentreModel) -> Record:
+    along = {str(group): each.tolist() for group, each in centre.directions.items()}
+    return ({"directions": along} if along else {}) | {
+        "type": "sequential",
+        "settings": _settings(centre.settings),
+        "bounds": list(centre.bounds),
+        "belief": centre.belief.tolist(),
+        "steps": centre.steps.tolist(),
+        "thresholds": list(centre.spec.thresholds),
+    }
+
+
+def _built_in(name: str, record: Record) -> FusionCentre:
+    settings = record.get("settings", {})
+    if record["type"] == "faults":
+        from netsim.meters import live, model  # noqa: PLC0415
+
+        trained, start = model.FaultModel.model_validate(record["model"]), record["start"]
+        size = len(trained.homes) * trained.scheme.calendar.slots_a_window
+        horizon = min(max(_OPEN_BYTES // size, _FEWEST_OPEN), _MOST_OPEN)
+        return live.Centre(
+            trained, start and datetime.fromisoformat(start), horizon, record["grace"]
         )
-    return TYPES[record["type"]](name, record)
-
-
-def from_model(model: Model) -> list[Consumer]:
-    bounds = model.scenario.test.alpha, model.scenario.test.beta
-    return [SequentialCentre(centre, bounds) for centre in _calibrated(model)]
+    if record["type"] == "custom":
+        raise InputError(
+            f"centre {name!r} is your own class {record['class']}; from Python, give "
+            f"custom=netsim.Custom(detectors={{{name!r}: {record['class']}}}), or else choose "
+            "another with --centre or --scenario"
+        )
+    if record["type"] != "sequential" or (rule := settings.get("rule", "sprt")) not in RULES:
+        raise InputError(f"centre {name!r} is of a type that this netsim does not know; upgrade it")
+    spec = CentreSpec(
+        rule,
+        *(np.array(record["belief"]), np.array(record["steps"], np.int64)),
+        *(tuple(record["thresholds"]), tuple(record["bounds"])),
+        learning=settings["kind"] == "learning",
+        samples=settings.get("samples"),
+        directions={int(g): np.array(each) for g, each in record.get("directions", {}).items()},
+    )
+    return spec.new_centre()
 
 
 def _calibrated(model: Model) -> list[CentreModel]:
@@ -175,19 +224,9 @@ def _calibrated(model: Model) -> list[CentreModel]:
         if centre.calibration.method in ("safe", "unproven") and alike(centre.steps, centre.truth)
     ]
     if loose:
-        from netsim.engines.plan import make_plan
-        from netsim.engines.tuning import calibrated_by_simulation
+        from netsim.engines import plan, tuning  # noqa: PLC0415
 
         with suppress(InputError):  # A fleet past the simulator's limits keeps the safe ones.
-            tuned = calibrated_by_simulation(make_plan(model)).model.centres
+            tuned = tuning.calibrated_by_simulation(plan.make_plan(model)).model.centres
             centres = [tuned[n] if n in loose else each for n, each in enumerate(centres)]
     return centres
-
-
-def only(name: str | None, centres: list[Consumer]) -> list[Consumer]:
-    """The centre of that name, or all of them."""
-    chosen = [centre for centre in centres if name in (None, centre.name)]
-    if not chosen:
-        hint = suggestion(str(name), [centre.name for centre in centres])
-        raise InputError(f"there is no centre {name!r}; {hint}")
-    return chosen

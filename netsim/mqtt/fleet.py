@@ -9,12 +9,13 @@ from threading import Event
 from typing import Any
 
 from netsim.clock import NEVER, SECOND
+from netsim.errors import check_positive
 from netsim.mqtt.address import Broker, as_broker
-from netsim.mqtt.options import check_positive
+from netsim.mqtt.forms import Form, Sided, Stamped
 from netsim.mqtt.sender import Sender, Stream
-from netsim.mqtt.setups import load_setup
-from netsim.mqtt.traffic import Source, Traffic
-from netsim.scenario.files import ScenarioLike
+from netsim.mqtt.traffic import Generator, Traffic
+from netsim.scenario.files import ScenarioLike, naming
+from netsim.scenario.model import load_model
 
 log = logging.getLogger(__name__)
 
@@ -47,19 +48,32 @@ def meters(
     wait for acknowledgements, and give up after `linger` seconds without one.
     """
     check_positive(speed=None if speed == math.inf else speed, linger=linger)
-    broker, setup, traffic = (
+    broker, model, traffic = (
         as_broker(broker),
-        load_setup(scenario, overrides),
+        load_model(scenario, overrides),
         traffic or Traffic(),
     )
-    chosen = setup.roster.choose([setup.sensor_named(name) for name in traffic.meters])
-    (generator, forms), boot = setup.emulate([*chosen.values()], traffic), secrets.token_hex(8)
-    streams = [Stream(sensor, boot, form) for sensor, form in zip(chosen, forms, strict=True)]
+    chosen = model.registry.choose([model.sensor_named(name) for name in traffic.meters])
+    with naming(scenario):
+        generator, boot = Generator(model, [*chosen.values()], traffic), secrets.token_hex(8)
+    forms = [Stamped() if group.home else Form() for group in model.registry.groups]
+    for number, group in enumerate(model.registry.groups):
+        if group.side and not traffic.recording:
+            forms[number] = Sided(list(model.scenario.centres), group.side)
+    scenario = model.scenario
+    if scenario.interacts or any(
+        scenario.network.seen_by(c.link).bit_error for c in scenario.centres.values()
+    ):
+        log.warning(
+            "emulated meters have no radio, bit errors, battery or faults; "
+            "`fuse --simulate` runs sensors that do"
+        )
+    streams = [Stream(sensor, boot, forms[group]) for sensor, group in chosen.items()]
     sender = Sender(broker, streams, acks)
     with sender.connection:
         sender.connection.establish()
         log.info("ready: %s meters report to %s", f"{len(streams):,}", broker)
-        if (gap := min(setup.periods) / speed) >= _SLOW:
+        if (gap := min(group.period for group in model.groups) / speed) >= _SLOW:
             log.info("each reports once in %g s; --speed or --flat-out hurries them", gap)
         fleet, stop = _Fleet(generator, sender, streams, speed, watch), stop or Event()
         while fleet.next_time != NEVER and not stop.is_set():
@@ -71,7 +85,7 @@ def meters(
 class _Fleet:
     def __init__(
         self,
-        generator: Source,
+        generator: Generator,
         sender: Sender,
         streams: list[Stream],
         speed: float,

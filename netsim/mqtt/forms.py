@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from agents.packet import SLOT_SHIFT, SYMBOL_MASK
 from netsim.mqtt.address import Broker
 from netsim.mqtt.wire import MAX_PAYLOAD, report_payload, side_payload
-
-SLOT_SHIFT = 8
-"""A stamped symbol is one number: slot << SLOT_SHIFT | symbol."""
 
 _LONGEST_READING = 30
 
@@ -32,7 +30,7 @@ class Stamped(Form):
     def compose(
         self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any]
     ) -> list[tuple[str, bytes]]:
-        symbols = [each % (1 << SLOT_SHIFT) for each in batch]
+        symbols = [each & SYMBOL_MASK for each in batch]
         slots = [each >> SLOT_SHIFT for each in batch]
         return [
             (broker.topic("reports", sensor), report_payload(boot, first, symbols, slots=slots))

@@ -15,19 +15,20 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from netsim.errors import InputError
+from agents.packet import SymbolBatch
+from netsim.engines.centres import Decision
+from netsim.engines.custom import Custom
+from netsim.errors import InputError, check_positive, hypothesis_number
 from netsim.mqtt.address import Broker, as_broker
-from netsim.mqtt.centres import only
+from netsim.mqtt.centres import chosen, is_legitimate, records_of
 from netsim.mqtt.client import Connection, Message
 from netsim.mqtt.gauge import Gauge, Snapshot
 from netsim.mqtt.intake import Intake
 from netsim.mqtt.journal import Journal
-from netsim.mqtt.options import check_positive, hypothesis_number
-from netsim.mqtt.records import Decision, tick
-from netsim.mqtt.setups import load_setup
 from netsim.mqtt.station import Station, check_journal, journal_facts
 from netsim.mqtt.wire import ack_payload
 from netsim.scenario.files import ScenarioLike
+from netsim.scenario.model import load_model
 
 if TYPE_CHECKING:
     from netsim.mqtt.mixed import PacedWorld, Simulation
@@ -80,30 +81,35 @@ def fuse(
     listen: bool = False,
     publish_decisions: bool = False,
     simulation: "Simulation | None" = None,
+    custom: Custom | None = None,
     on_decision: Callable[[Decision], None] | None = None,
     watch: Callable[[Snapshot], None] | None = None,
     stop: Event | None = None,
 ) -> dict[str, Any]:
     """Run centres until the goal, the duration or `stop`, and return the journal's totals.
 
+    The detectors of `custom` replace centres, and its other parts serve any `simulation`.
     `watch` is first called when the centre is subscribed. The result's "failure" says why `until`
     or `expect` was not met, and is otherwise None.
     """
     check_positive(until=until, duration=duration)
     expected = None if expect is None else hypothesis_number(expect, "expect")
-    broker, setup = as_broker(broker), load_setup(scenario, overrides)
-    centres = only(centre, setup.centres())
-    answers = not listen and any(each.legitimate for each in centres)
+    broker, model = as_broker(broker), load_model(scenario, overrides)
+    if custom := custom or (simulation.custom if simulation else None):
+        custom.check(model)
+    facts = journal_facts(model, records := chosen(records_of(model), centre, custom))
+    answers = not listen and any(map(is_legitimate, records.values()))
     if publish_decisions and not answers:
         raise InputError("a centre that only listens publishes nothing; drop --publish-decisions")
-    sided = [each.name for each in centres] * any(group.side for group in setup.roster.groups)
-    sides = [broker.topic(f"side/{name}", "+") for name in sided]
+    is_sided = any(group.side for group in model.registry.groups)
+    sides = [broker.topic(f"side/{name}", "+") for name in records if is_sided]
     connection = Connection(broker, broker.topic("reports", "+"), *sides)
-    with Journal(journal, journal_facts(setup, centres)) as stored, connection:
-        check_journal(stored, setup, centres)
-        station = Station(stored)
+    with Journal(journal, facts) as stored, connection:
+        check_journal(stored, facts)
+        sided = list(stored.records) * is_sided
+        station = Station(stored, custom)
         readings = station.totals["readings"]
-        world = setup.simulate(simulation, station.lead.name, readings) if simulation else None
+        world = simulation.start(model, station.lead.name, readings, custom) if simulation else None
         gaps = accept_gaps or not answers
         intake = Intake(stored.roster, stored.next_of, gaps, world.ids if world else (), sided)
         goal = Goal(station.lead.name, until, expected)
@@ -112,7 +118,7 @@ def fuse(
         role = "acknowledging" if answers else "only listening"
         log.info("ready: %s on %s at %s", role, connection.topic, broker)
         loop.run(
-            Gauge(setup, connection, intake, station, watch), duration or math.inf, stop or Event()
+            Gauge(model, connection, intake, station, watch), duration or math.inf, stop or Event()
         )
         return station.summary() | station.findings() | {"failure": goal.failure}
 
@@ -162,16 +168,18 @@ class _Loop:
         return reports
 
     def _simulate(self, world: "PacedWorld", seconds: float) -> None:
-        for sensor, group, report in world.advance(seconds):
+        for sensor, group, report, slots in world.advance(seconds):
             if self.goal.until and self._reached_goal():
                 break
-            self.intake.admit(sensor, group, report, time.time())
+            self.intake.admit(sensor, group, report, time.time(), slots)
 
     def _note_the_time(self) -> None:
         due = time.monotonic() - self._ticked >= _SECONDS_BETWEEN_TICKS and not self.goal.over
-        if due and self.station.lead.waiting and self.connection.subscribed:
-            self._ticked = time.monotonic()
-            self.intake.runs.append(tick(time.time()))
+        if due and self.connection.subscribed:
+            now, deadlines = time.time(), (centre.deadline for centre in self.station.centres)
+            if any(deadline is not None and deadline <= now for deadline in deadlines):
+                self._ticked = time.monotonic()
+                self.intake.runs.append(SymbolBatch("", "", 0, 0, 0, now, b""))
 
     def _reached_goal(self) -> bool:
         """Asked after each report, so that none is taken after the one that ends the run."""
@@ -207,7 +215,7 @@ class _Loop:
 def _announcement(broker: Broker, decision: Decision) -> tuple[str, bytes]:
     topic = broker.topic("decisions", decision.centre)
     if decision.verdict:
-        return topic, decision.verdict.encode()
+        return topic, to_json(decision.verdict.to_dict())
     content = {
         "decision": f"h{decision.hypothesis}",
         "reading": decision.reading,

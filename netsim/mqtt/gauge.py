@@ -6,11 +6,11 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
 
+from netsim.mqtt.centres import Standing
 from netsim.mqtt.client import Connection
 from netsim.mqtt.intake import Intake
-from netsim.mqtt.records import Standing
-from netsim.mqtt.setups import Setup
 from netsim.mqtt.station import Station
+from netsim.scenario.model import Model
 
 _SECONDS_BETWEEN_VIEWS, _SECONDS_BETWEEN_ROLL_CALLS, _SMOOTHING = 0.1, 2.0, 2.0
 _ROLL_CALL_SHARE = 0.02
@@ -36,15 +36,15 @@ class Snapshot(NamedTuple):
 class Gauge:
     def __init__(
         self,
-        setup: Setup,
+        model: Model,
         connection: Connection,
         intake: Intake,
         station: Station,
         watch: Callable[[Snapshot], None] | None,
     ) -> None:
         self._connection, self._intake, self._station = connection, intake, station
-        self._watch, self._roster = watch, setup.roster
-        self._silences = [max(_SILENT_PERIODS * period, _LEAST_SILENCE) for period in setup.periods]
+        self._watch, self._roster = watch, model.registry
+        self._silences = [max(_SILENT_PERIODS * g.period, _LEAST_SILENCE) for g in model.groups]
         self._started = self._shown = self._called = self._waiting_since = time.monotonic()
         self._readings, self._rate, self._lag = station.totals["readings"], 0.0, 0.0
         self._silent: tuple[int, list[str]] = 0, []

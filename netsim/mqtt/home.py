@@ -16,19 +16,19 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-import numpy as np
-
+from agents.sensor import Encoder, SensorEncoder
+from netsim.engines.custom import Custom, checked_symbols
+from netsim.errors import InputError, check_positive
 from netsim.mqtt.address import Broker, as_broker
 from netsim.mqtt.client import Connection, Message, wait
-from netsim.mqtt.encoders import Encoder
-from netsim.mqtt.forms import Form
-from netsim.mqtt.options import check_positive
+from netsim.mqtt.forms import Form, Stamped
 from netsim.mqtt.outbox import Outbox
 from netsim.mqtt.payloads import Device, Reader, Time, pointers_in
 from netsim.mqtt.sender import Sender
-from netsim.mqtt.setups import load_setup
 from netsim.mqtt.wire import Dropped
 from netsim.scenario.files import ScenarioLike
+from netsim.scenario.model import Model, load_model
+from netsim.scenario.registry import Group
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +45,22 @@ def gateway(
     overrides: Mapping[str, Any] | None = None,
     *,
     duration: float | None = None,
-    encoder: Encoder | None = None,
+    custom: Custom | None = None,
     watch: Callable[[dict[str, Any]], None] | None = None,
     stop: Event | None = None,
 ) -> dict[str, Any]:
     """Relay a device until the duration or `stop`, and return the outbox's totals.
 
-    `watch` is first called when the gateway is subscribed.
+    An encoder of `custom` for the meter's group wraps the scenario's own. `watch` is first called
+    when the gateway is subscribed.
     """
     check_positive(duration=duration)
-    broker, setup = as_broker(broker), load_setup(scenario, overrides)
-    group = setup.roster.require(meter := setup.sensor_named(meter))
-    encoder = encoder or setup.encoder(group, device)
-    with Outbox(outbox, meter, setup.digest([group])) as stored:
-        relay = _Relay(stored, broker, device, encoder, setup.form)
+    broker, model = as_broker(broker), load_model(scenario, overrides)
+    group = model.registry.require(meter := model.sensor_named(meter))
+    (custom := custom or Custom()).check(model)
+    encoders = _encoders(model, group, device, custom)
+    with Outbox(outbox, meter, model.traffic_digest([group])) as stored:
+        relay = _Relay(stored, broker, device, encoders, model.registry.groups[group])
         with relay.source, relay.sender.connection:
             relay.connect()
             log.info("ready: %s at %s reports as %s", device.topic, relay.source.broker, meter)
@@ -68,6 +70,25 @@ def gateway(
                     watch(relay.summary())
                 relay.turn()
         return relay.summary()
+
+
+def _encoders(model: Model, group: int, device: Device, custom: Custom) -> dict[str, Any]:
+    """The scenario's encoder and any that wraps it, by the fact under which each state is kept."""
+    usual: Encoder
+    if model.homes:
+        trained = model.homes.model
+        if trained.timezone is None and device.time_pointer is None:
+            log.warning(
+                "the model has no time zone, so its homes are taken to keep UTC; if they do not, "
+                "train with --timezone"
+            )
+        usual = trained.encoder(trained.meters[group], device.register)
+    elif device.time_pointer is not None:
+        raise InputError("only a scenario with [meters] needs times; drop --time-pointer")
+    else:
+        usual = SensorEncoder(model.sensors[group])
+    wrap = custom.encoders.get(model.groups[group].name)
+    return {"encoder": usual} | ({"custom encoder": wrap(usual)} if wrap else {})
 
 
 def _explained(reason: str, message: Message) -> str:
@@ -80,12 +101,14 @@ def _explained(reason: str, message: Message) -> str:
 
 class _Relay:
     def __init__(
-        self, outbox: Outbox, broker: Broker, device: Device, encoder: Encoder, form: Form
+        self, outbox: Outbox, broker: Broker, device: Device, encoders: dict[str, Any], group: Group
     ) -> None:
-        self._outbox, self._encoder, self._reader = outbox, encoder, Reader(device)
-        self._device, self._stream = device, outbox.stream(form)
-        if (state := outbox.fact("encoder")) is not None:
-            encoder.state = state
+        self._outbox, self._encoders, self._reader = outbox, encoders, Reader(device)
+        self._device, self._stream = device, outbox.stream(Stamped() if group.home else Form())
+        self._group = group
+        for name, encoder in encoders.items():
+            if (state := outbox.fact(name)) is not None:
+                encoder.state = state
         self.sender = Sender(broker, [self._stream])
         # Another topic gets another session, or the old subscription would live on in it.
         session = hashlib.sha256(f"{outbox.fact('session')}{device.topic}".encode()).hexdigest()
@@ -137,23 +160,30 @@ class _Relay:
         }
 
     def _take(self, messages: list[Message]) -> None:
-        readings, times, counts = [], [], Counter[str]()
+        symbols: list[int] = []
+        counts, usual, encoder = (
+            Counter[str](),
+            self._encoders["encoder"],
+            [*self._encoders.values()][-1],
+        )
         for message in messages:
             try:
                 reading, measured_at = self._reading_in(message)
-                readings.append(reading)
-                times.append(measured_at)
+                made = encoder.encode(measured_at, reading)
+                symbols += made if encoder is usual else checked_symbols(made, self._group)
+                counts["readings"] += 1
             except Dropped as dropped:
                 counts[reason := dropped.args[0]] += 1
                 if reason not in self._explained:
                     self._explained.add(reason)
                     cause = _explained(reason, message)
                     log.info("skipped a message: %s (more of this kind are only counted)", cause)
-        symbols = self._encoder.push(np.array(readings), times)
-        passed, self._encoder.passed = self._encoder.passed, 0
-        counts += Counter(readings=len(readings) - passed, slot_passed=passed)
+        if passed := getattr(usual, "passed", 0):
+            usual.passed = 0
+            counts.update(readings=-passed, slot_passed=passed)
+        states = {name: getattr(each, "state", None) for name, each in self._encoders.items()}
         packets = [message.mid for message in messages if message.qos]
-        self._outbox.add(symbols, self._encoder.state, packets, counts)
+        self._outbox.add(symbols, states, packets, counts)
         self.source.confirm(messages)
         self._totals.update(counts)
         if symbols:

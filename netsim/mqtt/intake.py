@@ -11,10 +11,10 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Container, Sequence
 
+from agents.packet import SymbolBatch
 from netsim.mqtt.pairing import Pairing
-from netsim.mqtt.records import Run
-from netsim.mqtt.roster import Roster
 from netsim.mqtt.wire import Dropped, Payload, Report, read_report, read_side
+from netsim.scenario.registry import SensorRegistry
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _SPARE_STREAMS = 1000
 class Intake:
     def __init__(
         self,
-        roster: Roster,
+        roster: SensorRegistry,
         stored_next: Callable[[str, str], int],
         accept_gaps: bool,
         reserved: Container[str] = (),
@@ -40,7 +40,7 @@ class Intake:
         self._next: dict[tuple[str, str], int] = {}
         self._groups: dict[str, int] = {}
         self._explained: set[str] = set()
-        self.runs: list[Run] = []
+        self.runs: list[SymbolBatch] = []
         self.counts: Counter[str] = Counter()
         self.heard: dict[str, float] = {}
         """When each sensor last sent a valid report."""
@@ -104,7 +104,19 @@ class Intake:
             sides = sides and {centre: own[old_bytes:] for centre, own in sides.items()}
         if symbols or start > expected:
             gap = start - expected
-            self.runs.append(Run(sensor, boot, group, start, gap, now, symbols, slots, sides))
+            self.runs.append(
+                SymbolBatch(
+                    sensor,
+                    boot,
+                    group,
+                    start,
+                    gap,
+                    now,
+                    symbols,
+                    slots,
+                    b"".join(sides.values()) if sides else b"",
+                )
+            )
             self._next[sensor, boot] = start + len(symbols)
 
     def next_of(self, sensor: str, boot: str) -> int:

@@ -8,15 +8,17 @@ Invariants:
   readings and decisions, so only its owner may read it.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from agents.centre import Verdict
+from agents.packet import SymbolBatch
+from netsim.engines.centres import Decision
 from netsim.io.sqlite import Ledger
-from netsim.mqtt.records import Decision, Run
-from netsim.mqtt.roster import Group, Roster
+from netsim.scenario.registry import Group, SensorRegistry
 
 DROPS = ("malformed", "oversized", "out_of_range", "unknown_sensor", "retained")
 _SYMBOLS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 5000
@@ -40,8 +42,8 @@ class Journal(Ledger):
     )
 
     @cached_property
-    def roster(self) -> Roster:
-        return Roster(Group(*group) for group in self.fact("groups"))
+    def roster(self) -> SensorRegistry:
+        return SensorRegistry(Group(*group) for group in self.fact("groups"))
 
     @cached_property
     def records(self) -> dict[str, Any]:
@@ -54,7 +56,7 @@ class Journal(Ledger):
         return int(row[0]) if row else 0
 
     def append(
-        self, runs: Sequence[Run], decisions: Sequence[Decision], counts: Mapping[str, int]
+        self, runs: Sequence[SymbolBatch], decisions: Sequence[Decision], counts: Mapping[str, int]
     ) -> None:
         """Call inside a transaction."""
         self.db.executemany(
@@ -66,21 +68,10 @@ class Journal(Ledger):
         self.db.executemany(
             "INSERT INTO runs SELECT NULL, id, ?, ?, ?, ?, ?, ? FROM streams "
             "WHERE sensor = ? AND boot = ?",
-            [
-                (
-                    r.seq,
-                    r.gap,
-                    r.time,
-                    r.symbols,
-                    r.slots,
-                    r.sides and self._joined(r.sides),
-                    r.sensor,
-                    r.boot,
-                )
-                for r in runs
-            ],
+            [(*run[3:8], run.sides or None, run.sensor, run.boot) for run in runs],
         )
-        self.db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", decisions)
+        rows = ((*d[:-1], json.dumps(d.verdict.to_dict())) if d.verdict else d for d in decisions)
+        self.db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self.add_counts(counts)
 
     def save_checkpoint(self, centre: str, state: bytes) -> None:
@@ -93,10 +84,10 @@ class Journal(Ledger):
         query = "SELECT run, state FROM checkpoints WHERE centre = ?"
         return self.db.execute(query, (centre,)).fetchone() or (0, b"")
 
-    def blocks(self, after: int = 0) -> Iterator[list[Run]]:
+    def blocks(self, after: int = 0) -> Iterator[list[SymbolBatch]]:
         """The runs whose ids are above `after`, in order, a bounded number at a time."""
         groups = {"": 0}  # A tick has no sensor.
-        block: list[Run] = []
+        block: list[SymbolBatch] = []
         size = 0
         for sensor, boot, seq, gap, time, symbols, slots, sides in self.db.execute(
             "SELECT sensor, boot, seq, gap, time, symbols, slots, sides FROM runs "
@@ -105,8 +96,10 @@ class Journal(Ledger):
         ):
             if sensor not in groups:
                 groups[sensor] = self.roster.require(sensor)
-            own = self._parted(sides) if sides else None
-            block.append(Run(sensor, boot, groups[sensor], seq, gap, time, symbols, slots, own))
+            group = groups[sensor]
+            block.append(
+                SymbolBatch(sensor, boot, group, seq, gap, time, symbols, slots, sides or b"")
+            )
             size += len(symbols) + len(sides or b"") // 8
             if size >= _SYMBOLS_AT_ONCE or len(block) >= _RUNS_AT_ONCE:
                 yield block
@@ -114,20 +107,21 @@ class Journal(Ledger):
         if block:
             yield block
 
-    def decisions(self, centre: str) -> Iterator[Decision]:
-        query = "SELECT * FROM decisions WHERE centre = ? ORDER BY rowid"
-        return map(Decision._make, self.db.execute(query, (centre,)))
+    def decisions(self, centre: str, only_verdicts: bool = False) -> Iterator[Decision]:
+        """One centre's decisions, in order."""
+        query = "SELECT * FROM decisions WHERE centre = ? AND (verdict NOT NULL OR NOT ?)"
+        for row in self.db.execute(f"{query} ORDER BY rowid", (centre, only_verdicts)):
+            decision = Decision._make(row)
+            yield (
+                decision._replace(verdict=Verdict.from_dict(json.loads(row[-1])))
+                if row[-1]
+                else decision
+            )
 
-    def verdicts(self, centre: str) -> list[Decision]:
-        query = "SELECT * FROM decisions WHERE centre = ? AND verdict NOT NULL ORDER BY rowid"
-        return list(map(Decision._make, self.db.execute(query, (centre,))))
-
-    def _joined(self, sides: Mapping[str, bytes]) -> bytes:
-        return b"".join(sides[centre] for centre in self.records)
-
-    def _parted(self, sides: bytes) -> dict[str, bytes]:
-        size = len(sides) // len(self.records)
-        return {name: sides[n * size : (n + 1) * size] for n, name in enumerate(self.records)}
+    def last_decided(self, centre: str) -> int:
+        """How many symbols had come at a centre's latest decision."""
+        query = "SELECT coalesce(max(reading), 0) FROM decisions WHERE centre = ?"
+        return int(self.db.execute(query, (centre,)).fetchone()[0])
 
 
 def tally(decisions: Sequence[Decision]) -> Counter[str]:
@@ -155,22 +149,3 @@ def summarise(counts: Counter[str], records: Mapping[str, Any]) -> dict[str, Any
         "dropped": {reason: counts[reason] for reason in DROPS},
         "centres": centres,
     }
-
-
-def status(journal: Path | str) -> dict[str, Any]:
-    """What a journal holds, without recomputing any decision. Its centre may be running."""
-    with Journal(journal) as stored:
-        rows = stored.db.execute(
-            "SELECT sensor, sum(readings), total(next - readings), count(*), max(heard) "
-            "FROM streams WHERE sensor != '' GROUP BY sensor ORDER BY length(sensor), sensor"
-        )
-        meters = {
-            sensor: {"readings": readings, "gaps": int(gaps), "boots": boots, "heard": heard}
-            for sensor, readings, gaps, boots, heard in rows
-        }
-        summary = summarise(stored.counts(), stored.records)
-        if stored.roster.groups[0].home:
-            from netsim.mqtt.station import Station
-
-            summary |= Station(stored).findings()
-        return summary | {"sensors": len(stored.roster), "meters": meters}

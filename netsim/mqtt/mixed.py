@@ -5,25 +5,24 @@ socket until the next simulated event, so a live report is never kept waiting.
 """
 
 import secrets
+from array import array
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+from agents.packet import Packet
 from netsim.clock import MAX_SECONDS, SECOND, nanoseconds
-from netsim.engines import world
-from netsim.engines.batch import Batch, new_controls
+from netsim.engines.centres import Decision
+from netsim.engines.custom import Custom
 from netsim.engines.plan import MAX_REPORTS_IN_A_TRIAL, Plan, make_plan
-from netsim.engines.timers import Timer
-from netsim.errors import InputError
-from netsim.mqtt.options import check_positive, hypothesis_number
-from netsim.mqtt.records import Decision
-from netsim.mqtt.roster import Roster
+from netsim.engines.simpy.parts import Broadcast
+from netsim.engines.simpy.world import lone_world
+from netsim.errors import InputError, check_positive, hypothesis_number
 from netsim.mqtt.wire import Report
 from netsim.scenario.model import Model
 from netsim.scenario.schema import Monitor
 
 _EVENTS_AT_ONCE = 2000
-_NUMBER_SHIFT = 32
 
 
 @dataclass(frozen=True)
@@ -35,93 +34,81 @@ class Simulation:
     hypothesis: str = "h0"
     """Until any change that the scenario's [monitor] sets."""
     speed: float = 1.0
-    custom: world.Custom = field(default_factory=world.Custom)
-    """Your own sources and processes."""
+    custom: Custom | None = None
+    """Your own parts. By default, those that `fuse` is given."""
 
     def __post_init__(self) -> None:
         check_positive(speed=self.speed)
         hypothesis_number(self.hypothesis, "hypothesis")
-        if self.custom.detectors:
-            raise InputError("a mixed run takes custom sources and processes, but no detectors")
 
-    def start(self, model: Model, lead: str, trial: int) -> "PacedWorld":
-        return PacedWorld(model, self, lead, trial)
-
-
-class _Tap(world.Centre):
-    """Stands for a live centre. It runs no test, and is told that centre's decisions."""
-
-    arrivals: list[int] | None = None
-
-    def view(self, sensor: world.Sensor, code: int, made_at: int, counter: int) -> int:
-        """Adds the sender's number, because the journal keeps each sensor's symbols apart."""
-        if self.world.plan.model.centres[self.index].view is not None:
-            code = super().view(sensor, code, made_at, counter)
-        return code + (sensor.number << _NUMBER_SHIFT)
-
-    def receive(self, packet: Timer | world.Report) -> None:
-        self.heard += 1
-        if self.arrivals is not None:
-            self.arrivals.append(packet.code)
+    def start(self, model: Model, lead: str, trial: int, custom: Custom | None) -> "PacedWorld":
+        """Start the simulated sensors. A resumed journal needs a new `trial` for new symbols."""
+        if model.side_cells > 1:
+            raise InputError(
+                "a journal needs every centre's side readings, so --simulate cannot run a "
+                "correlated source; emulate its sensors with `netsim mqtt meters --meter ID`"
+            )
+        parts = replace(self.custom or custom or Custom(), detectors={})
+        return PacedWorld(model, replace(self, custom=parts), lead, trial)
 
 
-def _endless_plan(model: Model) -> Plan:
-    """A plan for one stream that outlasts any run, in which every report passes through `view`."""
-    scenario = model.scenario
+def _endless_plan(model: Model, hypothesis: int) -> Plan:
+    """A plan for one stream that outlasts any run. Homes stop with their readings."""
+    if (scenario := model.scenario).meters:
+        return make_plan(model)
     monitor = Monitor.model_construct(
-        duration=min(MAX_SECONDS, MAX_REPORTS_IN_A_TRIAL / scenario.report_rate / 2),
-        change_at=scenario.monitor.change_at if scenario.monitor else None,
+        duration=min(MAX_SECONDS, MAX_REPORTS_IN_A_TRIAL / model.report_rate / 2),
+        change_at=scenario.monitor.change_at if scenario.monitor and not hypothesis else None,
     )
     endless = scenario.model_copy(update={"monitor": monitor, "race": None})
-    plan = make_plan(replace(model, scenario=endless))
-    return replace(plan, audience=plan.audience._replace(view_span=plan.audience.view_span or 1))
+    return make_plan(replace(model, scenario=endless))
 
 
-class PacedWorld(world.World):
-    """A journal has one order for all its centres, so the lead centre's link serves them all."""
+class PacedWorld:
+    """A world whose centres are the live ones. The lead centre's link serves them all."""
 
     def __init__(self, model: Model, simulation: Simulation, lead: str, trial: int) -> None:
-        """A resumed journal needs a new `trial`, or it would get the same symbols again."""
-        self.ids, plan = Roster.of(model).choose(simulation.sensors), _endless_plan(model)
-        simulation.custom.check_names(plan)
+        self.ids = model.registry.choose([*map(model.sensor_named, simulation.sensors)])
         hypothesis = hypothesis_number(simulation.hypothesis, "hypothesis")
-        batch = Batch.blank(plan, hypothesis, range(trial, trial + 1), new_controls())
-        super().__init__(plan, batch, 0, simulation.custom)
+        if model.homes and hypothesis:
+            raise InputError(
+                "homes play meters.readings, with any meters.faults; drop --hypothesis"
+            )
+        plan = _endless_plan(model, hypothesis)
+        self._world = world = lone_world(plan, hypothesis, trial, simulation.custom)
         self._speed, self._boot = simulation.speed, f"simulated-{secrets.token_hex(8)}"
-        self._arrivals: list[int] = []
+        self._arrivals: list[tuple[str, int, Report, bytes]] = []
         self._seqs: Counter[str] = Counter()
-        taps = {name: _Tap(self, each.index, each.record) for name, each in self.centres.items()}
-        taps[lead].arrivals = self._arrivals
-        self.centres = dict(taps)
-        for sensor in self.sensors:
-            sensor.on = sensor.id in self.ids
+        for name, link in world.links.items():
+            link.out = self if name == lead else Broadcast([])
+        for sensor in world.sensors:
+            sensor.out = sensor.out if sensor.id in self.ids else None
         # A live meter's stand-in makes no reports. It is started only where it may relay.
-        self.start([sensor for sensor in self.sensors if sensor.on or plan.network])
+        world.start([sensor for sensor in world.sensors if sensor.out or plan.network])
+
+    def put(self, packet: Packet) -> None:
+        """Take a packet for the journal, which numbers each sensor's in their order of arrival."""
+        seq, slots = self._seqs[packet.sensor], [] if packet.slot is None else [packet.slot]
+        report: Report = {"boot": self._boot, "seq": seq, "symbols": [packet.symbol]}
+        self._arrivals.append((packet.sensor, packet.group, report, array("q", slots).tobytes()))
+        self._seqs[packet.sensor] += 1
 
     def idle_for(self, seconds: float) -> float:
         """How long there is from `seconds` of real time until the next event."""
-        return self.env.peek() / SECOND / self._speed - seconds
+        return self._world.env.peek() / SECOND / self._speed - seconds
 
-    def advance(self, seconds: float) -> list[tuple[str, int, Report]]:
-        """Run towards `seconds` of real time, and return what arrived as (id, group, report)."""
-        until = nanoseconds(min(seconds * self._speed, MAX_SECONDS))
+    def advance(self, seconds: float) -> list[tuple[str, int, Report, bytes]]:
+        """Run towards `seconds` of real time. Give what arrived: id, group, report and slots."""
+        env, until = self._world.env, nanoseconds(min(seconds * self._speed, MAX_SECONDS))
         for _ in range(_EVENTS_AT_ONCE):
-            if self.env.peek() > until:
-                self.env.timeout(until - self.env.now)  # A decision then finds the clock current.
-                self.env.step()
+            if env.peek() > until:
+                env.timeout(until - env.now)  # A decision then finds the clock current.
+                env.step()
                 break
-            self.env.step()
-        reports = [self._report(code) for code in self._arrivals]
-        self._arrivals.clear()
-        return reports
+            env.step()
+        arrivals, self._arrivals = self._arrivals, []
+        return arrivals
 
     def announce(self, decision: Decision) -> None:
-        centre = self.centres[decision.centre]
-        decided, centre.decided = centre.decided, self.env.event()
-        decided.succeed(decision.hypothesis)
-
-    def _report(self, signed: int) -> tuple[str, int, Report]:
-        number, code = divmod(signed, 1 << _NUMBER_SHIFT)
-        sensor, (group, symbol) = self.sensors[number].id, divmod(code, self.plan.model.levels)
-        seq, self._seqs[sensor] = self._seqs[sensor], self._seqs[sensor] + 1
-        return sensor, group, {"boot": self._boot, "seq": seq, "symbols": [symbol]}
+        """Tell the simulated side of a live decision."""
+        self._world.centres[decision.centre].announce(decision)

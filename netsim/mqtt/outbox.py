@@ -43,7 +43,7 @@ class Outbox(Ledger):
                 )
             with self.transaction():
                 self.set_fact("traffic", self._traffic)
-                self.set_fact("encoder", None)
+                self.db.execute("DELETE FROM facts WHERE name LIKE '%encoder'")
         return Stream(self._meter, self.fact("boot"), form, self.fact("next") - len(held), held)
 
     def recent_packets(self) -> set[int]:
@@ -54,13 +54,18 @@ class Outbox(Ledger):
         self.db.execute("DELETE FROM packets")
 
     def add(
-        self, symbols: Sequence[int], state: Any, packets: Sequence[int], counts: Mapping[str, int]
+        self,
+        symbols: Sequence[int],
+        states: Mapping[str, Any],
+        packets: Sequence[int],
+        counts: Mapping[str, int],
     ) -> None:
         with self.transaction():
             following = self.fact("next")
             self.db.executemany("INSERT INTO symbols VALUES (?, ?)", enumerate(symbols, following))
             self.set_fact("next", following + len(symbols))
-            self.set_fact("encoder", state)
+            for name, state in states.items():
+                self.set_fact(name, state)
             self.db.executemany("INSERT INTO packets VALUES (NULL, ?)", zip(packets))
             self.db.execute(
                 "DELETE FROM packets WHERE id <= (SELECT max(id) FROM packets) - ?",

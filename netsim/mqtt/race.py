@@ -8,14 +8,15 @@ from tempfile import TemporaryDirectory
 from threading import Event
 from typing import Any
 
+from netsim.engines.centres import Decision
+from netsim.errors import check_positive
 from netsim.mqtt.embedded import embedded_broker
 from netsim.mqtt.fleet import meters
 from netsim.mqtt.fusion import fuse
 from netsim.mqtt.gauge import Snapshot
-from netsim.mqtt.options import check_positive
-from netsim.mqtt.records import Decision
 from netsim.mqtt.traffic import Traffic
 from netsim.scenario.files import ScenarioLike, load
+from netsim.scenario.model import build_model
 
 _RATE = 250
 """Symbols a second: slow enough to watch."""
@@ -34,7 +35,8 @@ def demo(
     """Race the scenario's centres, each with its own connection and journal, and sum them up."""
     check_positive(seconds=seconds)
     loaded, stop, finished = load(scenario, overrides), stop or Event(), Event()
-    speed = _RATE / loaded.report_rate
+    loaded.require_sensors("the demo")
+    speed = _RATE / build_model(loaded).report_rate
     traffic = Traffic(hypothesis=hypothesis, duration=seconds * speed)
     names = sorted(loaded.centres, key=lambda name: loaded.centres[name].kind != "matched")
     acks = loaded.centres[names[0]].kind == "matched"

@@ -1,17 +1,18 @@
 """`replay`: a fresh pass over a journal, with its own centres or with others."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from agents.sequential import MAX_THRESHOLD
+from netsim.engines.centres import Decision
+from netsim.engines.custom import Custom
 from netsim.errors import InputError
-from netsim.mqtt.centres import from_record, only
+from netsim.mqtt.centres import LiveCentre, Record, chosen, records_of
 from netsim.mqtt.journal import Journal, summarise, tally
-from netsim.mqtt.records import Consumer, Decision
-from netsim.mqtt.setups import load_setup
 from netsim.scenario.files import ScenarioLike
+from netsim.scenario.model import load_model
 
 
 def replay(
@@ -21,19 +22,28 @@ def replay(
     *,
     centre: str | None = None,
     thresholds: tuple[float, float] | None = None,
+    custom: Custom | None = None,
     on_decision: Callable[[Decision], None] | None = None,
 ) -> dict[str, Any]:
     """Recompute every decision from the symbols. The journal is not changed.
 
-    The centres are the journal's own, or those of `scenario`. For each that is as the journal
-    records it, "matches" says whether every decision equals the stored one; otherwise it is None.
+    The centres are the journal's own, or those of `scenario`, with any detectors of `custom` in
+    their places. For each that is as the journal records it,
+    "matches" says whether every decision equals the stored one; otherwise it is None.
     """
     with Journal(journal) as stored:
-        centres = only(centre, _centres(stored, scenario, overrides))
-        _check_sides(stored, centres)
+        records, known = _records(stored, scenario, overrides), stored.records
+        if custom:
+            custom.check_centres(records)
+        records = chosen(records, centre, custom)
+        _check_sides(stored, records)
         if thresholds is not None:
-            centres = [_with_thresholds(each, *thresholds) for each in centres]
-        records, known = {each.name: each.record() for each in centres}, stored.records
+            records = {
+                name: _with_thresholds(name, each, *thresholds) for name, each in records.items()
+            }
+        centres = [
+            LiveCentre(*each, stored.roster, list(known), custom) for each in records.items()
+        ]
         originals = {
             name: stored.decisions(name) for name in records if records[name] == known.get(name)
         }
@@ -41,12 +51,12 @@ def replay(
         counts: Counter[str] = Counter()
         verdicts: list[Decision] = []
         for block in stored.blocks():
-            decisions = [
-                found for each in centres for found in each.take(block, counts["readings"])
-            ]
+            decisions = [found for each in centres for found in each.take(block)]
             for decision in sorted(decisions, key=lambda decision: decision.reading):
                 if decision.centre in originals:
-                    matches[decision.centre] &= decision == next(originals[decision.centre], None)
+                    matches[decision.centre] &= _same(
+                        decision, next(originals[decision.centre], None)
+                    )
                 if on_decision:
                     on_decision(decision)
             verdicts += [each for each in decisions if each.verdict]
@@ -54,29 +64,39 @@ def replay(
         for name, rest in originals.items():
             matches[name] &= next(rest, None) is None
         summary = summarise(stored.counts(), {}) | {"readings": counts["readings"]}
-    summary |= centres[0].findings(verdicts)
+    lead = min(centres, key=lambda each: not each.legitimate)
+    summary |= lead.findings(each for each in verdicts if each.centre == lead.name)
     results = summarise(counts, records)["centres"].items()
     return summary | {"centres": {n: each | {"matches": matches.get(n)} for n, each in results}}
 
 
-def _centres(
+def _same(decision: Decision, stored: Decision | None) -> bool:
+    """A stored verdict's coverage is rounded."""
+    if decision.verdict and stored and stored.verdict:
+        return (
+            decision[:-1] == stored[:-1] and decision.verdict.to_dict() == stored.verdict.to_dict()
+        )
+    return decision == stored
+
+
+def _records(
     journal: Journal, scenario: ScenarioLike | None, overrides: Mapping[str, Any] | None
-) -> list[Consumer]:
+) -> dict[str, Record]:
     if scenario is None:
         if overrides:
             raise InputError("a journal does not hold its scenario; give --scenario with --set")
-        return [from_record(name, record) for name, record in journal.records.items()]
-    setup = load_setup(scenario, overrides)
-    if setup.roster.groups != journal.roster.groups:
+        return journal.records
+    model = load_model(scenario, overrides)
+    if model.registry.groups != journal.roster.groups:
         raise InputError(
             f"{journal.path}: its sensors are {journal.roster}; the scenario must have the same "
             "groups in the same order, with as many sensors and symbols"
         )
-    return setup.centres()
+    return records_of(model)
 
 
-def _check_sides(journal: Journal, centres: list[Consumer]) -> None:
-    strangers = [centre.name for centre in centres if centre.name not in journal.records]
+def _check_sides(journal: Journal, names: Iterable[str]) -> None:
+    strangers = [name for name in names if name not in journal.records]
     if strangers and any(group.side for group in journal.roster.groups):
         raise InputError(
             f"{journal.path}: it holds the side readings of {', '.join(journal.records)}, and not "
@@ -84,17 +104,16 @@ def _check_sides(journal: Journal, centres: list[Consumer]) -> None:
         )
 
 
-def _with_thresholds(centre: Consumer, lower: float, upper: float) -> Consumer:
+def _with_thresholds(name: str, record: Record, lower: float, upper: float) -> Record:
     if not -MAX_THRESHOLD <= lower < 0 < upper <= MAX_THRESHOLD:
         raise InputError(
             f"thresholds must be lower < 0 < upper, and at most {MAX_THRESHOLD:g} in size"
         )
-    record = centre.record()
     if "thresholds" not in record:
-        raise InputError("a fault model has no such thresholds; give another with --scenario")
+        raise InputError(f"{name} has no such thresholds; give another centre with --scenario")
     if record["settings"].get("rule", "sprt") != "sprt":
         raise InputError(
-            f"{centre.name} has one threshold, not two; choose another with --centre, "
+            f"{name} has one threshold, not two; choose another with --centre, "
             "or use --scenario with --set"
         )
-    return from_record(centre.name, record | {"thresholds": [lower, upper]})
+    return record | {"thresholds": [lower, upper]}

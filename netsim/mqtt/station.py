@@ -3,41 +3,42 @@
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from agents.packet import SymbolBatch
+from netsim.engines.centres import Decision
+from netsim.engines.custom import Custom
 from netsim.errors import InputError
-from netsim.mqtt.centres import from_record
+from netsim.mqtt.centres import LiveCentre, Record, agree, is_legitimate
 from netsim.mqtt.journal import Journal, summarise, tally
-from netsim.mqtt.records import Consumer, Decision, Run
-from netsim.mqtt.setups import Setup
+from netsim.scenario.model import Model
 
 _SECONDS_BETWEEN_CHECKPOINTS = 1.0
 _MOST_COUNTED = 2**63 - 1
 
 
-def journal_facts(setup: Setup, centres: Sequence[Consumer]) -> dict[str, Any]:
-    return {
-        "groups": setup.roster.groups,
-        "traffic": _digest(setup),
-        "centres": {centre.name: centre.record() for centre in centres},
-    }
+def journal_facts(model: Model, records: Mapping[str, Record]) -> dict[str, Any]:
+    """What a new journal of these centres starts with."""
+    digest = model.traffic_digest(range(len(model.groups)))
+    return {"groups": model.registry.groups, "traffic": digest, "centres": records}
 
 
-def _digest(setup: Setup) -> str:
-    return setup.digest(range(len(setup.roster.groups)))
-
-
-def check_journal(journal: Journal, setup: Setup, centres: Sequence[Consumer]) -> None:
-    """Refuse a journal that these centres cannot carry on."""
-    records, names = journal.records, [centre.name for centre in centres]
-    if journal.roster.groups != setup.roster.groups:
+def check_journal(journal: Journal, facts: Mapping[str, Any]) -> None:
+    """Refuse a journal that was not begun with such facts."""
+    stored, records = journal.records, facts["centres"]
+    if journal.roster.groups != facts["groups"]:
         cause = f"from another scenario, whose sensors are {journal.roster}"
-    elif journal.fact("traffic") != _digest(setup):
+    elif journal.fact("traffic") != facts["traffic"]:
         cause = "from another scenario, with other sources, quantizers or flips"
-    elif set(records) != set(names):
-        cause = f"for the centres {', '.join(records)}, not {', '.join(names)}"
-    elif changed := [each.name for each in centres if not each.agrees_with(records[each.name])]:
-        cause = f"from another scenario, where {changed[0]} has other beliefs, bounds or thresholds"
+    elif set(stored) != set(records):
+        cause = f"for the centres {', '.join(stored)}, not {', '.join(records)}"
+    elif name := next((name for name in records if not agree(records[name], stored[name])), None):
+        cause = f"from another scenario, where {name} has other beliefs, bounds or thresholds"
+        if stored[name].get("class") != records[name].get("class"):
+            cause = (
+                f"from a run where {name} was {stored[name].get('class', 'the built-in centre')}"
+            )
     else:
         return
     raise InputError(
@@ -46,33 +47,48 @@ def check_journal(journal: Journal, setup: Setup, centres: Sequence[Consumer]) -
     )
 
 
+def _resumed(journal: Journal, name: str, custom: Custom | None = None) -> LiveCentre:
+    """A centre as it stood after the journal's last symbol."""
+    centre = LiveCentre(name, journal.records[name], journal.roster, list(journal.records), custom)
+    centre.take([])  # Compile now, not on the first report.
+    run, state = journal.checkpoint(name)
+    if not centre.persistent:
+        centre.decided_at = journal.last_decided(name)
+    for block in journal.blocks(after=run if centre.restore(state) else 0):
+        centre.take(block)
+    return centre
+
+
+def _lead(records: Mapping[str, Record]) -> str:
+    return min(records, key=lambda name: not is_legitimate(records[name]))
+
+
 class Station:
-    def __init__(self, journal: Journal) -> None:
+    """A journal with its centres running."""
+
+    def __init__(self, journal: Journal, custom: Custom | None = None) -> None:
         self._journal, self._records = journal, journal.records
-        self.centres = [self._resumed(name, record) for name, record in self._records.items()]
-        self.lead = next((each for each in self.centres if each.legitimate), self.centres[0])
+        self.centres = [_resumed(journal, name, custom) for name in self._records]
+        self.lead = self.centres[list(self._records).index(_lead(self._records))]
+        """The first legitimate centre, or else the first."""
         self.totals = journal.counts()
-        self._readings = self.totals["readings"]
         self._taken, self._saved = 0, 0.0
         self._decisions: list[Decision] = []
 
-    def decide(self, runs: Sequence[Run]) -> list[Decision]:
-        """Show the centres those of the unstored runs that they have not seen."""
+    def decide(self, runs: Sequence[SymbolBatch]) -> list[Decision]:
+        """Show the centres those of the unstored batches that they have not seen."""
         fresh, self._taken = runs[self._taken :], len(runs)
-        if not fresh:
-            return []
-        decisions = [found for each in self.centres for found in each.take(fresh, self._readings)]
+        decisions = [found for each in self.centres for found in each.take(fresh)] if fresh else []
         decisions.sort(key=lambda decision: decision.reading)
-        self._readings += sum(len(run.symbols) for run in fresh)
         self._decisions += decisions
         return decisions
 
-    def store(self, runs: Sequence[Run], counts: Mapping[str, int]) -> list[Decision]:
-        """Put the runs on the disk, and return the decisions that they brought."""
+    def store(self, runs: Sequence[SymbolBatch], counts: Mapping[str, int]) -> list[Decision]:
+        """Put the batches on the disk, and return the decisions that they brought."""
         self.decide(runs)
         decisions, self._decisions, self._taken = self._decisions, [], 0
         added: Counter[str] = tally(decisions)
-        added.update(counts, readings=self._readings - self.totals["readings"])
+        added.update(counts, readings=self.lead.readings - self.totals["readings"])
         added["gaps"] = min(sum(run.gap for run in runs), _MOST_COUNTED - self.totals["gaps"])
         with self._journal.transaction():
             self._journal.append(runs, decisions, +added)
@@ -84,15 +100,26 @@ class Station:
         return decisions
 
     def summary(self) -> dict[str, Any]:
+        """The journal's totals."""
         return summarise(self.totals, self._records)
 
     def findings(self) -> dict[str, Any]:
-        return self.lead.findings(self._journal.verdicts(self.lead.name))
+        """What a fault model adds to them."""
+        return self.lead.findings(self._journal.decisions(self.lead.name, only_verdicts=True))
 
-    def _resumed(self, name: str, record: dict[str, Any]) -> Consumer:
-        centre = from_record(name, record)
-        centre.take([], 0)  # Compile now, not on the first report.
-        run, state = self._journal.checkpoint(name)
-        for block in self._journal.blocks(after=run if centre.restore(state) else 0):
-            centre.take(block, 0)
-        return centre
+
+def status(journal: Path | str) -> dict[str, Any]:
+    """What a journal holds, without recomputing any decision. Its centre may be running."""
+    with Journal(journal) as stored:
+        rows = stored.db.execute(
+            "SELECT sensor, sum(readings), total(next - readings), count(*), max(heard) "
+            "FROM streams WHERE sensor != '' GROUP BY sensor ORDER BY length(sensor), sensor"
+        )
+        meters = {
+            sensor: {"readings": readings, "gaps": int(gaps), "boots": boots, "heard": heard}
+            for sensor, readings, gaps, boots, heard in rows
+        }
+        summary = summarise(stored.counts(), stored.records)
+        if stored.records[lead := _lead(stored.records)]["type"] == "faults":
+            summary |= _resumed(stored, lead).findings(stored.decisions(lead))
+        return summary | {"sensors": len(stored.roster), "meters": meters}

@@ -1,11 +1,10 @@
 """Summaries as plain text."""
 
-import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from netsim.mqtt.records import Decision
+from netsim.engines.centres import Decision
 
 _METERS_LISTED = 20
 
@@ -32,7 +31,7 @@ def verdict_line(verdict: Mapping[str, Any]) -> str:
 
 def decision_line(decision: Decision) -> str:
     if decision.verdict:
-        return f"{clock(decision.time)} {verdict_line(json.loads(decision.verdict))}"
+        return f"{clock(decision.time)} {verdict_line(decision.verdict.to_dict())}"
     return (
         f"{clock(decision.time)} {decision.centre} decides h{decision.hypothesis} after "
         f"{decision.samples:,} samples, at reading {decision.reading:,}"

@@ -8,25 +8,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from agents.arrays import Floats, Ints
 from agents.jit import compiled, kernel
 from agents.laws import Normal
-from agents.sensor import cuts_of, emit
-from agents.streams import HALF_RANGE, cut_of
+from agents.meters.encoding import MISSING
+from agents.packet import SLOT_SHIFT
+from agents.sensor import SensorEncoder, cuts_of, emit, hypothesis_at
+from agents.streams import cut_of, secret_uniforms, secret_words
 from netsim.clock import MAX_SECONDS, NEVER, nanoseconds
-from netsim.errors import InputError
-from netsim.mqtt.encoders import SensorEncoder, secret_words
-from netsim.mqtt.options import check_positive, hypothesis_number
-from netsim.network.links import gap_before, transit
+from netsim.errors import InputError, check_positive, hypothesis_number
+from netsim.network.links import DelayLine, gap_before, transit
 from netsim.scenario.model import Model
 from netsim.scenario.sources import Correlated
 
 _DUE, _COUNTER, _QUOTA, _KEY, _PERIOD, _POISSON = range(6)
-_METER, _TIME, _SYMBOL, _SIDES = range(4)
+_TIME, _METER, _SYMBOL, _SIDES = range(4)
 """Rows of reports. From _SIDES on they hold the bits of side readings, [centre, dimension]."""
 
 
@@ -71,7 +71,7 @@ def _step(meter: Ints) -> None:
 
 @compiled
 def _reports_before(until: int, meters: Ints) -> Ints:
-    """Move each meter on to `until`. Columns of (meter, time, counter), in order of meter."""
+    """Move each meter on to `until`. Columns of (time, meter, counter), in order of meter."""
     count, trial = 0, np.empty(meters.shape[1], np.int64)
     for number in range(len(meters)):
         if meters[number, _DUE] < until:
@@ -84,7 +84,7 @@ def _reports_before(until: int, meters: Ints) -> Ints:
     for number in range(len(meters)):
         meter = meters[number]
         while meter[_DUE] < until:
-            reports[0, count], reports[1, count] = number, meter[_DUE]
+            reports[_TIME, count], reports[_METER, count] = meter[_DUE], number
             reports[2, count] = meter[_COUNTER]
             _step(meter)
             count += 1
@@ -106,23 +106,7 @@ def _arrive(times: Ints, key: int, loss_cut: int, delay: int, jitter: int) -> No
         times[index] = NEVER if flight == NEVER else times[index] + flight
 
 
-class Source(Protocol):
-    """The traffic of emulated meters."""
-
-    rate: float
-    """Symbols in one second of the scenario."""
-    made: int
-    lost: int
-
-    @property
-    def next_time(self) -> int:
-        """When there is next something to send; NEVER at the end."""
-
-    def advance(self, until: int) -> list[tuple[int, list[Any]]]:
-        """Each meter's number and what it is to hold, of all that is to be sent before `until`."""
-
-
-def by_meter(meters: Ints, symbols: list[Any]) -> list[tuple[int, list[Any]]]:
+def _by_meter(meters: Ints, symbols: list[Any]) -> list[tuple[int, list[Any]]]:
     """Cut symbols that are in order of meter into each meter's own."""
     edges = [0, *(np.flatnonzero(meters[1:] != meters[:-1]) + 1).tolist(), len(meters)]
     numbers = meters[edges[:-1]].tolist() if len(meters) else []
@@ -130,8 +114,7 @@ def by_meter(meters: Ints, symbols: list[Any]) -> list[tuple[int, list[Any]]]:
 
 
 def _secret_normals(*shape: int) -> Floats:
-    halves = secret_words(math.prod(shape)) & (HALF_RANGE - 1)
-    return Normal(0, 1).reading((halves + 0.5) / HALF_RANGE).reshape(shape)
+    return Normal(0, 1).reading(secret_uniforms(math.prod(shape))).reshape(shape)
 
 
 class _CorrelatedGroup:
@@ -143,22 +126,24 @@ class _CorrelatedGroup:
         self._rhos = np.array([source.rho_y if k == "matched" else source.rho_z for k in kinds])
         self.draw(np.ones(1, np.int64))  # Compile now.
 
-    def draw(self, hypotheses: Ints) -> tuple[list[int], Floats]:
+    def draw(self, hypotheses: Ints) -> tuple[Ints, Floats]:
         """The symbols, and the side readings [report, centre, dimension]."""
         readings = _secret_normals(len(hypotheses), 1, self.dim)
         noise = _secret_normals(len(hypotheses), len(self._rhos), self.dim)
         rhos = np.outer(hypotheses, self._rhos)[..., None]
         sides = rhos * readings + np.sqrt(1 - rhos**2) * noise
-        return self._encoder.push(readings.ravel(), ()), sides
+        return self._encoder.encode_many(readings.ravel()), sides
 
 
 class Generator:
+    """The traffic of emulated meters."""
+
     def __init__(self, model: Model, groups: Sequence[int], traffic: Traffic) -> None:
         """`groups` has the group of each emulated meter."""
         scenario, monitor = model.scenario, model.scenario.monitor
         self._groups = np.array(groups)
         self._cuts = [(cuts_of(each.raw_chances), cuts_of(each.flips)) for each in model.sensors]
-        link = model.centres[model.reference].settings.link
+        link = list(scenario.centres.values())[model.reference].link
         self._network = scenario.network.seen_by(link) if traffic.network else None
         self._hypothesis = hypothesis_number(traffic.hypothesis or "h0", "hypothesis")
         change_at, duration = traffic.change_at, traffic.duration
@@ -170,33 +155,44 @@ class Generator:
         self._change_at = NEVER if change_at is None else nanoseconds(change_at)
         self._end = nanoseconds(min(duration or MAX_SECONDS, MAX_SECONDS))
         self._meters = _start(model, self._groups, traffic.symbols or NEVER)
-        self._recorded = self._load(model, traffic) if traffic.recording else None
+        self._recorded = self._load(model, traffic) if traffic.recording or model.homes else None
+        self._first_slot = model.homes and model.homes.first_slot
         self._correlated = {
             number: _CorrelatedGroup(model, number, group.source)
             for number, group in enumerate(scenario.sensors)
             if isinstance(group.source, Correlated) and not traffic.recording
         }
         self._sides = len(model.centres), max((g.dim for g in self._correlated.values()), default=0)
-        self._in_transit = np.empty((_SIDES + math.prod(self._sides), 0), np.int64)
+        self._line = DelayLine(_SIDES + math.prod(self._sides))
         self.rate = float(np.sum(1e9 / self._meters[:, _PERIOD]))
-        self.made = self.lost = 0
+        self.made = 0
         self.advance(0)  # Compile now, not against the clock.
 
     @property
+    def lost(self) -> int:
+        """How many symbols the emulated network has lost."""
+        return self._line.lost
+
+    @property
     def next_time(self) -> int:
+        """When there is next something to send; NEVER at the end."""
         due = int(self._meters[:, _DUE].min())
-        return int(self._in_transit[_TIME].min(initial=due if due < self._end else NEVER))
+        return min(self._line.next_time, due if due < self._end else NEVER)
 
     def advance(self, until: int) -> list[tuple[int, list[Any]]]:
+        """Each meter's number and what it is to hold, of all that is to be sent before `until`."""
         reports = _reports_before(min(until, self._end), self._meters)
-        self.made += reports.shape[1]
         if self._correlated:
             reports = np.pad(reports, [(0, math.prod(self._sides)), (0, 0)])
         if self._recorded:
             symbols, starts = self._recorded
-            reports[_SYMBOL] = symbols[starts[reports[_METER]] + reports[_SYMBOL]]
+            played = symbols[starts[reports[_METER]] + reports[_SYMBOL]]
+            slots = 0 if self._first_slot is None else self._first_slot + reports[_SYMBOL]
+            reports[_SYMBOL] = slots << SLOT_SHIFT | played.astype(np.int64)
+            reports = np.ascontiguousarray(reports[:, played != MISSING])
         else:
             self._draw(reports)
+        self.made += reports.shape[1]
         arrived = self._cross_network(reports, until)
         held = arrived[_SYMBOL].tolist()
         for group, correlated in self._correlated.items():
@@ -204,7 +200,7 @@ class Generator:
             sides = self._sides_in(arrived)[theirs, :, : correlated.dim].tolist()
             for index, own in zip(theirs.tolist(), sides, strict=True):
                 held[index] = held[index], own
-        return by_meter(arrived[_METER], held)
+        return _by_meter(arrived[_METER], held)
 
     def _sides_in(self, reports: Ints) -> Floats:
         """A view, [report, centre, dimension]."""
@@ -212,7 +208,7 @@ class Generator:
         return np.moveaxis(rows.reshape(*self._sides, reports.shape[1]), 2, 0)
 
     def _draw(self, reports: Ints) -> None:
-        hypotheses = (reports[_TIME] >= self._change_at) ^ self._hypothesis
+        hypotheses = hypothesis_at.py_func(reports[_TIME], self._hypothesis, self._change_at)  # type: ignore[attr-defined]
         groups = self._groups[reports[_METER]]
         for group in np.flatnonzero(np.bincount(groups, minlength=1)).tolist() or [0]:
             theirs = np.flatnonzero(groups == group)
@@ -229,23 +225,33 @@ class Generator:
             return reports
         link = cut_of(network.loss), nanoseconds(network.delay), nanoseconds(network.jitter)
         _arrive(reports[_TIME], int(secret_words(1)[0]), *link)
-        kept = reports[:, reports[_TIME] != NEVER]
-        self.lost += reports.shape[1] - kept.shape[1]
-        pending = np.concatenate([self._in_transit, kept], axis=1)
-        there = pending[_TIME] < until
-        arrived, self._in_transit = pending[:, there], pending[:, ~there]
-        return arrived[:, np.lexsort((arrived[_TIME], arrived[_METER]))]
+        arrived = self._line.exchange(reports, until)
+        return arrived[:, np.argsort(arrived[_METER], kind="stable")]
 
     def _load(self, model: Model, traffic: Traffic) -> tuple[Ints, Ints]:
         """All meters' symbols end to end, and where each meter's start."""
-        from netsim.io.tables.table import read_column
+        played: list[Any]
+        if model.homes:
+            if traffic.hypothesis or traffic.change_at is not None or traffic.recording:
+                raise InputError(
+                    "homes play meters.readings, with any meters.faults; "
+                    "drop --hypothesis, --change-at and --replay"
+                )
+            played = list(model.homes.symbols(secret_uniforms)[self._groups])
+            for row in played if traffic.symbols else ():
+                row[np.flatnonzero(row != MISSING)[traffic.symbols :]] = MISSING
+            ends = [np.flatnonzero(row != MISSING).max(initial=-1) + 1 for row in played]
+            self._meters[:, _DUE], self._meters[:, _QUOTA] = np.where(ends, 0, NEVER), ends
+        else:
+            from netsim.io.tables.table import read_column  # noqa: PLC0415
 
-        if not (path := Path(str(traffic.recording))).is_file():
-            raise InputError(f"{path}: no such file")
-        parts = np.array_split(read_column(path, traffic.column), len(self._groups))
-        played = []
-        for group, part in zip(self._groups.tolist(), parts, strict=True):
-            played.append(np.array(SensorEncoder(model.sensors[group]).push(part, ()), np.int64))
+            parts = np.array_split(
+                read_column(str(traffic.recording), traffic.column), len(self._groups)
+            )
+            pairs = zip(self._groups.tolist(), parts, strict=True)
+            played = [
+                SensorEncoder(model.sensors[group]).encode_many(part) for group, part in pairs
+            ]
         lengths = np.array([len(symbols) for symbols in played])
         self._meters[:, _QUOTA] = np.minimum(self._meters[:, _QUOTA], lengths)
         self._meters[lengths == 0, _DUE] = NEVER
@@ -254,7 +260,7 @@ class Generator:
 
 def _start(model: Model, groups: Ints, quota: int) -> Ints:
     """A row for each meter, at its first report."""
-    tables = model.scenario.sensors
+    tables = model.groups
     meters = np.zeros((len(groups), 6), np.int64)
     meters[:, _QUOTA], meters[:, _KEY] = quota, secret_words(len(groups))
     meters[:, _PERIOD] = np.array([nanoseconds(table.period) for table in tables])[groups]

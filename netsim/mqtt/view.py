@@ -12,8 +12,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from netsim.engines.centres import Decision
+from netsim.mqtt.centres import Standing
 from netsim.mqtt.gauge import Snapshot
-from netsim.mqtt.records import Decision, Standing
 from netsim.mqtt.text import decision_line, traffic_line
 
 log = logging.getLogger(__name__)

@@ -5,17 +5,15 @@ rest. Relays and carrier sense look only at the senders in nearby squares of a g
 of a frame does not depend on the size of the network.
 """
 
-from agents.arrays import unsigned
-from agents.jit import inner
+from agents.arrays import Floats, unsigned
+from agents.jit import inner, kernel, rule
 from agents.streams import draw, exponential, high_half
 from netsim.clock import NEVER
 from netsim.network.links import transit
 from netsim.network.state import (
     COLLISION,
-    CSMA,
     FADING,
     LINK_LOSS,
-    NO_MAC,
     NOBODY,
     RECEIVED,
     SINK,
@@ -34,17 +32,10 @@ def begin_frame(net: Net, sensor: int) -> None:
     for centre in range(len(net.ears)):
         ear, path = net.ears[centre], net.paths[unsigned(sensor), centre]
         path.power = _faded(net, sensor, ear.purpose, path.gain)
-        if path.power and settings.mac != NO_MAC:
-            if ear.clear != NOBODY:
-                wanted = net.paths[unsigned(ear.clear), centre].power
-                if wanted < settings.capture * max(ear.power - wanted + path.power, 1.0):
-                    ear.clear = NOBODY
-            if path.power >= settings.capture * ear.power:
-                ear.clear = sensor
-            ear.on_air += 1
-            ear.power += path.power
-    node.damaged = 0
-    if settings.tree and settings.mac != NO_MAC:
+        if path.power and settings.collides and _add_power(net, centre, path.power):
+            ear.clear = sensor
+    if settings.tree and settings.collides:
+        node.damaged = _jammed(net, node)
         _interfere_at_relays(net, node)
     if _lists_senders(settings):
         node.earlier, node.later = NOBODY, net.cells[unsigned(node.cell)]
@@ -57,11 +48,10 @@ def begin_frame(net: Net, sensor: int) -> None:
 def end_frame(net: Net, sensor: int) -> None:
     """Take a frame off the air. Ask `fate` about it first."""
     settings, node = net.settings[0], net.nodes[unsigned(sensor)]
-    for centre in range(len(net.ears) if settings.mac != NO_MAC else 0):
+    for centre in range(len(net.ears) if settings.collides else 0):
         ear, power = net.ears[centre], net.paths[unsigned(sensor), centre].power
         if power:
-            ear.on_air -= 1
-            ear.power = max(ear.power - power, 1.0) if ear.on_air else 0.0
+            _remove_power(ear, power)
             ear.clear = NOBODY if ear.clear == sensor else ear.clear
     if _lists_senders(settings):
         if node.later != NOBODY:
@@ -83,7 +73,7 @@ def fate(net: Net, sensor: int, centre: int) -> tuple[int, int]:
         path = net.paths[unsigned(sensor), unsigned(centre)]
         if path.gain < _BEYOND_ANY_FADE:
             return WEAK_SIGNAL, NEVER
-        audible, clear = path.power > 0, settings.mac == NO_MAC or ear.clear == sensor
+        audible, clear = path.power > 0, not settings.collides or ear.clear == sensor
     # Gilbert-Elliott: the chance of a loss depends on whether this link lost its last frame.
     cut = ear.cut_after_loss if node.last_lost >> centre & 1 else ear.cut_after_success
     key = node_key(net, sensor, ear.purpose)
@@ -96,17 +86,55 @@ def fate(net: Net, sensor: int, centre: int) -> tuple[int, int]:
     return LINK_LOSS if flight == NEVER else RECEIVED, flight
 
 
-@inner
-def channel_busy(net: Net, node: Records) -> bool:
-    """Whether any sender is within range."""
-    settings = net.settings[0]
+@rule
+def channel_busy(net: Net, sensor: int) -> bool:
+    """Whether any sender or jammer is within range."""
+    settings, node = net.settings[0], net.nodes[unsigned(sensor)]
     for square in range(9 if settings.grid_columns else 1):
         other = net.cells[_square_near(settings, node, square)]
         while other != NOBODY:
             if _squared_distance(node, net.nodes[unsigned(other)]) <= settings.squared_range:
                 return True
             other = net.nodes[unsigned(other)].later
-    return False
+    return bool(node.jamming)
+
+
+@kernel
+def jam(net: Net, powers: Floats, starting: bool) -> None:
+    """Start or end interference of this power at each centre. Set the nodes' `jamming` first."""
+    for centre in range(len(powers)):
+        if powers[centre] and starting:
+            _add_power(net, centre, powers[centre])
+        elif powers[centre]:
+            _remove_power(net.ears[centre], powers[centre])
+    for sensor in range(len(net.nodes) if net.settings[0].tree else 0):
+        net.nodes[sensor].damaged |= _jammed(net, net.nodes[sensor])
+
+
+@inner
+def _add_power(net: Net, centre: int, power: float) -> bool:
+    """Put a signal on the air at a centre, and say whether it is clear of what was there."""
+    ear, capture = net.ears[centre], net.settings[0].capture
+    if ear.clear != NOBODY:
+        wanted = net.paths[unsigned(ear.clear), centre].power
+        if wanted < capture * max(ear.power - wanted + power, 1.0):
+            ear.clear = NOBODY
+    clear = power >= capture * ear.power
+    ear.on_air += 1
+    ear.power += power
+    return bool(clear)
+
+
+@inner
+def _remove_power(ear: Records, power: float) -> None:
+    ear.on_air -= 1
+    ear.power = max(ear.power - power, 1.0) if ear.on_air else 0.0
+
+
+@inner
+def _jammed(net: Net, sender: Records) -> bool:
+    jamming = 0.0 if sender.receiver == SINK else net.nodes[unsigned(sender.receiver)].jamming
+    return bool(sender.uplink < net.settings[0].capture * jamming)
 
 
 @inner
@@ -143,7 +171,7 @@ def _faded(net: Net, sensor: int, purpose: int, gain: float) -> float:
 
 @inner
 def _lists_senders(settings: Records) -> bool:
-    return bool(settings.mac == CSMA or (settings.tree and settings.mac != NO_MAC))
+    return bool(settings.senses or (settings.tree and settings.collides))
 
 
 @inner

@@ -16,7 +16,8 @@ from netsim.network.state import Net, Records, schedule
 def joules(net: Net, node: Records, time: int) -> float:
     """What a node has spent by this time."""
     idle_watts = net.groups[unsigned(node.group)].idle_watts
-    return float(idle_watts * min(time, node.dead_at) / SECOND + _beyond_idle(net, node, 0, 0))
+    uptime = min(time, node.dead_at) - node.downtime
+    return float(idle_watts * uptime / SECOND + _beyond_idle(net, node, 0, 0))
 
 
 @inner
@@ -53,7 +54,7 @@ def _empty_at(net: Net, node: Records, tx_time: int, rx_time: int) -> int:
     """When the battery empties, if the node idles after this activity."""
     group = net.groups[unsigned(node.group)]
     left = group.battery - _beyond_idle(net, node, tx_time, rx_time)
-    return int(min(max(left / max(group.idle_watts, 1e-30) * SECOND, -1.0), 9e18))
+    return int(min(max(left / max(group.idle_watts, 1e-30) * SECOND, -1.0) + node.downtime, 9e18))
 
 
 @inner

@@ -1,6 +1,5 @@
 """What can be told of a network before it runs: what cannot work, and roughly what will arrive."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,8 @@ from agents.streams import HALF_RANGE
 from netsim.clock import SECOND
 from netsim.errors import InputError
 from netsim.network.layout import Layout
-from netsim.network.state import ALOHA, CSMA, NO_MAC, NOBODY, SLOTTED, TDMA, Records
+from netsim.network.mac import MACS
+from netsim.network.state import NOBODY, Records
 
 _HOPELESS = 3e-3
 """A share so small that waiting for it by default would look like a hang."""
@@ -45,9 +45,10 @@ def forecast(layout: Layout) -> Forecast:
     shares = np.minimum(carried @ audible / own.sum(), 1) * kept * clear * hop ** (hops - 1)
     hopeless = (shares < _HOPELESS * shares[settings["reference"]]) | (clear < _HOPELESS)
 
-    wait = airtime * (len(nodes) if settings["mac"] == TDMA else 2)
+    cycle = MACS[settings["mac"]].cycle(len(nodes))
+    wait = airtime * (cycle or 2)
     wait += (settings["ack_time"] + layout.groups["rest"].max()) / SECOND
-    wait += settings["backoff"] / SECOND * (64 if settings["mac"] not in (NO_MAC, TDMA) else 0)
+    wait += settings["backoff"] / SECOND * (64 if settings["collides"] and not cycle else 0)
     if settings["tree"] and layout.groups["awake"].min() < settings["wake_interval"]:
         wait += settings["wake_interval"] / SECOND
     gathering = (settings["symbols"] - 1) * layout.groups["period"].max() / SECOND
@@ -60,15 +61,14 @@ def forecast(layout: Layout) -> Forecast:
 def _clear_share(settings: Records, load: float) -> float:
     """The share of packets that get past the other traffic, once retries have added to it."""
     tries, attempts, clear = int(settings["retries"]) + 1, 1.0, 1.0
-    for _ in range(100 if settings["mac"] in (ALOHA, SLOTTED, CSMA) else 0):
+    for _ in range(100):
         busy = load * attempts
-        # Under CSMA only frames that start within a turnaround of each other clash.
-        window = 3 * settings["backoff"] / settings["airtime"]
-        exponent = {ALOHA: 2 * busy, SLOTTED: busy, CSMA: busy * window}[settings["mac"]]
-        once = math.exp(-min(exponent, 30)) / (1 + busy * (settings["mac"] == CSMA))
+        once = max(MACS[settings["mac"]].success(settings, busy), 1e-13)
         once = max(once, (settings["capture"] < 1e100) / (1 + busy) ** 2)
         clear = 1 - (1 - once) ** tries
-        attempts = clear / once
+        attempts, before = clear / once, attempts
+        if attempts == before:
+            break
     return clear
 
 
@@ -85,21 +85,21 @@ def _carried(layout: Layout, own: Floats) -> tuple[Floats, float]:
 
 
 def _check_routes(layout: Layout, audible: Floats) -> None:
-    scenario, tree = layout.geometry.scenario, layout.settings["tree"][0]
+    registry, tree = layout.geometry.model.registry, layout.settings["tree"][0]
     stranded = np.flatnonzero(layout.nodes["parent"] == NOBODY if tree else audible < 0.01)
     if len(stranded):
         x, y = layout.geometry.positions[stranded[0]]
         others = f", nor have {len(stranded) - 1:,} others" * (len(stranded) > 1)
         remedy = "add sensors between" if tree else 'set network.routing = "tree"'
         raise InputError(
-            f"sensor {scenario.sensor_id(stranded[0])} at ({x:.4g}, {y:.4g}) has no route to the "
+            f"sensor {registry.id_of(stranded[0])} at ({x:.4g}, {y:.4g}) has no route to the "
             f"legitimate centre{others}: the radio reaches {layout.geometry.range:.4g} m before "
             f"shadowing. Move them closer, raise the radio's tx_dbm, or {remedy}"
         )
 
 
 def _check_airtime(layout: Layout, own: Floats, carried: Floats) -> None:
-    scenario, settings = layout.geometry.scenario, layout.settings[0]
+    registry, settings = layout.geometry.model.registry, layout.settings[0]
     airtime, busiest = settings["airtime"] / SECOND, int(carried.argmax())
     rests = layout.groups["rest"][layout.nodes["group"]] / SECOND
     if (shares := own * (airtime + rests)).max() > 1 + 1e-9:
@@ -107,12 +107,12 @@ def _check_airtime(layout: Layout, own: Floats, carried: Floats) -> None:
         rest = f" and its rest of {rests[sensor]:.4g} s (airtime_share)" * bool(rests[sensor])
         raise InputError(
             f"the airtime of {airtime:.4g} s{rest} is longer than the period of "
-            f"{1 / own[sensor]:.4g} s between the packets of {scenario.sensor_id(sensor)}; "
+            f"{1 / own[sensor]:.4g} s between the packets of {registry.id_of(sensor)}; "
             "lengthen the period, or raise network.symbols_per_packet"
         )
-    if settings["mac"] == TDMA and len(own) * airtime * carried[busiest] > 1 + 1e-9:
+    if (cycle := MACS[settings["mac"]].cycle(len(own))) * airtime * carried[busiest] > 1 + 1e-9:
         raise InputError(
-            f"the TDMA frame does not fit: {len(own):,} slots take {len(own) * airtime:.4g} s, but "
-            f"{scenario.sensor_id(busiest)} has a packet to send every {1 / carried[busiest]:.4g} "
+            f"the TDMA frame does not fit: {cycle:,} slots take {cycle * airtime:.4g} s, but "
+            f"{registry.id_of(busiest)} has a packet to send every {1 / carried[busiest]:.4g} "
             "s; lengthen the period, or shorten the airtime"
         )

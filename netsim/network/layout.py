@@ -12,12 +12,12 @@ from netsim.errors import InputError
 from netsim.network import state
 from netsim.network.geometry import Geometry
 from netsim.network.links import Link
+from netsim.network.mac import MACS, NAMES
 from netsim.network.routing import grow_tree
 from netsim.network.state import INVERTED, NOBODY, SINK, Net, Records, Routes
 from netsim.scenario.model import Model
 from netsim.scenario.network import Network
-from netsim.scenario.schema import Scenario
-from netsim.scenario.sensors import SensorGroup
+from netsim.scenario.sensors import NodeGroup
 
 MAX_PACKETS = 2e7
 MAX_TRACE_ROWS = 2e7
@@ -61,7 +61,7 @@ class Layout:
             paths=paths,
             cells=np.empty(self.squares, np.int64),
             packets=np.empty(room, state.PACKET),
-            reports=np.empty((room, self.settings["symbols"][0], 3), np.int64),
+            reports=np.empty((room, self.settings["symbols"][0], 4), np.int64),
             progress=np.zeros(1, state.PROGRESS),
             outbox=np.empty((len(self.ears) + 8, 3), np.int64),
             counts=np.zeros(len(state.COUNTS), np.int64),
@@ -75,7 +75,7 @@ def with_room(net: Net) -> Net:
     """The same state, with room for the next transition."""
     progress = net.progress[0]
     if progress["used"] == len(net.packets):
-        if net.reports.size > 3 * MAX_PACKETS:
+        if net.reports.size > 4 * MAX_PACKETS:
             raise InputError(
                 f"over {MAX_PACKETS:g} reports are waiting in queues, because the network cannot "
                 "carry its load; set network.queue, or lengthen the period"
@@ -83,9 +83,7 @@ def with_room(net: Net) -> Net:
         net = net._replace(packets=doubled(net.packets), reports=doubled(net.reports))
     if progress["traced"] == len(net.trace) > 0:
         if len(net.trace) > MAX_TRACE_ROWS:
-            raise InputError(
-                f"a trace may hold {MAX_TRACE_ROWS:g} transmissions; run for less time"
-            )
+            raise InputError(f"a trace holds {MAX_TRACE_ROWS:g} frames at most; run for less time")
         net = net._replace(trace=doubled(net.trace))
     return net
 
@@ -96,12 +94,12 @@ def doubled(rows: Records) -> Records:
 
 def lay_out(model: Model, name_offsets: Ints, links: tuple[Link, ...]) -> Layout:
     scenario = model.scenario
-    group_of = np.repeat(np.arange(len(name_offsets)), [group.count for group in scenario.sensors])
+    group_of = np.repeat(np.arange(len(name_offsets)), np.diff(model.registry.firsts))
     if len(group_of) * len(links) > MAX_PATHS:
         raise InputError(f"sensors times centres may be at most {MAX_PATHS:g} in such a network")
-    geometry = Geometry(scenario, name_offsets[group_of] + np.arange(len(group_of)))
-    gains = np.column_stack([geometry.gains_at(name) for name in scenario.centres])
-    nodes, routes = _nodes(scenario, group_of), geometry.routes()
+    geometry = Geometry.of(model, name_offsets[group_of] + np.arange(len(group_of)))
+    gains = geometry.gains()
+    nodes, routes = _nodes(model, group_of), geometry.routes()
     nodes["x"], nodes["y"] = geometry.positions.T
     nodes["cell"], columns, squares = geometry.grid()
     settings = _settings(model, geometry, columns)
@@ -110,8 +108,10 @@ def lay_out(model: Model, name_offsets: Ints, links: tuple[Link, ...]) -> Layout
         to_sink["gain"] = gains[:, model.reference]
         grow_tree(nodes, to_sink, routes, bool(settings["fading"][0]), NOBODY)
     groups = [
-        _group(group, scenario.network, geometry, settings["airtime"][0], offset, sensor.levels)
-        for group, offset, sensor in zip(scenario.sensors, name_offsets, model.sensors, strict=True)
+        _group(group, scenario.network, geometry, settings["airtime"][0], offset, known.levels)
+        for group, offset, known in zip(
+            model.groups, name_offsets, model.registry.groups, strict=True
+        )
     ]
     pairs = zip(links, scenario.centres.items(), strict=True)
     ears = [_ear(link, name, scenario.network.seen_by(c.link)) for link, (name, c) in pairs]
@@ -137,18 +137,20 @@ def _settings(model: Model, geometry: Geometry, grid_columns: int) -> Records:
                 f"{radio.kind} carries at most {radio.most_payload_bytes}"
             )
         airtime = radio.airtime(payload)
-    unit = airtime
-    if network.mac == "csma":
-        unit = 320e-6 if network.radio and radio.kind == "802.15.4" else airtime / 4
+    number = NAMES.index(network.mac or "ideal")
     # A slot is long enough for its acknowledgement, and a bare airtime says nothing of one.
-    acknowledged = network.retries and network.radio and network.mac not in ("slotted", "tdma")
+    acknowledged = network.retries and network.radio and not MACS[number].slotted
     capture = 10 ** (network.capture_db / 10) if network.capture_db else _NO_CAPTURE
     exponent = network.path_loss.exponent if network.path_loss and network.capture_db else 2
     row = {
-        "mac": state.MACS.index(network.mac),
+        "mac": number,
+        "collides": bool(network.mac),
+        "senses": MACS[number].senses,
         "airtime": max(nanoseconds(airtime), bool(network.mac)),
         "ack_time": nanoseconds(radio.ack_seconds) if acknowledged else 0,
-        "backoff": max(1, nanoseconds(network.backoff or unit)),
+        "backoff": max(
+            1, nanoseconds(network.backoff or MACS[number].backoff_unit(network, airtime))
+        ),
         "retries": network.retries,
         "ack_loss_cut": cut_of(network.ack_loss),
         "queue": NEVER if network.queue is None else network.queue,
@@ -169,7 +171,7 @@ def _settings(model: Model, geometry: Geometry, grid_columns: int) -> Records:
 
 
 def _group(
-    group: SensorGroup, network: Network, geometry: Geometry, airtime: int, offset: int, levels: int
+    group: NodeGroup, network: Network, geometry: Geometry, airtime: int, offset: int, levels: int
 ) -> dict[str, Any]:
     radio, relays = geometry.radio, network.routing == "tree"
     duty = float(relays) if group.duty_cycle is None else group.duty_cycle
@@ -201,13 +203,13 @@ def _ear(link: Link, name: str, network: Network) -> dict[str, Any]:
     return link._asdict() | cuts
 
 
-def _nodes(scenario: Scenario, group_of: Ints) -> Records:
+def _nodes(model: Model, group_of: Ints) -> Records:
     nodes = np.zeros(len(group_of), state.NODE)
     nodes["group"], nodes["parent"] = group_of, SINK
     nodes["fails_at"] = nodes["dead_at"] = nodes["fault_at"] = NEVER
     nodes["filling"] = nodes["current"] = NOBODY
     first = 0
-    for group in scenario.sensors:
+    for group in model.scenario.sensors:
         members, first = nodes[first : first + group.count], first + group.count
         for fault in group.faults:
             chosen = slice(None) if fault.sensors is None else list(fault.sensors)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from agents.arrays import Ints
 from agents.jit import rule
 from agents.streams import draw, exponential, high_half, low_half
 from netsim.clock import NEVER
@@ -38,3 +41,25 @@ def transit(link_key: int, counter: int, loss_cut: int, delay: int, jitter: int)
     word = draw(link_key, counter)
     flight = delay + int(exponential(high_half(word)) * jitter) if jitter else delay
     return NEVER if low_half(word) < loss_cut else flight
+
+
+class DelayLine:
+    """Reports in flight, as columns of an array. Its first row is their times of arrival."""
+
+    def __init__(self, rows: int) -> None:
+        self._flying: Ints = np.empty((rows, 0), np.int64)
+        self.lost = 0
+
+    @property
+    def next_time(self) -> int:
+        """When the next one arrives; NEVER if it is empty."""
+        return int(self._flying[0].min(initial=NEVER))
+
+    def exchange(self, reports: Ints, until: int) -> Ints:
+        """Take reports, of which those due at NEVER are lost; give all that come before `until`."""
+        kept = reports[:, reports[0] != NEVER]
+        self.lost += reports.shape[1] - kept.shape[1]
+        flying = np.concatenate([self._flying, kept], axis=1)
+        there = flying[0] < until
+        arrived, self._flying = flying[:, there], flying[:, ~there]
+        return arrived[:, np.argsort(arrived[0], kind="stable")]

@@ -10,7 +10,7 @@ import numpy as np
 
 from agents.arrays import unsigned
 from agents.jit import inner
-from netsim.network.state import BINS_IN_OCTAVE, NOBODY, Net, Records
+from netsim.network.state import BINS_IN_OCTAVE, MADE_AT, NOBODY, ORIGIN, Net, Records
 
 
 @inner
@@ -66,13 +66,12 @@ def dequeue(net: Net, node: Records) -> int:
 def arrive(net: Net, index: int, centre: int, time: int) -> None:
     """Account for a packet that has reached a centre."""
     packet = net.packets[unsigned(index)]
-    net.paths[unsigned(packet.origin), unsigned(centre)].heard += packet.size
-    if centre == net.settings[0].reference:
-        packet.pending = 0
-        for place in range(packet.size):
-            net.latencies[
-                unsigned(_latency_bin(time - net.reports[unsigned(index), place, 1]))
-            ] += 1
+    for place in range(packet.size):
+        report = net.reports[unsigned(index), place]
+        net.paths[unsigned(report[ORIGIN]), unsigned(centre)].heard += 1
+        if centre == net.settings[0].reference:
+            packet.pending = 0
+            net.latencies[unsigned(_latency_bin(time - report[MADE_AT]))] += 1
     release(net, index)
 
 

@@ -1,7 +1,8 @@
 """The network's transitions: from its state and one event to the next events.
 
-A driver calls `begin_trial`, then `report` or `step` for each event in order of (time, rank), and
-last `end_trial`. After each call it queues the rows of the outbox. It has no rules of its own.
+A driver calls `begin_trial`, then `step` for each event in order of (time, rank), or `take_turn`
+and `submit` for a REPORT, and last `end_trial`. After each call it queues the rows of the outbox.
+It has no rules of its own.
 
 Invariants:
 - A node has at most one packet in hand, and one SENSE, START or FRAME_END to come for it.
@@ -13,52 +14,21 @@ Invariants:
 from agents.arrays import Ints, unsigned
 from agents.jit import inner, kernel, rule
 from agents.streams import TIMING, draw, exponential, high_half, low_half, uniform
-from netsim.clock import (
-    ARRIVAL,
-    COUNTER_BITS,
-    DEATH,
-    FRAME_END,
-    KIND_SHIFT,
-    NEVER,
-    SENSE,
-    SENSOR_MASK,
-    START,
-)
-from netsim.network import access, air, energy, packets
+from netsim import clock
+from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, SENSOR_MASK
+from netsim.network import air, energy, mac, packets, state
 from netsim.network.links import gap_before
 from netsim.network.routing import grow_tree
-from netsim.network.state import (
-    BODY,
-    CHANNEL_BUSY,
-    COLLISION,
-    COLLISIONS,
-    DEATHS,
-    ENERGY,
-    ENERGY_TO_DECISION,
-    FIRST_DEATH,
-    IN_FLIGHT,
-    INVERTED,
-    NO_ROUTE,
-    NOBODY,
-    NODE_DEAD,
-    QUEUE_FULL,
-    RECEIVED,
-    SINK,
-    TRANSMISSIONS,
-    Net,
-    access_word,
-    expect,
-    node_key,
-    schedule,
-)
+from netsim.network.state import NOBODY, NODE_DEAD, RECEIVED, SINK, Net, node_key, schedule
 
 _CENTRE_BITS = 6
 
 
 @kernel
-def begin_trial(net: Net, key: int) -> None:
+def begin_trial(net: Net, key: int, quiet_at: int) -> None:
+    """Empty the network, for the trial with this key. No sensor reports from `quiet_at` on."""
     progress = net.progress[0]
-    progress.key, progress.free, progress.quiet_at = key, NOBODY, NEVER
+    progress.key, progress.free, progress.quiet_at = key, NOBODY, quiet_at
     progress.sent = progress.emitted = progress.used = 0
     net.counts[:] = 0
     net.cells[:] = NOBODY
@@ -73,7 +43,7 @@ def begin_trial(net: Net, key: int) -> None:
 def wake(net: Net, sensor: int) -> int:
     """Draw a node's clock error and its life, and return the time of its first report."""
     node = net.nodes[unsigned(sensor)]
-    group, body = net.groups[unsigned(node.group)], node_key(net, sensor, BODY)
+    group, body = net.groups[unsigned(node.group)], node_key(net, sensor, state.BODY)
     error = group.drift * (2 * uniform(high_half(draw(body, 0))) - 1)
     node.period = group.period + int(error * group.period)
     if group.mean_life:
@@ -85,53 +55,69 @@ def wake(net: Net, sensor: int) -> int:
 
 
 @rule
-def report(net: Net, sensor: int, symbol: int, time: int) -> int:
-    """Take a sensor's symbol, or a negative number for none, and return its next report's time."""
-    node, settings = net.nodes[unsigned(sensor)], net.settings[0]
-    if node.dead_at != NEVER or time >= net.progress[0].quiet_at:
+def take_turn(net: Net, sensor: int, time: int, off: bool) -> int:
+    """Note a sensor's turn to report, and return the time of its next; NEVER if it has none.
+
+    A node that is only switched `off` keeps its turns.
+    """
+    node = net.nodes[unsigned(sensor)]
+    if (node.dead_at != NEVER and not off) or time >= net.progress[0].quiet_at:
         return NEVER
-    group = net.groups[unsigned(node.group)]
     node.counter += 1
-    timing = node_key(net, sensor, TIMING)
-    node.next_report = time + gap_before(node.counter, timing, node.period, group.poisson != 0)
+    timing, poisson = node_key(net, sensor, TIMING), net.groups[unsigned(node.group)].poisson != 0
+    node.next_report = time + gap_before(node.counter, timing, node.period, poisson)
     energy.watch_for_death(net, sensor, time)
-    if symbol >= 0:
-        if time >= node.fault_at:
-            symbol = (
-                group.levels - 1 - symbol if node.fault_symbol == INVERTED else node.fault_symbol
-            )
-        if node.filling == NOBODY:
-            node.filling = packets.new_packet(net, sensor, node.counter - 1)
-        index = unsigned(node.filling)
-        packet = net.packets[index]
-        net.reports[index, unsigned(packet.size), 0] = node.group * settings.levels + symbol
-        net.reports[index, unsigned(packet.size), 1] = time
-        net.reports[index, unsigned(packet.size), 2] = node.counter - 1
-        packet.size += 1
-        net.progress[0].sent += 1
-        if packet.size == settings.symbols:
-            full, node.filling = node.filling, NOBODY
-            _accept(net, sensor, full, time)
     return int(node.next_report)
 
 
 @rule
+def submit(net: Net, sensor: int, time: int, symbol: int, made: tuple[int, int, int]) -> None:
+    """Give a node a symbol to send, with the time, the counter and the sensor of its making."""
+    node, settings, (made_at, counter, origin) = net.nodes[unsigned(sensor)], net.settings[0], made
+    if node.dead_at != NEVER:
+        return
+    if origin != sensor and net.counts[state.AGGREGATED]:
+        net.counts[state.AGGREGATED] -= 1
+    else:
+        net.progress[0].sent += 1
+    if time >= node.fault_at and origin == sensor:
+        highest = net.groups[unsigned(node.group)].levels - 1
+        symbol = highest - symbol if node.fault_symbol == state.INVERTED else node.fault_symbol
+    if node.filling == NOBODY:
+        node.filling = packets.new_packet(net, origin, counter)
+    packet = net.packets[unsigned(node.filling)]
+    report = net.reports[unsigned(node.filling), unsigned(packet.size)]
+    report[state.CODE] = net.nodes[unsigned(origin)].group * settings.levels + symbol
+    report[state.MADE_AT], report[state.COUNTER], report[state.ORIGIN] = made_at, counter, origin
+    packet.size += 1
+    if packet.size == settings.symbols:
+        full, node.filling = node.filling, NOBODY
+        _accept(net, sensor, full, time)
+
+
+@rule
 def step(net: Net, time: int, rank: int, item: int) -> None:
-    """Any event but a REPORT. Read an ARRIVAL's packet first, for this may free it."""
+    """Any event but a REPORT. Read an ARRIVAL's or a HANDOVER's packet first: this may free it."""
     kind, sensor = rank >> KIND_SHIFT, rank >> COUNTER_BITS & SENSOR_MASK
     if kind == ARRIVAL:
         index, centre = packet_and_centre(item)
         packets.arrive(net, index, centre, time)
-    elif kind == FRAME_END:
+    elif kind == clock.FRAME_END:
         _end_frame(net, sensor, time)
+    elif kind == clock.HANDOVER:
+        packets.drop(net, item, state.AGGREGATED)
     elif net.nodes[unsigned(sensor)].dead_at != NEVER:
         return
-    elif kind == START:
+    elif kind == clock.START:
         _start_frame(net, sensor, time)
-    elif kind == SENSE:
-        _sense_channel(net, sensor, time)
-    elif kind == DEATH:
-        _die(net, sensor, time)
+    elif kind == clock.SENSE:
+        if not mac.assess(net.settings[0].mac, net, sensor, time):
+            _conclude_attempt(net, sensor, time, state.CHANNEL_BUSY, True)
+    elif kind == clock.DEATH:
+        if not net.counts[state.DEATHS]:
+            net.counts[state.FIRST_DEATH] = time
+        net.counts[state.DEATHS] += 1
+        shut_down(net, sensor, time)
 
 
 @rule
@@ -146,20 +132,20 @@ def note_decision(net: Net, time: int) -> None:
     total = 0.0
     for sensor in range(len(net.nodes)):
         total += energy.joules(net, net.nodes[sensor], time)
-    net.counts[ENERGY_TO_DECISION] = int(total * net.settings[0].units_in_joule)
+    net.counts[state.ENERGY_TO_DECISION] = int(total * net.settings[0].units_in_joule)
 
 
 @kernel
 def end_trial(net: Net, time: int, by_node: Ints) -> None:
     """Finish the counts, and add each node's reports and energy to `by_node`."""
-    net.counts[IN_FLIGHT] = packets.reports_in_flight(net)
+    net.counts[state.IN_FLIGHT] = packets.reports_in_flight(net)
     total = 0.0
     for sensor in range(len(net.nodes)):
         spent = energy.joules(net, net.nodes[sensor], time) * net.settings[0].units_in_joule
         by_node[0, sensor] += net.nodes[sensor].counter
         by_node[1, sensor] += int(spent)
         total += spent
-    net.counts[ENERGY] = int(total)
+    net.counts[state.ENERGY] = int(total)
 
 
 @inner
@@ -167,39 +153,30 @@ def _accept(net: Net, sensor: int, index: int, time: int) -> None:
     node = net.nodes[unsigned(sensor)]
     if node.current == NOBODY:
         node.current, node.attempts, node.handed = index, 0, 0
-        access.attempt(net, sensor, time)
+        _attempt(net, sensor, time)
     elif node.queued < net.settings[0].queue:
         packets.enqueue(net, node, index)
     else:
-        packets.drop(net, index, QUEUE_FULL)
+        packets.drop(net, index, state.QUEUE_FULL)
 
 
 @inner
-def _sense_channel(net: Net, sensor: int, time: int) -> None:
-    node, assessing = net.nodes[unsigned(sensor)], access.assessing_time(net)
-    if not energy.charge(net, sensor, time, 0, assessing):
-        return
-    if not air.channel_busy(net, node):
-        schedule(net, time + net.settings[0].backoff - assessing, START, sensor, 0, 0)
-    elif node.backoffs < access.MOST_BACKOFFS:
-        node.backoffs += 1
-        access.back_off(net, sensor, time)
-    else:
-        _conclude_attempt(net, sensor, time, CHANNEL_BUSY, True)
+def _attempt(net: Net, sensor: int, time: int) -> None:
+    mac.attempt(net.settings[0].mac, net, sensor, max(time, net.nodes[unsigned(sensor)].free_at))
 
 
 @inner
 def _start_frame(net: Net, sensor: int, time: int) -> None:
     node, settings = net.nodes[unsigned(sensor)], net.settings[0]
     if node.parent == NOBODY:
-        _conclude_attempt(net, sensor, time, NO_ROUTE, False)
+        _conclude_attempt(net, sensor, time, state.NO_ROUTE, False)
     elif energy.charge(net, sensor, time, settings.airtime, settings.ack_time):
         node.receiver = node.parent
         if node.receiver != SINK:
-            expect(net, net.nodes[unsigned(node.receiver)].parent)
-        net.counts[TRANSMISSIONS] += 1
+            state.expect(net, net.nodes[unsigned(node.receiver)].parent)
+        net.counts[state.TRANSMISSIONS] += 1
         air.begin_frame(net, sensor)
-        schedule(net, time + settings.airtime, FRAME_END, sensor, 0, 0)
+        schedule(net, time + settings.airtime, clock.FRAME_END, sensor, 0, 0)
 
 
 @inner
@@ -216,7 +193,7 @@ def _end_frame(net: Net, sensor: int, time: int) -> None:
     air.end_frame(net, sensor)
     if not alive:
         return
-    net.counts[COLLISIONS] += outcome == COLLISION
+    net.counts[state.COLLISIONS] += outcome == state.COLLISION
     if node.receiver != SINK:
         ack_time = settings.ack_time if outcome == RECEIVED else 0
         if not energy.charge(net, node.receiver, time, ack_time, settings.airtime):
@@ -227,9 +204,14 @@ def _end_frame(net: Net, sensor: int, time: int) -> None:
         node.handed = 1
         if node.receiver != SINK:
             net.packets[unsigned(node.current)].holders += 1
-            _accept(net, node.receiver, node.current, time)
+            if net.nodes[unsigned(node.receiver)].hands_over:
+                schedule(net, time, clock.HANDOVER, node.receiver, 0, node.current)
+            else:
+                _accept(net, node.receiver, node.current, time)
     node.free_at = time + max(settings.ack_time, net.groups[unsigned(node.group)].rest)
-    unsure = settings.ack_loss_cut and low_half(access_word(net, sensor)) < settings.ack_loss_cut
+    unsure = (
+        settings.ack_loss_cut and low_half(state.access_word(net, sensor)) < settings.ack_loss_cut
+    )
     _conclude_attempt(net, sensor, time, outcome, outcome != RECEIVED or unsure != 0)
 
 
@@ -253,7 +235,7 @@ def _conclude_attempt(net: Net, sensor: int, time: int, outcome: int, repeat: bo
         if not node.queued:
             return
         node.current, node.attempts, node.handed = packets.dequeue(net, node), 0, 0
-    access.attempt(net, sensor, time)
+    _attempt(net, sensor, time)
 
 
 @inner
@@ -267,21 +249,36 @@ def _let_go(net: Net, sensor: int, cause: int) -> None:
 
 
 @kernel
-def _die(net: Net, sensor: int, time: int) -> None:
-    node, settings = net.nodes[sensor], net.settings[0]
+def shut_down(net: Net, sensor: int, time: int) -> None:
+    """Stop a node, drop what it holds, and route round it."""
+    node = net.nodes[sensor]
     node.dead_at = time
-    if not net.counts[DEATHS]:
-        net.counts[FIRST_DEATH] = time
-    net.counts[DEATHS] += 1
     if node.current != NOBODY:
         _let_go(net, sensor, NODE_DEAD)
     if node.filling != NOBODY:
         packets.drop(net, node.filling, NODE_DEAD)
     while node.queued:
         packets.drop(net, packets.dequeue(net, node), NODE_DEAD)
+    node.filling = NOBODY
+    reroute(net, sensor)
+
+
+@kernel
+def restart(net: Net, sensor: int, time: int) -> None:
+    """Bring back a node that was shut down. The driver has discarded its earlier events."""
+    node = net.nodes[sensor]
+    node.downtime, node.dead_at = node.downtime + time - node.dead_at, NEVER
+    energy.watch_for_death(net, sensor, time)
+    reroute(net, NOBODY)
+
+
+@kernel
+def reroute(net: Net, lost: int) -> None:
+    """Find routes for the nodes that relied on node `lost`; for all, if that is NOBODY."""
+    settings = net.settings[0]
     if settings.tree:
         to_sink = net.paths[:, settings.reference]
-        grow_tree(net.nodes, to_sink, net.routes, settings.fading != 0, sensor)
+        grow_tree(net.nodes, to_sink, net.routes, settings.fading != 0, lost)
 
 
 @inner

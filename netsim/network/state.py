@@ -16,40 +16,21 @@ from netsim.network.prefetch import prefetch
 Records = Any
 """A structured array, or one of its rows."""
 
-NO_MAC, ALOHA, SLOTTED, TDMA, CSMA = range(5)
-MACS = (None, "aloha", "slotted", "tdma", "csma")
-
 NOBODY, SINK = -1, -2
 """In place of a node or a packet. The sink is the legitimate centre."""
 
 INVERTED = -1
 """In place of the symbol that a faulty sensor is stuck at."""
 
-CAUSES = (
-    "collision",
-    "link_loss",
-    "weak_signal",
-    "channel_busy",
-    "queue_full",
-    "node_dead",
-    "no_route",
-)
-COLLISION, LINK_LOSS, WEAK_SIGNAL, CHANNEL_BUSY, QUEUE_FULL, NODE_DEAD, NO_ROUTE, RECEIVED = range(
-    8
-)
-
-COUNTS = (
-    *CAUSES,
-    "in_flight",
-    "transmissions",
-    "collisions",
-    "energy",
-    "energy_to_decision",
-    "deaths",
-    "first_death",
-)
+CAUSES = ["collision", "link_loss", "weak_signal", "channel_busy", "queue_full", "node_dead"]
+CAUSES += ["no_route"]
+COLLISION, LINK_LOSS, WEAK_SIGNAL, CHANNEL_BUSY, QUEUE_FULL, NODE_DEAD, NO_ROUTE = range(7)
+RECEIVED = len(CAUSES)
+COUNTS = [*CAUSES, "in_flight", "aggregated", "transmissions", "collisions"]
+COUNTS += ["energy", "energy_to_decision", "deaths", "first_death"]
 """What is counted in each trial. Drops count reports; energy is in `units_in_joule`."""
-IN_FLIGHT, TRANSMISSIONS, COLLISIONS, ENERGY, ENERGY_TO_DECISION, DEATHS, FIRST_DEATH = range(7, 14)
+IN_FLIGHT, AGGREGATED, TRANSMISSIONS, COLLISIONS = range(7, 11)
+ENERGY, ENERGY_TO_DECISION, DEATHS, FIRST_DEATH = range(11, 15)
 
 BINS_IN_OCTAVE = 64
 LATENCY_BINS = 64 * BINS_IN_OCTAVE
@@ -65,7 +46,7 @@ def record_type(**names_by_type: str) -> np.dtype[Any]:
 
 SETTINGS = record_type(
     i8="mac airtime ack_time backoff retries ack_loss_cut queue symbols levels reference "
-    "wake_interval tree fading grid_columns",
+    "wake_interval tree fading grid_columns collides senses",
     f8="capture capture_squared_distances squared_range tx_watts rx_watts units_in_joule",
 )
 GROUP = record_type(
@@ -73,11 +54,12 @@ GROUP = record_type(
 )
 NODE = record_type(
     i8="period counter next_report fails_at dead_at fault_at sends draws free_at last_lost "
-    "tx_time rx_time cost",
+    "tx_time rx_time cost downtime",
     f8="x y uplink",
+    f4="jamming",
     i4="group parent receiver cell earlier later head tail queued filling current",
     i2="fault_symbol attempts",
-    i1="handed backoffs damaged",
+    i1="handed backoffs damaged hands_over",
 )
 EAR = record_type(
     i8="purpose loss_cut cut_after_loss cut_after_success delay jitter on_air clear", f8="power"
@@ -87,7 +69,7 @@ PACKET = record_type(i8="counter seen", i4="origin size next holders pending")
 PROGRESS = record_type(i8="key sent emitted free used traced quiet_at")
 _NODE_BYTES, _PATH_BYTES = NODE.itemsize, 2 * PATH.itemsize
 
-TRACE_COLUMNS = (
+TRACE_COLUMNS = [
     "time",
     "sender",
     "receiver",
@@ -96,7 +78,9 @@ TRACE_COLUMNS = (
     "attempt",
     "outcome",
     "heard_by",
-)
+]
+CODE, MADE_AT, COUNTER, ORIGIN = range(4)
+"""The fields of a report within a packet."""
 
 
 def latency_edges() -> Floats:
@@ -128,7 +112,7 @@ class Net(NamedTuple):
     """For each square of a grid, the first of a list of the nodes that are sending in it."""
     packets: Records
     reports: Ints
-    """[packet, place, (code, time made, counter)]"""
+    """[packet, place, field]"""
     progress: Records
     outbox: Ints
     """The events that the latest transition asks for: rows of (time, rank, item)."""

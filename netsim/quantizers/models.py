@@ -95,7 +95,7 @@ def design(
 
 def gaussian_rows(count: int, dim: int, rho_y: float, rho_z: float, seed: list[int]) -> Rows:
     """Scrambled Sobol points, which average far more exactly than random ones."""
-    from scipy.stats import qmc
+    from scipy.stats import qmc  # noqa: PLC0415
 
     sobol = qmc.Sobol(dim * (3 if rho_z else 2), seed=np.random.default_rng(seed))
     uniforms = sobol.random(count) + 2.0**-31

@@ -1,6 +1,5 @@
 """A designed quantizer, ready for readings that it has never seen."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from pydantic import Field
 
 from agents.arrays import Floats, Ints
 from agents.quantization.encoders import Dither, Encoder, Intervals, Linear, draw
+from agents.streams import secret_uniforms
 from netsim.errors import InputError
 from netsim.io.files import Record
 from netsim.io.text import listing
@@ -93,7 +93,7 @@ class Quantizer:
         symbols, size = np.empty(len(rows), np.int64), _CHANCES_AT_ONCE // self.levels
         for start in range(0, len(rows), size):
             chances = encoder.probabilities(rows[start : start + size])
-            uniforms = _secret_uniforms(len(chances)) if rng is None else rng.random(len(chances))
+            uniforms = secret_uniforms(len(chances)) if rng is None else rng.random(len(chances))
             symbols[start : start + size] = draw(chances, uniforms)
         return symbols
 
@@ -154,10 +154,6 @@ def numbers(given: ArrayLike, name: str) -> Floats:
             "drop or fill such rows"
         )
     return values
-
-
-def _secret_uniforms(count: int) -> Floats:
-    return np.asarray((np.frombuffer(os.urandom(8 * count), np.uint64) >> 11) / 2.0**53)
 
 
 _METHODS = {

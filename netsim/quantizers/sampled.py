@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.confidence import normal_interval
 from agents.quantization import estimates, laws, scalar
 from agents.quantization.budgets import Judge
 from agents.quantization.encoders import Encoder, Linear
@@ -42,7 +43,7 @@ def solve(asked: Request, source: Source) -> Quantizer:
         problem = _law(asked, source).problem(asked.goal)
         encoder = scalar.design(problem, asked.levels, budget, asked.kinds, judge)
     else:
-        from agents.quantization import vector
+        from agents.quantization import vector  # noqa: PLC0415
 
         rng = np.random.default_rng(asked.seed)
         encoder = vector.design(
@@ -102,10 +103,7 @@ def _figures(asked: Request, source: Source, encoder: Encoder, words: Any) -> di
 def _report(asked: Request, source: Source, encoder: Encoder, words: Any) -> Report:
     figures, rows = _figures(asked, source, encoder, words), source.parts[2]
     values: dict[str, Any] = {name: figure.value for name, figure in figures.items()}
-    intervals = {
-        name: (max(value - 1.96 * error, 0), value + 1.96 * error)
-        for name, (value, error) in figures.items()
-    }
+    intervals = {name: normal_interval(*figure) for name, figure in figures.items()}
     variance = float(rows.target(asked.goal).var(axis=0).mean()) if source.is_data else 1.0
     if "distortion" in values:
         values["sdr_db"] = decibels(variance, values["distortion"])

@@ -18,27 +18,27 @@ def map_svg(plan: Plan, tally: Tally | None = None) -> str | None:
     """The map as inline SVG, from a run's tally or a short run; None if nothing is placed."""
     scenario = plan.model.scenario
     if not (
-        plan.network and (scenario.network.path_loss or any(g.placement for g in scenario.sensors))
+        plan.network and (scenario.network.path_loss or any(g.placement for g in scenario.hardware))
     ):
         return None
     if tally is None:
         engine = choose_engine(plan)
         trials = range(min(scenario.trials, 4 * engine.batch_size(plan)))
         tally = Tally.of(plan, engine.simulate(plan, 0, trials))
-    from netsim.io.pictures import inline_svg
+    from netsim.io.pictures import inline_svg  # noqa: PLC0415
 
     return inline_svg(_map_figure(plan, tally))
 
 
 def _map_figure(plan: Plan, tally: Tally) -> Any:
-    from matplotlib.collections import LineCollection
+    from matplotlib.collections import LineCollection  # noqa: PLC0415
 
-    from netsim.io.pictures import new_figure
+    from netsim.io.pictures import new_figure  # noqa: PLC0415
 
     assert plan.network
-    centres, nodes = plan.model.centres[:_MOST_PANELS], plan.network.nodes
-    places = plan.network.geometry.positions
-    sink = plan.model.centres[plan.rules.reference].settings.position or (0, 0)
+    centres, nodes = list(plan.model.scenario.centres.items())[:_MOST_PANELS], plan.network.nodes
+    places, sites = plan.network.geometry.positions, plan.network.geometry.sites
+    sink = sites[plan.rules.reference]
     parents = np.where((nodes["parent"] == SINK)[:, None], sink, places[nodes["parent"].clip(0)])
     columns, dense = min(len(centres), 3), len(nodes) > _MOST_AS_VECTORS
     rows = math.ceil(len(centres) / columns)
@@ -47,7 +47,9 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
     with np.errstate(invalid="ignore"):
         shares = tally.arrays["heard"] / tally.arrays["made"][:, None]
     size = float(np.clip(5000 / len(nodes), 0.3, 40))
-    for axes, centre, heard in zip(panels, centres, shares.T, strict=False):
+    for axes, (name, centre), position, heard in zip(
+        panels, centres, sites, shares.T, strict=False
+    ):
         if plan.network.settings["tree"][0]:
             routes = list(np.stack([places, parents], axis=1))
             axes.add_collection(
@@ -64,12 +66,9 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
             rasterized=dense,
         )
         dots.set_cmap(dots.get_cmap().with_extremes(bad="0.85"))
-        position = centre.settings.position or (0, 0)
         axes.plot(*position, marker="*", markersize=16, color="crimson", mec="white", zorder=4)
-        axes.set(
-            title=f"{centre.name} (star), {centre.settings.kind}", xlabel="metres", aspect="equal"
-        )
-    everything = np.vstack([places, *(c.settings.position or (0, 0) for c in centres)])
+        axes.set(title=f"{name} (star), {centre.kind}", xlabel="metres", aspect="equal")
+    everything = np.vstack([places, sites[:_MOST_PANELS]])
     border = 0.06 * np.ptp(everything, axis=0).max() + 1
     lowest, highest = everything.min(axis=0) - border, everything.max(axis=0) + border
     panels[0].set(xlim=(lowest[0], highest[0]), ylim=(lowest[1], highest[1]))

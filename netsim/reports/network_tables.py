@@ -20,7 +20,7 @@ def write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> Non
     columns |= {"number": np.arange(len(nodes)), "reports": tally.arrays["made"]}
     columns["joules"] = tally.arrays["energy"] / plan.network.units_in_joule / runs
     heard = {f"heard{index}": counts.copy() for index, counts in enumerate(tally.arrays["heard"].T)}
-    names = [f'heard{i} AS "heard_by_{centre.name}"' for i, centre in enumerate(plan.model.centres)]
+    names = [f'heard{i} AS "heard_by_{name}"' for i, name in enumerate(plan.model.scenario.centres)]
     _copy(
         database,
         plan,
@@ -52,6 +52,9 @@ def _id(number: str) -> str:
     """SQL for the id of the sensor with this number, or the name of the legitimate centre."""
     group = f"len(list_filter($firsts, lambda first: first <= {number}))"
     sensor = f"($groups)[{group}] || '-' || ({number} - ($firsts)[{group}])"
+    sensor = (
+        f"if(len($homes::VARCHAR[]) > 0, ($homes::VARCHAR[])[nullif({number} + 1, 0)], {sensor})"
+    )
     return f"CASE {number} WHEN {SINK} THEN ($centres)[$sink] ELSE {sensor} END"
 
 
@@ -67,8 +70,9 @@ def _copy(
     database.execute(
         f"COPY (SELECT {selection} FROM listed) TO $file (FORMAT parquet)",
         {
-            "firsts": plan.fleet.first[:-1].tolist(),
-            "groups": [group.name for group in scenario.sensors],
+            "firsts": plan.fleet.first[: len(scenario.hardware)].tolist(),
+            "groups": [group.name for group in scenario.sensors] or [""],
+            "homes": [group.name for group in plan.model.registry.groups if group.home],
             "centres": list(scenario.centres),
             "sink": plan.rules.reference + 1,
             "file": str(file),

@@ -10,9 +10,9 @@ import numpy as np
 
 from netsim.engines import batch as fields
 from netsim.engines.batch import Batch
+from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
-from netsim.engines.world import Custom
-from netsim.io.duck import connect
+from netsim.io.duck import connect, write_parquet
 from netsim.io.files import check_folder_free, versioned_json, write_text, writing
 from netsim.reports.network_map import map_svg
 from netsim.reports.network_tables import write_nodes, write_trace
@@ -118,8 +118,12 @@ class RunFolder:
         if trace:
             with self._writing("packets.parquet") as file:
                 write_trace(self._database, plan, file)
-        with self._writing("statistics.png") as file:
-            draw_paths(plan, file, custom)
+        if plan.model.homes:
+            with self._writing("verdicts.parquet") as file:
+                _write_verdicts(list(result.centres), tally, file)
+        else:
+            with self._writing("statistics.png") as file:
+                draw_paths(plan, file, custom)
         page = run_report(plan, result, tally, self._histograms, custom=custom, rare=rare)
         self._write("report.html", page)
         if picture := map_svg(plan, tally):
@@ -141,6 +145,19 @@ class RunFolder:
             aside.mkdir()
             for file in earlier:
                 file.replace(aside / file.name)
+
+
+def _write_verdicts(centres: list[str], tally: Tally, file: Path) -> None:
+    rows = [(centres[centre], v) for centre, verdicts in tally.verdicts.items() for v in verdicts]
+    columns: dict[str, list[Any]] = {
+        "centre": [centre for centre, _ in rows],
+        "meter": [v.meter for _, v in rows],
+        "start": [v.start.isoformat() for _, v in rows],
+        "alarm": [v.alarm for _, v in rows],
+        "tests": [" ".join(v.tests) for _, v in rows],
+        "coverage": [v.coverage for _, v in rows],
+    }
+    write_parquet(columns, file, alarm=bool)
 
 
 def _check_free(folder: Path) -> None:

@@ -13,8 +13,9 @@ from html import escape
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
 from netsim.io.files import file_digest
 from netsim.reports.exact import exact_values
@@ -27,9 +28,6 @@ from netsim.results.histograms import Histograms
 from netsim.results.result import Result
 from netsim.results.tally import Tally
 from netsim.scenario.files import as_table
-
-if TYPE_CHECKING:
-    from netsim.engines.world import Custom
 
 _SCRIPTS = ("dom.js", "scales.js", "chart.js", "curves.js", "table.js", "report.js")
 
@@ -93,7 +91,7 @@ def run_report(
     tally: Tally,
     histograms: Histograms,
     *,
-    custom: "Custom | None" = None,
+    custom: Custom | None = None,
     rare: bool = False,
 ) -> str:
     """The page for one run. `histograms` is the sum of `Histograms.of` over its batches."""

@@ -1,26 +1,33 @@
 """A picture of each centre's statistic against time, in the first trial of a run."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from agents.sequential import FINAL_LEVEL, LEVEL, SAMPLES, UNIT
+from agents.packet import Packet
 from netsim.clock import NEVER, SECOND, nanoseconds
-from netsim.engines.batch import Batch, new_controls
+from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
-from netsim.engines.timers import Timer
-from netsim.engines.world import Centre, Custom, Report, World
+from netsim.engines.simpy.parts import Centre
+from netsim.engines.simpy.world import lone_world
 
 _MOST_REPORTS = 200_000
 
 
-@dataclass
 class SamplePath:
-    """Where one centre's statistic stood after each report, in natural-log units."""
+    """A part before a centre, which notes where its statistic stands after each packet."""
 
-    seconds: list[float] = field(default_factory=lambda: [0.0])
-    levels: list[float] = field(default_factory=lambda: [0.0])
+    def __init__(self, out: Centre) -> None:
+        self.out, self.seconds, self.levels = out, [0.0], [0.0]
+
+    def put(self, packet: Packet) -> None:
+        """Pass the packet on."""
+        listening = self.out.listening
+        self.out.put(packet)
+        if listening:
+            self.seconds.append(self.out.world.seconds)
+            self.levels.append(self.out.statistic)
 
 
 def sample_paths(
@@ -29,31 +36,21 @@ def sample_paths(
     """Trial 0, replayed on the SimPy engine for at most its first 200,000 or so reports."""
     horizon = min(plan.rules.horizon, nanoseconds(_MOST_REPORTS / plan.rate))
     shorter = replace(plan, rules=plan.rules._replace(horizon=horizon))
-    batch = Batch.blank(shorter, hypothesis, range(1), new_controls())
-    world = World(shorter, batch, 0, custom or Custom())
-    names = [name for name in world.centres if name not in world.custom.detectors]
-    paths = {name: _follow(world.centres[name]) for name in names}
-    world.run()
+    world = lone_world(shorter, hypothesis, 0, custom)
+    names = [
+        c.name for c in plan.model.centres if c.sequential and c.name not in world.custom.detectors
+    ]
+    paths = {name: SamplePath(world.centres[name]) for name in names}
+    for name, path in paths.items():
+        world.links[name].out = path
+    if paths:
+        world.start(world.sensors).run()
     return paths
-
-
-def _follow(centre: Centre) -> SamplePath:
-    path, receive = SamplePath(), centre.receive
-
-    def receive_and_note(packet: Timer | Report) -> None:
-        listening = centre.listening
-        receive(packet)
-        if listening:
-            path.seconds.append(centre.world.seconds)
-            path.levels.append(centre.test[LEVEL if centre.test[SAMPLES] else FINAL_LEVEL] / UNIT)
-
-    centre.receive = receive_and_note  # type: ignore[method-assign]
-    return path
 
 
 def draw_paths(plan: Plan, file: Path, custom: Custom | None = None) -> None:
     """Draw each centre's statistic against time in the first trial."""
-    from netsim.io.pictures import new_figure, save_figure
+    from netsim.io.pictures import new_figure, save_figure  # noqa: PLC0415
 
     figure = new_figure(10, 4)
     panels = figure.subplots(1, len(plan.hypotheses), sharey=True, squeeze=False)[0]

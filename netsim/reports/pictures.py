@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from netsim.clock import NEVER, SECOND, nanoseconds
+from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
-from netsim.engines.world import Custom
 from netsim.reports.network_map import map_svg
 from netsim.reports.paths import SamplePath, sample_paths
 from netsim.results.tally import Tally
@@ -22,7 +22,7 @@ def pictures_of(
 ) -> dict[str, Any]:
     """With no tally, the map comes from a short run. `work` is their cost, in SimPy's reports."""
     bounds = {c.name: (c.calibration.lower, c.calibration.upper) for c in plan.model.centres}
-    reach = 1.2 * float(np.abs(list(bounds.values())).max())
+    reach = 1.2 * float(np.abs(list(bounds.values())).max(initial=0))
     paths, steps = [], 0
     for hypothesis in plan.hypotheses:
         for name, path in sample_paths(plan, hypothesis, custom).items():

@@ -50,9 +50,9 @@ class _Rows:
     def most(self, name: str) -> float:
         return max((value for _, value in self.having(name)), default=0)
 
-    def span(self, name: str) -> str:
+    def span(self, name: str, spell: Callable[[float], str] | None = None) -> str:
         values = [value for _, value in self.having(name)]
-        return " to ".join(dict.fromkeys(map(_rounded, (min(values), max(values)))))
+        return " to ".join(dict.fromkeys(map(spell or _rounded, (min(values), max(values)))))
 
 
 def _claims(rows: _Rows) -> Iterator[str]:
@@ -68,6 +68,13 @@ def _claims(rows: _Rows) -> Iterator[str]:
             yield f"is wrong in under {_percent(rows.most('error_high'))} of trials"
         if capped and not raced:
             yield f"is undecided in up to {_percent(capped)}"
+    elif rows.having("windows_judged"):
+        yield f"judges {rows.span('windows_judged', _percent)} of the homes' windows"
+        if rows.having("windows_false_alarms"):
+            wrong = rows.span("windows_false_alarms", _percent)
+            yield f"raises an alarm in {wrong} of those with no injected fault"
+        if rows.having("windows_caught"):
+            yield f"catches {rows.span('windows_caught', _percent)} of those with one"
     else:
         yield from _stream_claims(rows)
 
@@ -101,12 +108,13 @@ def _rounded(value: float) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%" if share >= 1e-6 else f"{share:.3g}"
+    return f"{100 * share:.3g}%" if share >= 1e-6 or not share else f"{share:.3g}"
 
 
 _MOST_ROWS = 40
 _MEANS = ("samples", "time", "gap", "change_delay")
-_SHARES = ("error", "undecided", "false_alarms_share", "change_detected")
+_SHARES: tuple[str, ...] = ("error", "undecided", "false_alarms_share", "change_detected")
+_SHARES += ("windows_judged", "windows_false_alarms", "windows_caught")
 _OTHERS = ("decisions_h0", "decisions_h1", "precise", "failure")
 
 

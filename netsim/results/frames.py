@@ -16,7 +16,7 @@ HYPOTHESES = ("h0", "h1")
 SCOPES = ("setting", "label", "hypothesis", "centre", "point")
 """What a column's value belongs to, in the order of the columns."""
 
-_LEFT_OUT = ("centres", "engine", "interrupted")
+_LEFT_OUT = ("centres", "engine", "interrupted", "reasons")
 
 
 class FlatTable:
@@ -72,7 +72,7 @@ def figure_rows(result: Row) -> list[Row]:
 
 def as_frame(columns: Mapping[str, list[Any]]) -> Any:
     try:
-        import pandas
+        import pandas  # noqa: PLC0415
     except ImportError:
         raise InputError(
             'data frames need pandas: in netsim\'s folder, run pip install ".[frames]"'

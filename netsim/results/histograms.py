@@ -86,7 +86,7 @@ class Histograms:
         return [
             {
                 "figure": what,
-                "centre": plan.model.centres[centre].name,
+                "centre": list(plan.model.scenario.centres)[centre],
                 "hypothesis": None if plan.rules.monitoring else f"h{hypothesis}",
                 **self.parts[what, centre, hypothesis].bars(1 if what == "samples" else SECOND),
             }

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from agents.arrays import Ints
+from agents.confidence import normal_margin
 from netsim.clock import SECOND
 from netsim.engines.plan import Plan
 from netsim.estimates import Estimate, Figures, Sums, share, student_margin
@@ -13,13 +14,15 @@ from netsim.results.tally import Tally
 
 
 class NetworkResult(Figures):
-    """Reports sent = delivered + dropped + in_flight, summed over all trials."""
+    """Reports sent = delivered + dropped + in_flight + aggregated, summed over all trials."""
 
     delivery_ratio: Estimate | None
     """Of the reports that were no longer in flight."""
     dropped: dict[str, int]
     """By the cause of the last attempt's failure."""
     in_flight: int
+    aggregated: int | None = None
+    """Reports that a user's relay took and did not send on."""
     transmissions: int
     """Frames sent, with retries and relaying."""
     collisions: int
@@ -44,6 +47,7 @@ def network_figures(plan: Plan, tally: Tally) -> NetworkResult | None:
         delivery_ratio=_ratio(*(tally.sums[k, 0, 0] for k in ("delivered", "dropped", "settled"))),
         dropped={cause: tally.totals[cause] for cause in CAUSES},
         in_flight=tally.totals["in_flight"],
+        aggregated=tally.totals["aggregated"] or None,
         transmissions=tally.totals["transmissions"],
         collisions=tally.totals["collisions"],
         latency=_quantiles(tally.arrays["latencies"]),
@@ -80,7 +84,7 @@ def _quantiles(histogram: Ints) -> dict[str, Estimate]:
     quantiles = {}
     for percent in (50, 90, 99) if total else ():
         rank = total * percent / 100
-        spread = 1.96 * math.sqrt(rank * (1 - percent / 100))
+        spread = normal_margin(math.sqrt(rank * (1 - percent / 100)))
         low, middle, high = np.searchsorted(
             below, np.clip([rank - spread, rank, rank + spread], 1, total)
         )

@@ -20,9 +20,10 @@ def check_measurable(plan: Plan, customised: bool) -> None:
     scenario = plan.model.scenario
     for present, what in (
         (scenario.monitor, "[monitor]"),
+        (scenario.meters, "[meters]"),
         (scenario.race, "[race]"),
         (scenario.garbles, "stuck or inverted sensors"),
-        (customised, "your own sources, detectors or processes"),
+        (customised, "your own parts"),
     ):
         if present:
             raise InputError(f"importance sampling (--rare) cannot be combined with {what}")

@@ -1,10 +1,11 @@
 """The answer to a run. Its fields are the keys of `netsim run --json`."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from agents.calibration import Method
+from agents.centre import Verdict
 from netsim.estimates import Estimate, Figures
 from netsim.results.answer import table_html
 from netsim.results.frames import FlatTable, as_frame
@@ -59,12 +60,25 @@ class Change(Figures):
     """Seconds from the change to that decision, in the streams that have one."""
 
 
+class Windows(Figures):
+    """A fault detector's verdicts, as shares of one home's windows."""
+
+    judged: Estimate | None
+    """Of the windows that have enough readings, those of which enough symbols came in time."""
+    false_alarms: Estimate | None = None
+    """Of the judged windows with no injected fault, those with an alarm."""
+    caught: Estimate | None = None
+    """Of the judged windows with an injected fault throughout, those with an alarm."""
+
+
 class CentreResult(Figures):
+    """What one centre achieved: in trials, on a monitored stream, or on homes."""
+
     kind: str
     rule: str
-    thresholds: tuple[float, float]
-    """Lower and upper, in natural-log units."""
-    calibration: Method
+    thresholds: tuple[float, float] | None = None
+    """Lower and upper, in natural-log units, if it is a sequential test."""
+    calibration: Method | None = None
     """How the thresholds were found."""
     h0: Outcome | None = None
     h1: Outcome | None = None
@@ -74,11 +88,21 @@ class CentreResult(Figures):
     samples_per_decision: float | None = None
     false_alarms: FalseAlarms | None = None
     change: Change | None = None
+    windows: Windows | None = None
 
 
 class Packets(Figures):
     sent: int
     delivered: int
+    late: int | None = None
+    """Under [meters], those delivered after their window had closed."""
+
+
+_StoredVerdict = Annotated[
+    Verdict,
+    PlainValidator(lambda given: given if isinstance(given, Verdict) else Verdict.from_dict(given)),
+    PlainSerializer(Verdict.to_dict),
+]
 
 
 class Result(Figures):
@@ -91,6 +115,13 @@ class Result(Figures):
     packets: Packets
     centres: dict[str, CentreResult]
     network: NetworkResult | None = None
+    windows: list[_StoredVerdict] | None = Field(default=None, repr=False)
+    """Under [meters], the legitimate centre's verdicts, as from `netsim meters check`."""
+    unchecked: list[_StoredVerdict] | None = Field(default=None, repr=False)
+    """Its windows with too few symbols for one."""
+    unmonitored: list[str] | None = None
+    reasons: dict[str, str] | None = None
+    """Why each unmonitored home is left out."""
     notes: list[str]
     """What a reader must know before quoting the figures."""
     interrupted: bool

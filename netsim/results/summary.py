@@ -1,63 +1,96 @@
 """From a tally to a result: the estimates, and what may honestly be claimed from them."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Container, Iterator
+from typing import TYPE_CHECKING, Any
 
+from agents.centre import Verdict
 from netsim.clock import NEVER, SECOND
+from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.estimates import Estimate, share, student_margin, time_between
+from netsim.results import result
 from netsim.results.network import network_figures
-from netsim.results.result import (
-    CentreResult,
-    Change,
-    Decisions,
-    FalseAlarms,
-    Guesses,
-    Outcome,
-    Packets,
-    Result,
-)
 from netsim.results.tally import Tally
 
-_FAIR_METHODS = ("exact", "simulated")
+if TYPE_CHECKING:
+    from netsim.scenario.playback import Homes
 
 
 def summarise(
-    plan: Plan, tally: Tally, engine: str, *, interrupted: bool = False, customised: bool = False
-) -> Result:
-    centres = {}
-    for index, centre in enumerate(plan.model.centres):
+    plan: Plan,
+    tally: Tally,
+    engine: str,
+    *,
+    interrupted: bool = False,
+    custom: Custom | None = None,
+) -> result.Result:
+    """The result of the trials in a tally."""
+    model, centres = plan.model, {}
+    tests = {
+        index: centre
+        for index, centre in enumerate(model.centres)
+        if centre.sequential and not (custom and centre.name in custom.detectors)
+    }
+    for index, (name, settings) in enumerate(model.scenario.centres.items()):
+        rule = (
+            "custom"
+            if custom and name in custom.detectors
+            else "faults"
+            if model.homes
+            else settings.rule
+        )
         if plan.rules.monitoring:
             figures = _stream_figures(plan, tally, index)
         else:
             figures = {f"h{h}": _outcome(plan, tally, index, h) for h in plan.hypotheses}
-            figures["gap"] = None if customised else _gap(plan, tally, index)
-        centres[centre.name] = CentreResult(
-            kind=centre.settings.kind,
-            rule=centre.settings.rule,
-            thresholds=(centre.calibration.lower, centre.calibration.upper),
-            calibration=centre.calibration.method,
-            **figures,
-        )
-    return Result(
+            figures["gap"] = None if custom else _gap(plan, tally, index)
+        if test := tests.get(index):
+            figures |= {"thresholds": test.spec.thresholds, "calibration": test.calibration.method}
+        centres[name] = result.CentreResult(kind=settings.kind, rule=rule, **figures)
+    traffic = {key: tally.totals[key] for key in ("sent", "delivered")}
+    return result.Result(
         engine=engine,
         schedule=choose_engine(plan, engine).schedule,
         seed=plan.rules.seed,
         trials=tally.trials,
         fingerprint=tally.fingerprint,
-        packets=Packets(sent=tally.totals["sent"], delivered=tally.totals["delivered"]),
+        packets=result.Packets(**traffic, late=tally.totals["late"] if model.homes else None),
         centres=centres,
         network=network_figures(plan, tally),
-        notes=list(_notes(plan, tally, interrupted, customised)),
+        notes=list(_notes(plan, tally, tests, interrupted, bool(custom))),
         interrupted=interrupted,
-        scenario=plan.model.scenario,
+        scenario=model.scenario,
+        **_verdicts(plan, tally),
     )
 
 
-def _outcome(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> Outcome:
-    return Outcome(
+def _verdicts(plan: Plan, tally: Tally) -> dict[str, Any]:
+    if not (homes := plan.model.homes):
+        return {}
+    verdicts = tally.verdicts.get(plan.rules.reference, [])
+    return {
+        "windows": [verdict for verdict in verdicts if verdict.alarm is not None],
+        "unchecked": [verdict for verdict in verdicts if verdict.alarm is None],
+        "unmonitored": list(homes.unmonitored),
+        "reasons": homes.unmonitored,
+    }
+
+
+def _windows(homes: "Homes", verdicts: list[Verdict]) -> result.Windows:
+    judged = [(homes.is_faulty(each), each.alarm) for each in verdicts if each.alarm is not None]
+    sound, faulty = ([alarm for truth, alarm in judged if truth is each] for each in (False, True))
+    possible = homes.judgeable_windows()
+    return result.Windows(
+        judged=share(min(len(judged), possible), possible) if possible else None,
+        false_alarms=share(sum(sound), len(sound)) if sound else None,
+        caught=share(sum(faulty), len(faulty)) if faulty else None,
+    )
+
+
+def _outcome(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> result.Outcome:
+    return result.Outcome(
         samples=tally.sums["samples", centre, hypothesis].mean(),
         time=tally.sums["time", centre, hypothesis].mean(SECOND),
         error=share(tally.counts["error", centre, hypothesis], tally.trials),
@@ -66,24 +99,18 @@ def _outcome(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> Outcome:
     )
 
 
-def _guesses(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> Guesses | None:
+def _guesses(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> result.Guesses | None:
     if not plan.model.scenario.race or centre == plan.rules.reference:
         return None
     prior, ways = plan.model.scenario.test.prior_h1, ("statistic", "last symbol")
     wrong = {way: [tally.counts[way, centre, h] for h in (0, 1)] for way in ways}
     best = min(ways, key=lambda way: (1 - prior) * wrong[way][0] + prior * wrong[way][1])
     statistic, last, least = (share(wrong[way][hypothesis], tally.trials) for way in (*ways, best))
-    return Guesses(statistic=statistic, last_symbol=last, best=least)
+    return result.Guesses(statistic=statistic, last_symbol=last, best=least)
 
 
 def _undecided(tally: Tally, centre: int) -> int:
     return tally.counts["undecided", centre, 0] + tally.counts["undecided", centre, 1]
-
-
-def _is_fair(plan: Plan, tally: Tally, centre: int) -> bool:
-    model = plan.model.centres[centre]
-    least = model.calibration.method in _FAIR_METHODS and model.settings.rule == "sprt"
-    return least and not (_undecided(tally, centre) or _breaks_bounds(plan, tally, centre))
 
 
 def _breaks_bounds(plan: Plan, tally: Tally, centre: int) -> bool:
@@ -97,12 +124,11 @@ def _breaks_bounds(plan: Plan, tally: Tally, centre: int) -> bool:
 
 
 def _gap(plan: Plan, tally: Tally, centre: int) -> Estimate | None:
-    """Only between centres that both buy the same error bounds with the fewest samples."""
+    """Only where it is fair, and where the run itself shows nothing to the contrary."""
     pair = (centre, plan.rules.reference)
-    scenario, reference = plan.model.scenario, plan.model.centres[plan.rules.reference]
-    if scenario.race or scenario.garbles or reference.settings.kind != "matched":
-        return None
-    if centre == plan.rules.reference or not all(_is_fair(plan, tally, index) for index in pair):
+    if not plan.model.has_fair_gap(centre) or any(
+        _undecided(tally, each) or _breaks_bounds(plan, tally, each) for each in pair
+    ):
         return None
     prior = plan.model.scenario.test.prior_h1
     terms = [(weight, tally.sums["gap", centre, h]) for h, weight in enumerate((1 - prior, prior))]
@@ -118,29 +144,34 @@ def _stream_figures(plan: Plan, tally: Tally, centre: int) -> dict[str, Any]:
     def count(what: str) -> int:
         return tally.counts[what, centre, 0]
 
+    figures: dict[str, Any] = {
+        "decisions": result.Decisions(h0=count("decided h0"), h1=count("decided h1"))
+    }
+    if homes := plan.model.homes:
+        verdicts = tally.verdicts.get(centre)
+        return figures | {"windows": None if verdicts is None else _windows(homes, verdicts)}
     alarms, early = count("false alarms"), count("early decisions")
     watched = tally.totals["time before change"] / SECOND
     only_alarms = plan.model.centres[centre].settings.rule == "cusum"
-    figures: dict[str, Any] = {
-        "decisions": Decisions(h0=count("decided h0"), h1=count("decided h1")),
-        "false_alarms": FalseAlarms(
-            count=alarms,
-            share=share(alarms, early) if early and not only_alarms else None,
-            mean_time=time_between(alarms, watched) if watched else None,
-        ),
-    }
+    figures["false_alarms"] = result.FalseAlarms(
+        count=alarms,
+        share=share(alarms, early) if early and not only_alarms else None,
+        mean_time=time_between(alarms, watched) if watched else None,
+    )
     if decisions := count("decided h0") + count("decided h1"):
         figures["samples_per_decision"] = count("samples") / decisions
     if plan.rules.change_at != NEVER:
         delays = tally.sums["delay", centre, 0]
-        figures["change"] = Change(
+        figures["change"] = result.Change(
             detected=share(delays.count, tally.trials),
             delay=delays.mean(SECOND) if delays.count else None,
         )
     return figures
 
 
-def _notes(plan: Plan, tally: Tally, interrupted: bool, customised: bool) -> Iterator[str]:
+def _notes(
+    plan: Plan, tally: Tally, tests: Container[int], interrupted: bool, customised: bool
+) -> Iterator[str]:
     if interrupted and plan.rules.monitoring:
         yield f"Interrupted after {tally.totals['time'] / SECOND:,.6g} simulated seconds in all."
     elif interrupted:
@@ -153,10 +184,12 @@ def _notes(plan: Plan, tally: Tally, interrupted: bool, customised: bool) -> Ite
     lost = tally.totals["collision"] + tally.totals["channel_busy"]
     if lost > 9 * tally.totals["delivered"]:
         yield "The medium is overloaded: it loses over nine reports for each that it delivers."
-    if customised:
+    if plan.model.homes:
+        yield "Intervals take windows as independent, though one home's alarms tend to recur."
+    elif customised:
         yield "Thresholds come from the scenario alone, so your own parts may break the bounds."
     for index, centre in enumerate(plan.model.centres):
-        yield from centre.notes()
+        yield from centre.notes() if index in tests else ()
         if _breaks_bounds(plan, tally, index):
             yield f"{centre.name} breaks the error bounds in this run."
         if plan.model.scenario.race and index != plan.rules.reference:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from agents.arrays import Ints
+from agents.centre import Verdict
 from agents.jit import kernel
 from agents.sequential import UNDECIDED
 from agents.streams import draw, trial_key
@@ -43,10 +44,12 @@ class Tally:
     sums: defaultdict[Key, Sums] = field(default_factory=lambda: defaultdict(Sums))
 
     arrays: dict[str, Ints] = field(default_factory=dict)
+    verdicts: dict[int, list[Verdict]] = field(default_factory=dict)
+    """Under [meters], which has one trial: each fault detector's."""
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> Self:
-        tally = cls(trials=0 if batch.hypothesis else len(batch))
+        tally = cls(trials=0 if batch.hypothesis else len(batch), verdicts=batch.verdicts)
         traffic = dict(zip(("sent", "delivered", "time"), batch.traffic, strict=True))
         if plan.rules.monitoring:
             traffic["time before change"] = np.minimum(traffic["time"], plan.rules.change_at)
@@ -111,6 +114,7 @@ class Tally:
     def add(self, other: "Tally") -> None:
         """Take in the tally of other trials of the same plan."""
         self.trials += other.trials
+        self.verdicts |= other.verdicts
         self.digest += other.digest
         self.totals.update(other.totals)
         self.counts.update(other.counts)

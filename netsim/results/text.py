@@ -26,22 +26,33 @@ def as_text(result: "Result") -> str:
     """What `netsim run` prints."""
     scenario, packets = result.scenario, result.packets
     sensors = _counted(sum(group.count for group in scenario.sensors), "sensor")
-    if scenario.monitor:
+    bounds = f"error bounds {scenario.test.alpha:g} and {scenario.test.beta:g}"
+    if scenario.meters:
+        homes = {verdict.meter for verdict in [*(result.windows or ()), *(result.unchecked or ())]}
+        about, table = f"{_counted(len(homes), 'home')} heard", _stream_table(result)
+    elif scenario.monitor:
         extent = f"{_counted(result.trials, 'stream')} of {scenario.monitor.duration:,.10g} s"
-        table = _stream_table(result)
+        about, table = f"{sensors}, {extent}, {bounds}", _stream_table(result)
     else:
         extent = f"{_counted(result.trials, 'trial')} under each hypothesis"
-        table = _trial_table(result)
+        about, table = f"{sensors}, {extent}, {bounds}", _trial_table(result)
+    late = "" if packets.late is None else f", {packets.late:,} of them too late for their window"
     engine = f"{result.engine} engine" + f" ({result.schedule})" * (
         result.schedule not in (None, "simpy")
     )
-    bounds = f"error bounds {scenario.test.alpha:g} and {scenario.test.beta:g}"
     lines = [
+        *(
+            f"Alarm: {v.start:%Y-%m-%d}  {v.meter}  {', '.join(v.tests)}"
+            for v in result.windows or ()
+            if v.alarm
+        ),
+        *(f"Not monitored: {meter}: {why}." for meter, why in (result.reasons or {}).items()),
         *(line for name, centre in result.centres.items() for line in _about(name, centre)),
-        f"Packets: {packets.sent:,} sent, {packets.delivered:,} delivered. Intervals are 95%.",
+        f"Packets: {packets.sent:,} sent, {packets.delivered:,} delivered{late}. "
+        "Intervals are 95%.",
         *(f"Note: {note}" for note in result.notes),
     ]
-    heading = paragraphs(*filter(None, [scenario.title]), f"{sensors}, {extent}, {bounds}")
+    heading = paragraphs(*filter(None, [scenario.title]), about)
     ending = paragraphs(*lines, f"{engine}, seed {result.seed}, fingerprint {result.fingerprint}")
     return "\n".join(
         [heading, table, *_race_table(result), *_network_table(result.network), ending]
@@ -73,22 +84,31 @@ def _trial_table(result: "Result") -> str:
 
 def _stream_table(result: "Result") -> str:
     columns = [_stream_column(centre) for centre in result.centres.values()]
-    rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
+    labels = dict.fromkeys(label for column in columns for label in column)
+    rows = [[label, *(column.get(label, "-") for column in columns)] for label in labels]
     return text_table(["", *result.centres], rows)
 
 
 def _stream_column(centre: "CentreResult") -> dict[str, str]:
     assert centre.decisions
-    assert centre.false_alarms
+    if centre.windows:
+        return {
+            "verdicts": f"{centre.decisions.h0 + centre.decisions.h1:,}",
+            "alarms": f"{centre.decisions.h1:,}",
+            "windows judged": share_text(centre.windows.judged),
+            "alarms with no injected fault": share_text(centre.windows.false_alarms),
+            "injected faults caught": share_text(centre.windows.caught),
+        }
     samples = centre.samples_per_decision
     column = {
         "decisions for H0": f"{centre.decisions.h0:,}",
         "decisions for H1": f"{centre.decisions.h1:,}",
-        "samples used per decision": f"{samples:,.1f}" if samples else "-",
-        "false alarms": f"{centre.false_alarms.count:,}",
-        "as a share of decisions": share_text(centre.false_alarms.share),
-        "seconds for each": _time_between_text(centre.false_alarms.mean_time),
     }
+    if alarms := centre.false_alarms:
+        column["samples used per decision"] = f"{samples:,.1f}" if samples else "-"
+        column["false alarms"] = f"{alarms.count:,}"
+        column["as a share of decisions"] = share_text(alarms.share)
+        column["seconds for each"] = _time_between_text(alarms.mean_time)
     if centre.change:
         column["change detected"] = share_text(centre.change.detected)
         column["seconds after the change"] = mean_text(centre.change.delay)
@@ -123,6 +143,8 @@ def _network_table(network: NetworkResult | None) -> Iterator[str]:
         "reports still in flight": f"{network.in_flight:,}",
         **{f"latency, {name} (s)": share_text(each) for name, each in network.latency.items()},
     }
+    if network.aggregated:
+        rows["reports aggregated at relays"] = f"{network.aggregated:,}"
     if network.energy_per_decision:
         rows["joules for each decision"] = mean_text(network.energy_per_decision)
     if network.lifetime:
@@ -134,6 +156,9 @@ def _network_table(network: NetworkResult | None) -> Iterator[str]:
 
 
 def _about(name: str, centre: "CentreResult") -> Iterator[str]:
+    if not (centre.thresholds and centre.calibration):
+        yield f"{name}: {centre.kind}, {centre.rule}"
+        return
     lower, upper = centre.thresholds
     levels = f"thresholds {lower:.4g} and {upper:.4g}"
     if centre.rule != "sprt":

@@ -12,13 +12,10 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 
 from netsim.errors import suggestion
-
-FORMAT_VERSION = 1
 
 
 class Table(BaseModel):
@@ -73,21 +70,3 @@ Probability = Annotated[Number, Field(ge=0, le=1)]
 Seconds = Annotated[Number, Field(ge=0, le=1e7)]
 Name = Annotated[str, AfterValidator(_check_name)]
 InputFile = Annotated[Path, AfterValidator(_existing_file)]
-
-
-class ScenarioFile(Table):
-    """The keys at the top of every kind of scenario."""
-
-    version: Whole = FORMAT_VERSION
-    """The version of the file format."""
-    title: Annotated[str, Field(max_length=500)] = ""
-    """One line that says what the scenario is about."""
-    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
-    """Names every random number of the run."""
-
-    @field_validator("version")
-    @classmethod
-    def _check_version(cls, version: int) -> int:
-        if version != FORMAT_VERSION:
-            raise ValueError(f"this netsim reads format version {FORMAT_VERSION}, not {version}")
-        return version

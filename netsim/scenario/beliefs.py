@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from agents import sequential
 from agents.arrays import Floats, Ints
 from agents.calibration import Calibration, calibrate, calibrate_cusum
+from agents.centre import RULES, CentreSpec
 from agents.fixed_sample import calibrate_fixed
 from agents.sensor import Sensor, bit_errors
 from agents.sequential import steps_of, wald_thresholds
 from agents.side_information import CELLS, cell_chances, directions
 from netsim.errors import InputError
 from netsim.scenario.centres import Bounds, Centre
+from netsim.scenario.registry import Group, SensorRegistry
 from netsim.scenario.schema import Scenario
 from netsim.scenario.sources import Correlated
 
@@ -24,7 +26,10 @@ _DEFAULT_HISTORY = 10
 
 @dataclass(frozen=True)
 class CentreModel:
-    """Chances are [group, hypothesis, observation]: a symbol, with its cell of side information."""
+    """One centre's test. Pmfs are [group, hypothesis, observation].
+
+    An observation is a symbol, with its cell of side information.
+    """
 
     name: str
     settings: Centre
@@ -36,6 +41,7 @@ class CentreModel:
     """Given the symbol sent, the chances of the symbol heard or of the cell of side information:
     [group, hypothesis, symbol, outcome]. None if every centre observes just what is sent."""
     calibration: Calibration
+    bounds: tuple[float, float]
     directions: dict[int, Floats] = field(default_factory=dict)
     """For each correlated group, what it projects its side readings on: [symbol, dimension]."""
 
@@ -46,6 +52,11 @@ class CentreModel:
         return (
             _DEFAULT_HISTORY if given is None and self.settings.kind == "learning" else given or 0
         )
+
+    @property
+    def sequential(self) -> bool:
+        """Whether it is a `SequentialTest`, which the compiled engines can run."""
+        return RULES[self.settings.rule] == RULES["sprt"]
 
     def notes(self) -> Iterator[str]:
         """What a reader must know about its thresholds."""
@@ -61,15 +72,14 @@ class CentreModel:
                 "for an eavesdropper, a best case that needs an oracle."
             )
 
-    def new_test(self) -> Ints:
-        """A fresh test for `agents.sequential.observe`."""
-        lower, upper = self.calibration.lower, self.calibration.upper
-        if self.settings.samples:
-            return sequential.new_fixed_test(self.steps, self.settings.samples, upper)
-        if self.settings.kind == "learning":
-            return sequential.new_learning_test(self.belief, lower, upper)
-        mode = sequential.CUSUM if self.settings.rule == "cusum" else sequential.SPRT
-        return sequential.new_test(self.steps, lower, upper, mode)
+    @cached_property
+    def spec(self) -> CentreSpec:
+        """What the centre itself is told."""
+        thresholds = self.calibration.lower, self.calibration.upper
+        rule, how = self.settings.rule, (self.settings.kind == "learning", self.settings.samples)
+        return CentreSpec(
+            rule, self.belief, self.steps, thresholds, self.bounds, *how, self.directions
+        )
 
 
 def build_centres(scenario: Scenario, sensors: tuple[Sensor, ...]) -> tuple[CentreModel, ...]:
@@ -81,7 +91,7 @@ def build_centres(scenario: Scenario, sensors: tuple[Sensor, ...]) -> tuple[Cent
         raise InputError("bit_error cannot be combined with a correlated source; use flips")
     if wire.size * max(CELLS * sided, wire.shape[2]) * len(errors) > MAX_TABLE_CELLS:
         raise InputError("there are too many groups and centres for this many symbols")
-    centres = []
+    centres, bounds = [], (scenario.test.alpha, scenario.test.beta)
     for name, centre in scenario.centres.items():
         aware = centre.kind in ("matched", "informed")
         truth, naive, view = wire, public, None
@@ -98,7 +108,9 @@ def build_centres(scenario: Scenario, sensors: tuple[Sensor, ...]) -> tuple[Cent
         belief = truth if aware else naive
         steps, heard = steps_of(belief), _groups_heard(scenario, centre)
         calibration = _thresholds(centre, scenario.test, steps[heard], truth[heard])
-        centres.append(CentreModel(name, centre, belief, truth, steps, view, calibration, along))
+        centres.append(
+            CentreModel(name, centre, belief, truth, steps, view, calibration, bounds, along)
+        )
     return tuple(centres)
 
 
@@ -107,7 +119,8 @@ def _groups_heard(scenario: Scenario, centre: Centre) -> Ints:
     ends = np.cumsum([group.count for group in scenario.sensors])
     if centre.taps is None or scenario.network.routing == "tree":
         return np.arange(len(ends))
-    tapped = [scenario.sensors_named(name).start for name in centre.taps]
+    registry = SensorRegistry(Group(group.name, group.count) for group in scenario.sensors)
+    tapped = [registry.numbers(name).start for name in centre.taps]
     return np.unique(np.searchsorted(ends, tapped, side="right"))
 
 

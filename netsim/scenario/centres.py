@@ -1,6 +1,7 @@
 """Fusion centres, and the error bounds that they share."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -10,11 +11,17 @@ from pydantic import (
     model_validator,
 )
 
+from agents.centre import RULES
 from agents.sequential import MAX_THRESHOLD
 from netsim.clock import MAX_SECONDS
 from netsim.scenario.base import Number, Probability, Table, Whole
 from netsim.scenario.network import CentreLink
 from netsim.scenario.placement import Position
+
+if TYPE_CHECKING:
+    Rule = str
+else:
+    Rule = Literal[*RULES]
 
 ErrorBound = Annotated[Number, Field(ge=1e-100, lt=0.5)]
 Duration = Annotated[Number, Field(ge=1e-9, le=MAX_SECONDS)]
@@ -41,7 +48,7 @@ class Centre(Table):
 
     kind: Literal["matched", "mismatched", "informed", "learning"] = "matched"
     """Matched is legitimate. The rest eavesdrop: unaware of the design, aware, or learning it."""
-    rule: Literal["sprt", "cusum", "fixed"] = "sprt"
+    rule: Rule = "sprt"
     """Wald's test; Page's, which only raises alarms; or a decision after `samples` reports."""
     thresholds: Literal["calibrated", "safe", "wald"] | tuple[_Lower, _Upper] | _Single = (
         "calibrated"
@@ -77,9 +84,10 @@ class Centre(Table):
             raise ValueError('history is for kind = "learning"')
         if self.kind == "learning" and self.rule != "sprt":
             raise ValueError('a learning centre needs rule = "sprt"')
-        if self.rule == "sprt" and isinstance(self.thresholds, float):
+        single = self.rule in ("cusum", "fixed")
+        if not single and isinstance(self.thresholds, float):
             raise ValueError("thresholds: an SPRT needs two, as [lower, upper]")
-        if self.rule != "sprt" and isinstance(self.thresholds, tuple):
+        if single and isinstance(self.thresholds, tuple):
             raise ValueError(f'thresholds: rule = "{self.rule}" needs one number, not a pair')
         if self.rule == "cusum" and isinstance(self.thresholds, float) and self.thresholds <= 0:
             raise ValueError("thresholds: CUSUM's must be positive")
@@ -97,3 +105,8 @@ class Race(Table):
 
 DEFAULT_KINDS = {"lfc": "matched", "efc": "mismatched"}
 """The centres of a scenario that lists none. These names keep their kind unless told otherwise."""
+
+
+def default_centres(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The `centres` of a scenario's table that lists none."""
+    return {name: {} for name in (DEFAULT_KINDS if table.get("meters") is None else ["faults"])}

@@ -4,13 +4,12 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomli_w
 from pydantic import ValidationError
 
 from netsim.errors import InputError
-from netsim.scenario.homes import MeterScenario
 from netsim.scenario.messages import explain
 from netsim.scenario.overrides import overridden
 from netsim.scenario.schema import Scenario
@@ -18,7 +17,6 @@ from netsim.scenario.shipped import locate
 
 MAX_FILE_BYTES = 10_000_000
 
-Schema = TypeVar("Schema", Scenario, MeterScenario)
 
 ScenarioLike = Scenario | str | Path
 """A scenario, the path of its file, or the name of a shipped one."""
@@ -31,21 +29,6 @@ def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> 
         return validated(overridden(table, overrides or {}), folder)
 
 
-def load_meters(
-    scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None
-) -> MeterScenario | None:
-    """The same for a file with [meters]; None for any other scenario."""
-    if isinstance(scenario, Scenario):
-        return None
-    table, folder = read_table(scenario)
-    if "meters" not in table:
-        return None
-    with naming(scenario):
-        if "sensors" in table:
-            raise InputError("a scenario has [[sensors]] or [meters], not both; remove one")
-        return _checked(MeterScenario, overridden(table, overrides or {}), folder)
-
-
 def read_table(scenario: ScenarioLike) -> tuple[dict[str, Any], Path]:
     """The scenario as unchecked data, and the folder that its paths are relative to."""
     if isinstance(scenario, Scenario):
@@ -55,17 +38,9 @@ def read_table(scenario: ScenarioLike) -> tuple[dict[str, Any], Path]:
 
 
 def validated(table: dict[str, Any], folder: Path) -> Scenario:
-    if "meters" in table:
-        raise InputError(
-            "a scenario with [meters] is only for `netsim run` and `netsim mqtt meters`, "
-            "`gateway`, `fuse` and `replay`; this needs one with [[sensors]] in its place"
-        )
-    return _checked(Scenario, table, folder)
-
-
-def _checked(schema: type[Schema], table: dict[str, Any], folder: Path) -> Schema:
+    """The scenario of a table whose paths are relative to `folder`."""
     try:
-        return schema.model_validate(table, context={"folder": folder})
+        return Scenario.model_validate(table, context={"folder": folder})
     except ValidationError as error:
         raise InputError(explain(error, table)) from None
 
@@ -82,7 +57,8 @@ def naming(scenario: ScenarioLike) -> Iterator[None]:
 
 def as_table(scenario: Scenario) -> dict[str, Any]:
     """The scenario as plain data, with every default written out."""
-    return scenario.model_dump(mode="json", exclude_none=True)
+    unused = {"sensors", "test"} if scenario.meters else set()
+    return scenario.model_dump(mode="json", exclude_none=True, exclude=unused)
 
 
 def as_toml(scenario: Scenario) -> str:

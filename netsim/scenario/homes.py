@@ -1,4 +1,4 @@
-"""A scenario of real homes: their readings, a trained fault model and a network."""
+"""The keys of `[meters]`: real homes' readings, a trained fault model, and faults to inject."""
 
 from datetime import date, datetime
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
-from netsim.scenario.base import InputFile, Probability, ScenarioFile, Seconds, Table
+from netsim.scenario.base import InputFile, Table
+from netsim.scenario.sensors import Hardware
 
 
 def _iso_text(value: Any) -> str:
@@ -52,7 +53,7 @@ class MeterColumns(Table):
     timezone: str | None = None
 
 
-class Meters(Table):
+class Meters(Hardware):
     """Homes that each send one bit a slot to a centre, which looks for faulty meters."""
 
     model: InputFile
@@ -65,21 +66,3 @@ class Meters(Table):
     """Readings from this date or time on are left out."""
     faults: Annotated[tuple[MeterFault, ...], Field(max_length=10_000)] = ()
     read: MeterColumns = Field(default_factory=MeterColumns)
-
-
-class MeterLinks(Table):
-    """Independent links from the homes to the centre."""
-
-    loss: Probability = 0.0
-    """The chance that a symbol is lost."""
-    delay: Seconds = 0.0
-    """Seconds that every symbol takes."""
-    jitter: Seconds = 0.0
-    """The mean of an exponential time that is added to the delay."""
-
-
-class MeterScenario(ScenarioFile):
-    """A scenario with [meters] in place of [[sensors]], for `netsim run` and `netsim mqtt`."""
-
-    meters: Meters
-    network: MeterLinks = Field(default_factory=MeterLinks)

@@ -42,8 +42,6 @@ def _fault(details: ErrorDetails) -> str:
     match details["type"]:
         case "value_error":
             return str(context["error"])
-        case "missing" if details["loc"] == ("sensors",):
-            return "there are no sensors; add a [[sensors]] table with a source"
         case "missing":
             return "this value is required"
         case "union_tag_not_found":

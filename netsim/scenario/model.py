@@ -3,43 +3,111 @@
 Every driver, simulated or live, starts from a `Model`.
 """
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agents.sensor import Sensor
 from netsim.errors import InputError
 from netsim.scenario.beliefs import CentreModel, build_centres
 from netsim.scenario.files import ScenarioLike, load, naming
+from netsim.scenario.registry import Group, SensorRegistry, home_id
 from netsim.scenario.schema import Scenario
+from netsim.scenario.sensors import Hardware, NodeGroup
+
+if TYPE_CHECKING:
+    from netsim.scenario.playback import Homes
 
 _LEAST_DIFFERENCE = 1e-9
 
 
 @dataclass(frozen=True)
 class Model:
+    """A scenario with its sources read and its centres calibrated."""
+
     scenario: Scenario
     """With every default resolved."""
-    sensors: tuple[Sensor, ...]
-    """One for each group."""
-    centres: tuple[CentreModel, ...]
+    sensors: tuple[Sensor, ...] = ()
+    """Each group's design."""
+    centres: tuple[CentreModel, ...] = ()
+    """Each centre's test."""
+    homes: "Homes | None" = None
+    """Under [meters], in place of both."""
+
+    @cached_property
+    def groups(self) -> tuple[NodeGroup, ...]:
+        """The nodes of each of the registry's groups. Every home is a group of one."""
+        if not self.homes:
+            return self.scenario.sensors
+        hardware = {key: getattr(self.homes.table, key) for key in Hardware.model_fields}
+        group = NodeGroup(name="meters", period=self.homes.model.step_seconds, **hardware)
+        return (group,) * len(self.homes.model.meters)
+
+    @cached_property
+    def registry(self) -> SensorRegistry:
+        """The sensors by id."""
+        if self.homes:
+            return SensorRegistry(Group(home_id(m), 1, home=True) for m in self.homes.model.meters)
+        sided = self.centres[0].directions
+        return SensorRegistry(
+            Group(group.name, group.count, sensor.levels, sensor.quantizer.dim * (number in sided))
+            for number, (group, sensor) in enumerate(zip(self.groups, self.sensors, strict=True))
+        )
 
     @cached_property
     def levels(self) -> int:
         """The most symbols that any group has. A report's code is group * levels + symbol."""
-        return max(sensor.levels for sensor in self.sensors)
+        return max((sensor.levels for sensor in self.sensors), default=2)
 
     @property
     def side_cells(self) -> int:
         """How many cells of side information a centre tells apart; 1 if there is none."""
-        return int(self.centres[0].steps.shape[1]) // self.levels
+        return int(self.centres[0].steps.shape[1]) // self.levels if self.centres else 1
+
+    @property
+    def report_rate(self) -> float:
+        """Reports a second, from all sensors."""
+        return sum(group.count / group.period for group in self.groups)
 
     @cached_property
     def reference(self) -> int:
         """The index of the legitimate centre: the first matched one, or else the first."""
-        kinds = [centre.settings.kind for centre in self.centres]
+        kinds = [centre.kind for centre in self.scenario.centres.values()]
         return kinds.index("matched") if "matched" in kinds else 0
+
+    def has_fair_gap(self, centre: int) -> bool:
+        """Whether a centre's samples may be set against those of a legitimate one.
+
+        Both must buy the same error bounds with the fewest samples, on sound sensors, to the end.
+        """
+        pair = self.centres[self.reference], self.centres[centre]
+        return (
+            centre != self.reference
+            and pair[0].settings.kind == "matched"
+            and not (self.scenario.race or self.scenario.garbles)
+            and all(each.settings.rule == "sprt" for each in pair)
+            and all(each.calibration.method in ("exact", "simulated") for each in pair)
+        )
+
+    def sensor_named(self, name: str) -> str:
+        """The id of what a user calls `name`, which for a home is its name in the meter file."""
+        if not self.homes:
+            return name
+        self.homes.model.home(name)
+        return home_id(name)
+
+    def traffic_digest(self, groups: Iterable[int]) -> str:
+        """Tells scenarios apart by their symbols' pmf, which anyone on the wire can estimate."""
+        if model := self.homes and self.homes.model:
+            # Journals and outboxes hold digests of this very spelling.
+            slots = f"Slots(reading_step={model.slots.reading_step}, step={model.slots.step})"
+            text = f"{slots} {model.timezone} {model.flip:.9f}"
+        else:
+            chances = (self.sensors[group].wire_chances.ravel().tolist() for group in groups)
+            text = ";".join(",".join(f"{abs(chance):.9f}" for chance in each) for each in chances)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def load_model(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Model:
@@ -50,6 +118,14 @@ def load_model(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = Non
 
 
 def build_model(scenario: Scenario) -> Model:
+    """The model of a checked scenario."""
+    if scenario.meters:
+        from netsim.scenario.playback import Homes  # noqa: PLC0415
+
+        model = Model(scenario, homes=Homes(scenario.meters, scenario.seed))
+        for name in (name for centre in scenario.centres.values() for name in centre.taps or ()):
+            model.registry.require(name)
+        return model
     laws_of = cache(lambda source: source.laws())
     groups = tuple(group.resolved(laws_of(group.source)) for group in scenario.sensors)
     sensors = tuple(group.build(laws_of(group.source)) for group in groups)

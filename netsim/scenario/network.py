@@ -7,6 +7,8 @@ from pydantic import Field, field_validator, model_validator
 from netsim.scenario.base import Number, Probability, Seconds, Table, Whole
 from netsim.scenario.radios import Radio
 
+MacName = Literal["aloha", "slotted", "tdma", "csma"]
+"""Each is a module of `netsim.network.mac`."""
 Burst = Annotated[Number, Field(ge=1, le=1e6)]
 BitError = Annotated[Number, Field(ge=0, lt=0.5)]
 
@@ -49,7 +51,7 @@ class Network(Table):
     """Seconds that every packet takes, after its airtime."""
     jitter: Seconds = 0.0
     """The mean of an exponential time that is added to the delay."""
-    mac: Literal["aloha", "slotted", "tdma", "csma"] | None = None
+    mac: MacName | None = None
     """How sensors share the medium. With none, nothing collides."""
     airtime: Annotated[Number, Field(ge=0, le=1e4)] | None = None
     """A packet's seconds on the air, and a slot's length. By default the radio's, or else 0."""

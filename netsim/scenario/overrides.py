@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from netsim.errors import InputError, suggestion
-from netsim.scenario.centres import DEFAULT_KINDS
+from netsim.scenario.centres import default_centres
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:
@@ -31,7 +31,7 @@ def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     for key, value in overrides.items():
         parts = key.split(".")
         if parts[0] == "centres":
-            table.setdefault("centres", {name: {} for name in DEFAULT_KINDS})
+            table.setdefault("centres", default_centres(table))
         node: Any = table
         for part, following in zip(parts, [*parts[1:], None], strict=True):
             place = _place(node, part, key)
@@ -45,11 +45,11 @@ def overridden(table: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
 
 def _check_centres(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     """A mistyped name would add a centre, so a new one must be given whole or with its kind."""
-    known = overrides.get("centres", table.get("centres", DEFAULT_KINDS))
+    known = overrides.get("centres", table.get("centres", default_centres(table)))
     for key in overrides if isinstance(known, dict) else ():
         if not key.startswith("centres.") or (name := key.split(".")[1]) in {
             *known,
-            *DEFAULT_KINDS,
+            *default_centres(table),
         }:
             continue
         if not overrides.keys() & {f"centres.{name}", f"centres.{name}.kind"}:

@@ -64,7 +64,7 @@ class Coordinates(Table):
     y: str = "y"
 
     def positions(self, uniforms: Floats) -> Floats:
-        from netsim.io.tables.table import read_columns
+        from netsim.io.tables.table import read_columns  # noqa: PLC0415
 
         rows = read_columns(self.path, [self.x, self.y])
         if len(rows) != len(uniforms):

@@ -6,12 +6,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from netsim.errors import suggestion
-from netsim.scenario.base import Name, Number, ScenarioFile, Table, Whole
-from netsim.scenario.centres import DEFAULT_KINDS, Bounds, Centre, Duration, Race
+from netsim.errors import InputError
+from netsim.scenario.base import Name, Number, Table, Whole
+from netsim.scenario.centres import DEFAULT_KINDS, Bounds, Centre, Duration, Race, default_centres
+from netsim.scenario.homes import Meters
 from netsim.scenario.network import Network
-from netsim.scenario.sensors import MAX_SENSORS, SensorGroup
+from netsim.scenario.registry import Group, SensorRegistry
+from netsim.scenario.sensors import MAX_SENSORS, Hardware, SensorGroup
 
+FORMAT_VERSION = 1
 MAX_TRIALS = 10**10
 MAX_GROUPS = 10_000
 MAX_CENTRES = 64
@@ -32,13 +35,21 @@ class Monitor(Table):
         return self
 
 
-class Scenario(ScenarioFile):
+class Scenario(Table):
     """Sensors, a network and fusion centres, and how often to try them."""
 
+    version: Whole = FORMAT_VERSION
+    """The version of the file format."""
+    title: Annotated[str, Field(max_length=500)] = ""
+    """One line that says what the scenario is about."""
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    """Names every random number of the run."""
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 10_000
     """Trials under each hypothesis. Under [monitor] it counts streams, and defaults to 1."""
     test: Bounds = Field(default_factory=Bounds)
-    sensors: Annotated[tuple[SensorGroup, ...], Field(max_length=MAX_GROUPS)]
+    sensors: Annotated[tuple[SensorGroup, ...], Field(max_length=MAX_GROUPS)] = ()
+    meters: Meters | None = None
+    """Real homes under a fault model, in place of `sensors`."""
     centres: Annotated[dict[Name, Centre], Field(min_length=1, max_length=MAX_CENTRES)] = Field(
         default_factory=lambda: {name: {} for name in DEFAULT_KINDS}, validate_default=True
     )
@@ -51,7 +62,20 @@ class Scenario(ScenarioFile):
     @model_validator(mode="before")
     @classmethod
     def _default_to_one_stream(cls, table: Any) -> Any:
-        return {"trials": 1, **table} if isinstance(table, dict) and table.get("monitor") else table
+        if not isinstance(table, dict) or (
+            table.get("meters") is None and not table.get("monitor")
+        ):
+            return table
+        if table.get("meters") is not None and table.get("sensors"):
+            raise ValueError("a scenario has [[sensors]] or [meters], not both; remove one")
+        return {"trials": 1, "centres": default_centres(table), **table}
+
+    @field_validator("version")
+    @classmethod
+    def _check_version(cls, version: int) -> int:
+        if version != FORMAT_VERSION:
+            raise ValueError(f"this netsim reads format version {FORMAT_VERSION}, not {version}")
+        return version
 
     @field_validator("centres", mode="before")
     @classmethod
@@ -60,11 +84,19 @@ class Scenario(ScenarioFile):
             return centres
         return {name: _with_default_kind(name, centre) for name, centre in centres.items()}
 
+    @field_validator("centres")
+    @classmethod
+    def _check_taps(cls, centres: dict[str, Centre]) -> dict[str, Centre]:
+        for name, centre in centres.items():
+            if centre.taps is not None and centre.kind == "matched":
+                raise ValueError(f'{name}: taps are for eavesdroppers; try kind = "informed"')
+        return centres
+
     @field_validator("sensors")
     @classmethod
     def _check_sensors(cls, groups: tuple[SensorGroup, ...]) -> tuple[SensorGroup, ...]:
         if not groups:
-            raise ValueError("there are no sensors; add a [[sensors]] table with a source")
+            return groups
         if (total := sum(group.count for group in groups)) > MAX_SENSORS:
             raise ValueError(f"{total:,} sensors are more than the limit of {MAX_SENSORS:,}")
         named = tuple(
@@ -80,6 +112,10 @@ class Scenario(ScenarioFile):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
+        if not (self.sensors or self.meters):
+            raise ValueError("sensors: there are no sensors; add a [[sensors]] table with a source")
+        if self.meters:
+            return self._check_meters()
         if self.monitor and self.test.max_time:
             raise ValueError("test.max_time caps trials; under [monitor], set monitor.duration")
         if self.race and self.monitor:
@@ -89,13 +125,42 @@ class Scenario(ScenarioFile):
         for name, centre in self.centres.items():
             if centre.rule == "cusum" and not self.monitor:
                 raise ValueError(f"centres.{name}: CUSUM only raises alarms, so it needs [monitor]")
-            if centre.taps is not None and centre.kind == "matched":
-                raise ValueError(
-                    f'centres.{name}: taps are for eavesdroppers; try kind = "informed"'
-                )
             for sensors in centre.taps or ():
-                self.sensors_named(sensors)
+                SensorRegistry(Group(g.name, g.count) for g in self.sensors).numbers(sensors)
         return self
+
+    def _check_meters(self) -> Self:
+        for present, key, remedy in (
+            (self.trials != 1, "trials", "the readings are played once; sweep seed for repeats"),
+            (self.monitor, "[monitor]", "set meters.start and meters.end"),
+            (self.race, "[race]", "homes never fall silent"),
+            (self.test != Bounds(), "[test]", "give --alpha to `netsim meters train`"),
+        ):
+            if present:
+                raise ValueError(f"{key} does not apply under [meters]: {remedy}")
+        for name, centre in self.centres.items():
+            keys = centre.model_dump(exclude_defaults=True).keys() - {
+                "kind",
+                "position",
+                "link",
+                "taps",
+            }
+            if keys or centre.kind not in ("matched", "informed"):
+                raise ValueError(
+                    f"centres.{name}: under [meters] each centre runs the fault model, so it takes "
+                    'only position, link, taps, and kind = "matched" or "informed"'
+                )
+        return self
+
+    def require_sensors(self, purpose: str) -> None:
+        """Refuse [meters] where only a test between two hypotheses makes sense."""
+        if self.meters:
+            raise InputError(f"{purpose} needs [[sensors]] in place of [meters]")
+
+    @property
+    def hardware(self) -> tuple[Hardware, ...]:
+        """The tables that describe its nodes."""
+        return (self.meters,) if self.meters else self.sensors
 
     @property
     def interacts(self) -> bool:
@@ -106,7 +171,8 @@ class Scenario(ScenarioFile):
             or (network.airtime or network.radio or network.retries or network.path_loss)
             or network.symbols_per_packet > 1
             or any(network.seen_by(c.link).burst or c.taps is not None for c in centres)
-            or any(g.battery or g.mean_life or g.drift_ppm or g.faults for g in self.sensors)
+            or self.mortal
+            or any(group.drift_ppm or group.faults for group in self.sensors)
         )
 
     @property
@@ -118,16 +184,11 @@ class Scenario(ScenarioFile):
     def mortal(self) -> bool:
         """Whether a sensor can die."""
         dead = (fault.kind == "dead" for group in self.sensors for fault in group.faults)
-        return any(dead) or any(group.battery or group.mean_life for group in self.sensors)
-
-    @property
-    def report_rate(self) -> float:
-        """Reports a second, from all sensors."""
-        return sum(group.count / group.period for group in self.sensors)
+        return any(dead) or any(group.battery or group.mean_life for group in self.hardware)
 
     def idle_keys(self) -> Iterator[str]:
         """A sentence for each key that is set, but has no effect without another."""
-        network, groups, centres = self.network, self.sensors, self.centres.values()
+        network, groups, centres = self.network, self.hardware, self.centres.values()
         placed = any(g.placement for g in groups) or any(c.position for c in centres)
         if not network.path_loss and (placed or any(c.link and c.link.antenna_db for c in centres)):
             yield "Positions and antennas have no effect without network.path_loss."
@@ -136,26 +197,6 @@ class Scenario(ScenarioFile):
         timed = any(g.duty_cycle is not None or g.airtime_share < 1 for g in groups)
         if not (network.airtime or network.radio) and (timed or network.queue is not None):
             yield "queue, duty_cycle and airtime_share need an airtime or a radio to matter."
-
-    def sensors_named(self, name: str) -> slice:
-        """The numbers of a group's sensors, or of the one with this id."""
-        first, (prefix, _, index) = 0, name.rpartition("-")
-        for group in self.sensors:
-            if group.name == name:
-                return slice(first, first + group.count)
-            if group.name == prefix and index.isdecimal() and int(index) < group.count:
-                return slice(first + int(index), first + int(index) + 1)
-            first += group.count
-        known = [each for g in self.sensors for each in (g.name, f"{g.name}-{g.count - 1}")]
-        raise ValueError(f"there is no sensor or group {name!r}; {suggestion(name, known)}")
-
-    def sensor_id(self, number: int) -> str:
-        """The id of a sensor, given its number among all the scenario's."""
-        for group in self.sensors:
-            if number < group.count:
-                return f"{group.name}-{number}"
-            number -= group.count
-        raise IndexError(number)
 
 
 def _with_default_kind(name: str, centre: Any) -> Any:

@@ -1,6 +1,8 @@
 """A group of like sensors: its quantizer, its flips and its hardware."""
 
-from typing import Annotated, Any, Literal, Self
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
@@ -14,10 +16,15 @@ from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
 from netsim.scenario.base import InputFile, Name, Number, Probability, Seconds, Table, Whole
 from netsim.scenario.placement import Placement
-from netsim.scenario.sources import Source
+from netsim.scenario.sources import SourceTable
 
 MAX_SENSORS = 10_000_000
 MAX_LEVELS = 256
+
+if TYPE_CHECKING:
+    Source = SourceTable
+else:  # Importing a kind of source above is all that it takes to register it.
+    Source = Annotated[reduce(or_, SourceTable.__subclasses__()), Field(discriminator="kind")]
 
 Flip = Annotated[
     Annotated[tuple[Probability, Probability], Tag("[pair]")]
@@ -53,7 +60,8 @@ class QuantizerFile(Table):
     path: InputFile
 
     def build(self) -> tuple[Quantizer, Quantizer]:
-        from netsim.quantizers.files import load
+        """The real quantizer and the public one, which are the same."""
+        from netsim.quantizers.files import load  # noqa: PLC0415
 
         quantizer = Designed(load(self.path))
         if quantizer.levels > MAX_LEVELS:
@@ -73,8 +81,23 @@ class Fault(Table):
     symbol: Annotated[Whole, Field(ge=0, lt=MAX_LEVELS)] = 0
 
 
-class SensorGroup(Table):
-    """Sensors that share a source, a quantizer, flip rates and a period."""
+class Hardware(Table):
+    """Where nodes stand, and what limits them."""
+
+    placement: Placement | None = None
+    """Where they stand. By default, around a circle of 10 m."""
+    battery: Annotated[Number, Field(gt=0, le=1e7)] | None = None
+    """Each one's joules. By default they never run out."""
+    duty_cycle: Probability | None = None
+    """The share of idle time that the radio listens. By default 1 with routing, and otherwise 0."""
+    airtime_share: Annotated[Number, Field(ge=1e-4, le=1)] = 1.0
+    """The most that a sensor may use of the air, such as 0.01 by regulation."""
+    mean_life: Annotated[Number, Field(ge=1e-6, le=MAX_SECONDS)] | None = None
+    """Each sensor fails for good after an exponential time of this mean."""
+
+
+class NodeGroup(Hardware):
+    """Like nodes, as the network sees them."""
 
     name: Name = "sensor"
     """Their ids are NAME-0, NAME-1 and so on. Random streams follow the id."""
@@ -84,25 +107,33 @@ class SensorGroup(Table):
     """Seconds between one sensor's reports. Each starts at a random phase."""
     arrivals: Literal["periodic", "poisson"] = "periodic"
     """With "poisson", the gaps are exponential, with mean `period`."""
+    drift_ppm: Annotated[Number, Field(ge=0, le=1e5)] = 0.0
+    """Each sensor's period is off by a uniform amount up to this, in parts per million."""
+    faults: tuple[Fault, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_faults(self) -> Self:
+        garbled: set[int] = set()
+        for fault in self.faults:
+            sensors = range(self.count) if fault.sensors is None else fault.sensors
+            if max(sensors, default=0) >= self.count:
+                raise ValueError(f"faults: the group's sensors are 0 to {self.count - 1}")
+            if fault.kind != "dead":
+                if garbled.intersection(sensors):
+                    raise ValueError("faults: a sensor may be stuck or inverted only once")
+                garbled.update(sensors)
+        return self
+
+
+class SensorGroup(NodeGroup):
+    """Sensors that share a source, a quantizer, flip rates and a period."""
+
     source: Source
     """Where the readings come from."""
     quantizer: Threshold | QuantizerFile = Field(default_factory=Threshold, discriminator="kind")
     """How a reading becomes a symbol."""
     flip: Flip = (0.0, 0.0)
     """The chances that 0 is sent as 1 and 1 as 0; or a matrix, whose row i is what i is sent as."""
-    placement: Placement | None = None
-    """Where they stand. By default, around a circle of 10 m."""
-    battery: Annotated[Number, Field(gt=0, le=1e7)] | None = None
-    """Each one's joules. By default they never run out."""
-    duty_cycle: Probability | None = None
-    """The share of idle time that the radio listens. By default 1 with routing, and otherwise 0."""
-    airtime_share: Annotated[Number, Field(ge=1e-4, le=1)] = 1.0
-    """The most that a sensor may use of the air, such as 0.01 by regulation."""
-    drift_ppm: Annotated[Number, Field(ge=0, le=1e5)] = 0.0
-    """Each sensor's period is off by a uniform amount up to this, in parts per million."""
-    mean_life: Annotated[Number, Field(ge=1e-6, le=MAX_SECONDS)] | None = None
-    """Each sensor fails for good after an exponential time of this mean."""
-    faults: tuple[Fault, ...] = ()
 
     @field_validator("quantizer", mode="before")
     @classmethod
@@ -120,19 +151,6 @@ class SensorGroup(Table):
         elif abs(sum(flip) - 1) < 1e-9:
             raise ValueError("flips that sum to 1 erase the signal for everyone; lower one of them")
         return flip
-
-    @model_validator(mode="after")
-    def _check_faults(self) -> Self:
-        garbled: set[int] = set()
-        for fault in self.faults:
-            sensors = range(self.count) if fault.sensors is None else fault.sensors
-            if max(sensors, default=0) >= self.count:
-                raise ValueError(f"faults: the group's sensors are 0 to {self.count - 1}")
-            if fault.kind != "dead":
-                if garbled.intersection(sensors):
-                    raise ValueError("faults: a sensor may be stuck or inverted only once")
-                garbled.update(sensors)
-        return self
 
     def resolved(self, laws: tuple[Law, Law]) -> Self:
         """The same group with its default threshold filled in."""

@@ -15,6 +15,8 @@ from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
 
 
 class SourceTable(Table):
+    """A kind of source. Each subclass has a `kind` of its own, by which a scenario names it."""
+
     def laws(self) -> tuple[Law, Law]:
         """The law of a reading under H0 and under H1."""
         raise NotImplementedError
@@ -92,7 +94,7 @@ class Recorded(SourceTable):
 @lru_cache(maxsize=8)
 def _recording(path: Path, column: str | None, _: str) -> Discrete:
     """Remembered by content, so that a sweep parses each file once."""
-    from netsim.io.tables.table import read_column
+    from netsim.io.tables.table import read_column  # noqa: PLC0415
 
     return Discrete(read_column(path, column))
 
@@ -109,7 +111,7 @@ class Fitted(SourceTable):
     """Which of a multivariate law's readings, counting from 0."""
 
     def laws(self) -> tuple[Law, Law]:
-        from netsim.meters.fitting import load_fit
+        from netsim.meters.fitting import load_fit  # noqa: PLC0415
 
         fits = [load_fit(path) for path in (self.h0, self.h1)]
         if self.column >= (width := min(fit.sample(1).shape[1] for fit in fits)):
@@ -141,7 +143,7 @@ class ScipyLaw(Table):
         return self
 
     def frozen(self) -> Any:
-        from scipy import stats
+        from scipy import stats  # noqa: PLC0415
 
         families = {n: f for n, f in vars(stats).items() if isinstance(f, stats.rv_continuous)}
         if self.law not in families:
@@ -174,8 +176,3 @@ class Scipy(SourceTable):
 
     def laws(self) -> tuple[Law, Law]:
         return Continuous(self.h0.frozen()), Continuous(self.h1.frozen())
-
-
-Source = Annotated[
-    Gaussian | Bernoulli | Correlated | Fitted | Recorded | Scipy, Field(discriminator="kind")
-]

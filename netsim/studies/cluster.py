@@ -74,7 +74,7 @@ class _Cluster:
 @contextmanager
 def cluster_workers(address: str) -> Iterator[Workers]:
     try:
-        from distributed import Client
+        from distributed import Client  # noqa: PLC0415
     except ImportError:
         raise InputError(
             'a scheduler needs Dask: in netsim\'s folder, run pip install ".[cluster]"'
@@ -98,7 +98,7 @@ def cluster_workers(address: str) -> Iterator[Workers]:
 
 async def _shake_hands(address: str) -> None:
     """Dask's own timeout leaves out the handshake, so a silent port would hold it for ever."""
-    from distributed import Security, connect
+    from distributed import Security, connect  # noqa: PLC0415
 
     connecting = connect(address, **Security().get_connection_args("client"))
     await (await asyncio.wait_for(connecting, CONNECT_SECONDS)).close()

@@ -133,6 +133,8 @@ def _points(
     for settings in grid:
         with naming_point(settings):
             scenario = validated(overridden(table, {key: settings[key] for key in order}), folder)
+            if scenario.meters and precision.goals:
+                raise InputError("sweep.precision: [meters] is played once; sweep seed instead")
         inputs.clear()
         task = Task(json.dumps(portable(scenario, name_of)), precision, rare, code_version())
         yield Point(settings, scenario.title, task, task.key, tuple(inputs.values()))

@@ -18,6 +18,8 @@ class Input:
 
     @classmethod
     def of(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise InputError(f"no such file: {path} (a path in a scenario file is relative to it)")
         return cls(path, file_stamp(path), file_digest(path))
 
     @property

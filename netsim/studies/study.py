@@ -147,7 +147,7 @@ class Study:
 def _blank(point: Point) -> dict[str, Any]:
     """A result with the point's rows and no figures."""
     table = json.loads(point.task.table)
-    outcomes: dict[str, Any] = {} if "monitor" in table else {"h0": {}, "h1": {}}
+    outcomes: dict[str, Any] = {} if table.keys() & {"monitor", "meters"} else {"h0": {}, "h1": {}}
     return {"centres": dict.fromkeys(table["centres"], outcomes)}
 
 

@@ -72,7 +72,7 @@ def sweep(
 def _workers(scheduler: str | None, threads: int | None) -> AbstractContextManager[Workers]:
     if scheduler is None:
         return local_workers(threads)
-    from netsim.studies.cluster import cluster_workers
+    from netsim.studies.cluster import cluster_workers  # noqa: PLC0415
 
     return cluster_workers(scheduler)
 

@@ -18,8 +18,8 @@ class Walk:
 
     level = 0
 
-    def update(self, symbol, group):
-        self.level += 2 * symbol - 1
+    def update(self, packet):
+        self.level += 2 * packet.symbol - 1
         return {15: 1, -28: 0}.get(self.level)
 
 

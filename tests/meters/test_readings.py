@@ -44,7 +44,7 @@ RESPELLINGS = {
     "newest first": text("time,kwh", lambda t, v: f"{t},{v}", order=-1),
     "titled": "Usage report\nExported,today\n\n" + CLEAN + "\nTotal,99\n",
     "no header": CLEAN.partition("\n")[2],
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "twice over": CLEAN + CLEAN,
     "unix": text("timestamp,kwh", lambda t, v: f"{unix(t)},{v}"),
     "unix ms": text("kwh,ts", lambda t, v: f"{v},{unix(t)}000"),

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from agents.sensor import SensorEncoder
 from netsim import InputError, mqtt
 from netsim.mqtt.client import Connection
-from netsim.mqtt.encoders import SensorEncoder
 from netsim.mqtt.payloads import Reader
 from netsim.mqtt.wire import Dropped
 from tests.mqtt.rig import Rig, eventually, journalled
@@ -73,10 +73,10 @@ def test_a_register_is_differenced_through_resets_and_glitches():
 
 
 def test_a_vector_quantizer_waits_for_its_readings():
-    larger = SimpleNamespace(dim=3, encode=lambda rows: rows.argmax(axis=1))
+    larger = SimpleNamespace(dim=3, encode=lambda rows, _: rows.argmax(axis=1))
     encoder = SensorEncoder(SimpleNamespace(quantizer=larger, flips=np.roll(np.eye(3), 1, axis=1)))
     pushes = [[1.0, 5], [2.0, 9, 0, 0, 0], [0.0, 4]]
-    assert [encoder.push(np.array(each), None) for each in pushes] == [[], [2, 1], [0]]
+    assert [encoder.encode_many(np.array(each)).tolist() for each in pushes] == [[], [2, 1], [0]]
 
 
 def test_only_symbols_go_upstream(either):

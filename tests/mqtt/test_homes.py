@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import netsim
+from agents.packet import SymbolBatch
 from netsim import InputError, meters, mqtt
+from netsim.mqtt.centres import LiveCentre, records_of
 from netsim.mqtt.journal import Journal
-from netsim.mqtt.records import Run
-from netsim.mqtt.street import HomeEncoder
-from netsim.mqtt.verdicts import FaultCentre
+from netsim.scenario.model import load_model
 from tests.mqtt.rig import eventually
 from tests.mqtt.test_journal import unpack
 
@@ -103,23 +104,26 @@ def test_slots_carry_across_gaps_and_overlaps(homes, model):
         mqtt.fuse(homes.scenario, homes.url, homes.journal, {"meters.start": "2024-02-13"})
 
 
-def test_a_silent_home_holds_a_window_open_only_for_a_while(model):
+def test_a_silent_home_holds_a_window_open_only_for_a_while(model, tmp_path):
     def run(home, slot, second):
-        return Run("", "", home, 0, 0, second, b"\1", np.int64(FIRST_SLOT + slot).tobytes())
+        return SymbolBatch("", "", home, 0, 0, second, b"\1", np.int64(FIRST_SLOT + slot).tobytes())
 
-    centre = FaultCentre(model, START, grace=15)
+    model.save(tmp_path / "model.json")
+    street = load_model(netsim.Scenario(meters={"model": tmp_path / "model.json", "start": START}))
+    centre, resumed = (
+        LiveCentre("faults", records_of(street)["faults"], street.registry, []) for _ in range(2)
+    )
     ahead = [run(home, slot, 0) for slot in (0, WEEK + 48) for home in range(1, HOMES)]
-    assert not centre.take([*ahead, run(1, WEEK + 49, 86_400)], 0)  # The centre was down.
-    resumed = FaultCentre(model, START, grace=15)
+    assert not centre.take([*ahead, run(1, WEEK + 49, 86_400)])  # The centre was down.
     assert resumed.restore(centre.checkpoint())
     later = [run(1, WEEK + 50 + n, 86_401 + n) for n in range(20)]
-    verdicts = centre.take(later, 0)
-    assert [each.reading for each in verdicts] == [14] * HOMES
-    assert resumed.take(later, 0) == verdicts
+    verdicts = centre.take(later)
+    assert [each.reading for each in verdicts] == [len(ahead) + 15] * HOMES
+    assert resumed.take(later) == verdicts
 
 
 def test_overdue_windows_close_without_more_traffic(homes, model, monkeypatch):
-    monkeypatch.setattr("netsim.mqtt.street.GRACE", 0.3)
+    monkeypatch.setattr("netsim.mqtt.centres.GRACE", 0.3)
     found = []
     homes.job(mqtt.fuse, homes.journal, on_decision=found.append)
     mqtt.meters(homes.scenario, homes.url, mqtt.Traffic(model.meters[1:]), speed=math.inf)
@@ -137,15 +141,20 @@ def test_a_quick_device_makes_one_symbol_for_each_slot(street, model, register):
     start = datetime.fromisoformat(START) - timedelta(minutes=7.5)  # Slots allow an early clock.
     times = [start + timedelta(minutes=15 * (n + register)) for n in range(-2, 200)]
     halves = np.outer([1, *values], [0.25, 0.75] if register else [0.5, 1.5]).ravel()
-    encoder, plain = HomeEncoder(model, home, register), meters.Encoder(model, home)
-    encoder.push(halves[:2], times[:2])
-    encoder.state = [plain.state, *encoder.state[1:]]
+    encoder, plain = model.encoder(home, register), model.encoder(home)
+
+    def encode(part):
+        pairs = zip(times[part], halves[part], strict=True)
+        return [symbol for pair in pairs for symbol in encoder.encode(*pair)]
+
+    encode(slice(2))
+    encoder.state = [plain.state[0], *encoder.state[1:]]
     expected = [
-        slot << 8 | plain.encode_slot(slot, math.fsum(pair) / (1 if register else 2))
+        slot << 8 | plain.bit_of(slot, math.fsum(pair) / (1 if register else 2))
         for slot, pair in enumerate(halves[2:].reshape(-1, 2), FIRST_SLOT)
     ]
-    assert encoder.push(halves[2:], times[2:]) == expected
-    assert not encoder.push(halves[-1:], times[-1:])
+    assert encode(slice(2, None)) == expected
+    assert not encode(slice(-1, None))
 
 
 def test_a_version_1_journal_of_homes_opens(tmp_path):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from netsim import InputError, mqtt
 from netsim.mqtt.intake import Intake
-from netsim.mqtt.roster import Group, Roster
+from netsim.scenario.registry import Group, SensorRegistry
 from tests.mqtt.rig import LEADS, by_hand, decided, eventually, journalled
 
 SAMPLE = [1, 1, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 1, 1]
@@ -144,7 +144,7 @@ def test_on_a_full_disk_nothing_unstored_is_acknowledged(live):
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 15)), max_size=30), st.booleans())
 def test_any_batches_give_each_number_at_most_once(batches, accept_gaps):
-    intake = Intake(Roster([Group("a", 1, 100)]), lambda *_: 0, accept_gaps)
+    intake = Intake(SensorRegistry([Group("a", 1, 100)]), lambda *_: 0, accept_gaps)
     for seq, count in batches:
         report = {"boot": "b", "seq": seq, "symbols": list(range(seq, seq + count))}
         intake.receive("a-0", json.dumps(report).encode(), False, 0)

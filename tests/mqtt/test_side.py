@@ -87,9 +87,10 @@ def test_an_eavesdropper_stores_only_its_own_side_readings(live):
     eventually(lambda: listener.latest.summary["readings"] == 9)
     with Journal(live.journal) as journal:
         ((run,),) = journal.blocks()
-    assert {name: np.frombuffer(each).tolist() for name, each in run.sides.items()} == {
-        "efc": json.loads(own.inbox.get(timeout=60).payload)["readings"]
-    }
+    assert (
+        np.frombuffer(run.sides).tolist()
+        == json.loads(own.inbox.get(timeout=60).payload)["readings"]
+    )
 
 
 def test_a_version_1_journal_with_side_readings_opens(tmp_path):

@@ -38,7 +38,7 @@ def test_files_of_version_1_open_and_survive_saving(kind, readings, chances, tmp
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2, and this netsim reads version 1"),
+        ('"version": 1', '"version": 2', "reads quantizer version 1, not 2"),
         ("netsim quantizer", "netsim run", "not a quantizer file"),
         ("{", "[", "not a quantizer file"),
         ("0.9", "0.8", "sum to 1"),

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import netsim
-from netsim.results.frames import FlatTable, result_frame
+from netsim.results.frames import FlatTable
 from netsim.results.histograms import Histogram
 from netsim.studies.sweeping import sweep
 
@@ -150,7 +150,7 @@ def test_new_blocks_of_a_result_become_columns():
 
 def test_a_run_converts_to_a_frame_and_shows_itself(write_scenario):
     result = netsim.run(write_scenario(), {"title": "<script>"})
-    frame = result_frame(result).set_index(["centre", "hypothesis"])
+    frame = result.to_frame().set_index(["centre", "hypothesis"])
     assert frame.samples["efc", "h1"] == result.centres["efc"].h1.samples.value
     for shown in (result._repr_html_(), sweep(result.scenario)._repr_html_()):
         assert "&lt;script&gt;" in shown

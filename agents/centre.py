@@ -1,0 +1,95 @@
+"""The one contract of a fusion centre, and the table of the rules that a scenario can name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pkgutil import resolve_name
+from typing import Any, Protocol, Self
+
+from agents.arrays import Floats, Ints
+from agents.packet import Packet
+
+RULES = {
+    "sprt": "agents.sequential:SequentialTest",
+    "cusum": "agents.sequential:SequentialTest",
+    "fixed": "agents.sequential:SequentialTest",
+}
+"""For each `rule` of a scenario, a class of `FusionCentre` that is made from a `CentreSpec`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The judgement of one home in one window. Times are on the home's clock."""
+
+    meter: str
+    start: datetime
+    alarm: bool | None
+    """None if too few of the window's symbols came."""
+    tests: tuple[str, ...]
+    """Those that raised the alarm."""
+    coverage: float
+    """The share of the window's slots whose symbol came."""
+    samples: int = field(default=0, compare=False, repr=False)
+
+    @classmethod
+    def from_dict(cls, found: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+        start, tests = datetime.fromisoformat(found["start"]), tuple(found.get("tests", ()))
+        return cls(found["meter"], start, found.get("alarm"), tests, found["coverage"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `netsim meters check --json` lists it."""
+        found = {"meter": self.meter, "start": self.start.isoformat()}
+        judged = {} if self.alarm is None else {"alarm": self.alarm, "tests": list(self.tests)}
+        return found | judged | {"coverage": round(self.coverage, 3)}
+
+
+Judgement = int | Sequence[Verdict] | None
+"""0 or 1 to decide for that hypothesis, verdicts on several sensors, or None to wait."""
+
+Found = tuple[int, int, Judgement, float]
+"""A judgement among batches: the batch, its symbols taken by then, the judgement, the statistic."""
+
+
+class FusionCentre(Protocol):
+    """Anything that decides from packets. It runs unchanged in SimPy, in `fuse` and in `replay`.
+
+    Only `update` is required. A driver also uses any of these that it has:
+
+    - `statistic`: a number, which is recorded with each decision.
+    - `deadline` and `tick(time)`: a time or None, and a method that is called when that time comes.
+      It returns what `update` does.
+    - `persistent = True`: it carries on after a decision, instead of being made afresh.
+    - `update_many(batches)`, if persistent: a quicker way to the judgements of `update` and `tick`,
+      as a list of `Found`.
+    - `state`, for a class in `RULES`: its memory as JSON, which spares a resumed `fuse` a pass
+      through its journal.
+    """
+
+    def update(self, packet: Packet) -> Judgement:
+        """Take one packet. Return 0 or 1 to decide, or None to wait for more."""
+
+
+@dataclass(frozen=True)
+class CentreSpec:
+    """All that a centre is told before its first packet, which is never the truth."""
+
+    rule: str
+    belief: Floats
+    """The pmf that it believes in: [group, hypothesis, observation]."""
+    steps: Ints
+    """The log-likelihood ratios of that belief in fixed point: [group, observation]."""
+    thresholds: tuple[float, float]
+    """Lower and upper, in natural-log units."""
+    bounds: tuple[float, float]
+    """On false alarms and on misses."""
+    learning: bool = False
+    samples: int | None = None
+    """The length of a fixed test."""
+    directions: dict[int, Floats] = field(default_factory=dict)
+    """For each correlated group, what side readings are projected on: [symbol, dimension]."""
+
+    def new_centre(self) -> FusionCentre:
+        """A centre of this rule that has seen nothing."""
+        centre: FusionCentre = resolve_name(RULES[self.rule])(self)
+        return centre

@@ -1,0 +1,72 @@
+"""`netsim.Custom`: a user's own parts, and the checks on what they give back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from agents.centre import FusionCentre
+from agents.packet import SYMBOL_MASK
+from agents.sensor import Encoder
+from netsim.errors import InputError, suggestion
+from netsim.scenario.model import Model
+from netsim.scenario.registry import Group
+
+if TYPE_CHECKING:
+    import simpy
+
+
+@dataclass(frozen=True)
+class Custom:
+    """A user's own parts. Each driver takes those that it has a place for.
+
+    `netsim.run` takes them all, on the SimPy engine. `fuse` and `replay` take the detectors, and a
+    gateway takes its group's encoder.
+    """
+
+    sources: Mapping[str, Callable[[Any, int, float], float]] = field(default_factory=dict)
+    """By group name: a function from (sensor, hypothesis, uniform number) to a reading."""
+    detectors: Mapping[str, Callable[[], FusionCentre]] = field(default_factory=dict)
+    """By centre name: makes a centre, for each trial and afresh after each decision."""
+    processes: Sequence[Callable[[Any], Any]] = ()
+    """Functions of the `World`, called as each trial starts. A generator becomes a process."""
+    encoders: Mapping[str, Callable[[Encoder], Encoder]] = field(default_factory=dict)
+    """By group name, or "meters": makes one sensor's encoder from the scenario's own."""
+    mac: Callable[[Any], Any] | None = None
+    """A process of a `Sensor` that runs before each try. It ends to send; False gives up."""
+    environment: "Callable[[], simpy.Environment] | None" = None
+    """Makes each trial's SimPy environment."""
+
+    def check(self, model: Model) -> None:
+        """Refuse parts that have no place in this model."""
+        if model.homes and self.sources:
+            raise InputError("homes play meters.readings, so they take no source; use an encoder")
+        names = dict.fromkeys(group.name for group in model.groups)
+        _check_names("sensor group", self.sources, names)
+        _check_names("sensor group", self.encoders, names)
+        self.check_centres(model.scenario.centres)
+
+    def check_centres(self, names: Iterable[str]) -> None:
+        """Refuse detectors for other centres than these."""
+        _check_names("centre", self.detectors, names)
+
+
+def _check_names(what: str, parts: Mapping[str, object], known: Iterable[str]) -> None:
+    for name, part in parts.items():
+        if name not in known:
+            raise InputError(f"there is no {what} {name!r}; {suggestion(name, known)}")
+        if not callable(part):
+            raise InputError(
+                f"for {name!r}, give a class or a function, not an instance: {part!r:.60}"
+            )
+
+
+def checked_symbols(symbols: Any, group: Group) -> Sequence[int]:
+    """What a user's encoder returned, if it is a list of the group's symbols or None."""
+    mask = SYMBOL_MASK if group.home else -1
+    listed = list(symbols) if isinstance(symbols, Iterable) else [] if symbols is None else [None]
+    if not all(isinstance(s, Integral) and s >= 0 and s & mask < group.levels for s in listed):  # type: ignore[operator]
+        raise InputError(
+            f"an encoder returned {symbols!r:.60}, not a list of symbols below {group.levels}"
+        )
+    return list(map(int, listed))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""The SimPy engine: the model to read, and the one to extend."""

@@ -1,0 +1,16 @@
+"""Pure ALOHA (Abramson, 1970): send at once, and back off before a retry."""
+
+import math
+
+from agents.jit import inner
+from netsim.clock import START
+from netsim.network.mac.access import Mac, after_backoff, when_awake
+from netsim.network.state import Net, schedule
+
+
+@inner
+def _attempt(net: Net, sensor: int, time: int) -> None:
+    schedule(net, when_awake(net, sensor, after_backoff(net, sensor, time)), START, sensor, 0, 0)
+
+
+MAC = Mac(_attempt, success=lambda _, load: math.exp(-2 * load))

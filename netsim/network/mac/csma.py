@@ -1,0 +1,64 @@
+"""Unslotted CSMA-CA, with the defaults of IEEE 802.15.4."""
+
+import math
+
+from agents.arrays import unsigned
+from agents.jit import inner
+from agents.streams import high_half
+from netsim.clock import SENSE, START
+from netsim.network import air, energy
+from netsim.network.mac.access import Mac, when_awake
+from netsim.network.state import Net, Records, access_word, schedule
+from netsim.scenario.network import Network
+
+MAC_MIN_BE, MAC_MAX_BE, MAC_MAX_CSMA_BACKOFFS = 3, 5, 4
+"""The standard's macMinBE, macMaxBE and macMaxCSMABackoffs."""
+_UNIT_BACKOFF_PERIOD = 320e-6
+
+
+@inner
+def _attempt(net: Net, sensor: int, time: int) -> None:
+    net.nodes[unsigned(sensor)].backoffs = 0
+    _back_off(net, sensor, when_awake(net, sensor, time))
+
+
+@inner
+def _back_off(net: Net, sensor: int, time: int) -> None:
+    """Wait a random number of back-off periods, and then assess the channel."""
+    exponent = min(MAC_MIN_BE + net.nodes[unsigned(sensor)].backoffs, MAC_MAX_BE)
+    periods = high_half(access_word(net, sensor)) & (1 << exponent) - 1
+    schedule(net, time + periods * net.settings[0].backoff + _cca_time(net), SENSE, sensor, 0, 0)
+
+
+@inner
+def _cca_time(net: Net) -> int:
+    """A clear channel assessment takes 8 of a period's 20 symbols, and the turnaround the rest."""
+    return int(net.settings[0].backoff * 2 // 5)
+
+
+@inner
+def _assess(net: Net, sensor: int, time: int) -> bool:
+    node, cca = net.nodes[unsigned(sensor)], _cca_time(net)
+    if not energy.charge(net, sensor, time, 0, cca):
+        return True  # It dies, which settles its packet.
+    if not air.channel_busy(net, sensor):
+        schedule(net, time + net.settings[0].backoff - cca, START, sensor, 0, 0)
+    elif node.backoffs < MAC_MAX_CSMA_BACKOFFS:
+        node.backoffs += 1
+        _back_off(net, sensor, time)
+    else:
+        return False
+    return True
+
+
+def _backoff_period(network: Network, airtime: float) -> float:
+    standard = network.radio and network.radio.kind == "802.15.4"
+    return _UNIT_BACKOFF_PERIOD if standard else airtime / 4
+
+
+def _success(settings: Records, load: float) -> float:
+    """Only frames that start within a turnaround of each other clash."""
+    return math.exp(-load * (3 * settings["backoff"] / settings["airtime"])) / (1 + load)
+
+
+MAC = Mac(_attempt, _assess, senses=True, backoff_unit=_backoff_period, success=_success)

@@ -1,0 +1,17 @@
+"""Slotted ALOHA (Roberts, 1975): as ALOHA, but frames start only at multiples of the airtime."""
+
+import math
+
+from agents.jit import inner
+from netsim.clock import START
+from netsim.network.mac.access import Mac, after_backoff, when_awake
+from netsim.network.state import Net, schedule
+
+
+@inner
+def _attempt(net: Net, sensor: int, time: int) -> None:
+    time = when_awake(net, sensor, after_backoff(net, sensor, time))
+    schedule(net, time + -time % net.settings[0].airtime, START, sensor, 0, 0)
+
+
+MAC = Mac(_attempt, slotted=True, success=lambda _, load: math.exp(-load))

@@ -1,0 +1,16 @@
+"""Time-division multiple access: each frame has one slot for every node, in order."""
+
+from agents.jit import inner
+from netsim.clock import START
+from netsim.network.mac.access import Mac
+from netsim.network.state import Net, schedule
+
+
+@inner
+def _attempt(net: Net, sensor: int, time: int) -> None:
+    airtime = net.settings[0].airtime
+    wait = (sensor * airtime - time) % (len(net.nodes) * airtime)
+    schedule(net, time + wait, START, sensor, 0, 0)
+
+
+MAC = Mac(_attempt, slotted=True, cycle=lambda nodes: nodes)

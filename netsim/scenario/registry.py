@@ -1,0 +1,106 @@
+"""Which sensors a scenario has, by id. It costs the same for ten sensors or ten million."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+from urllib.parse import quote
+
+from netsim.errors import InputError
+
+MAX_CHOSEN = 1_000_000
+
+
+class Group(NamedTuple):
+    """A group as the wire sees it. Journals store these fields in this order."""
+
+    name: str
+    size: int
+    levels: int = 2
+    side: int = 0
+    """How many side readings each centre has for one symbol."""
+    home: bool = False
+    """Whether it is one home, whose id is its name and whose reports carry time slots."""
+
+
+def home_id(meter: str) -> str:
+    """A meter's name as an id, which must be one level of a topic.
+
+    >>> home_id("Flat 3/B #1")
+    'Flat 3%2FB %231'
+    """
+    return re.sub(r"[%/+#\x00-\x1f\x7f-\x9f]", lambda found: quote(found[0], safe=""), meter)
+
+
+class SensorRegistry:
+    """The sensors' ids, their groups, and their numbers from 0 in the scenario's order."""
+
+    def __init__(self, groups: Iterable[Group]) -> None:
+        self.groups = list(groups)
+        self.firsts = [0, *accumulate(group.size for group in self.groups)]
+        """The number of each group's first sensor, and last of all the number of sensors."""
+        self._by_name = {group.name: number for number, group in enumerate(self.groups)}
+
+    def __len__(self) -> int:
+        return self.firsts[-1]
+
+    def __str__(self) -> str:
+        spans = [
+            name if home else f"{name}-0" + f" to {name}-{size - 1}" * (size > 1)
+            for name, size, *_, home in self.groups[:5]
+        ]
+        return ", ".join(spans) + ", ..." * (len(self.groups) > 5)
+
+    def group_of(self, sensor: str) -> int | None:
+        """The number of a sensor's group. An id has one spelling: meter-07 is unknown."""
+        if self.groups[0].home:
+            return self._by_name.get(sensor)
+        name, _, digits = sensor.rpartition("-")
+        number = self._by_name.get(name)
+        if number is None or len(digits) > 8 or not digits.isdecimal():
+            return None
+        index = int(digits)
+        return number if str(index) == digits and index < self.groups[number].size else None
+
+    def require(self, sensor: str) -> int:
+        """The same, for an id that must be known."""
+        if (group := self.group_of(sensor)) is None:
+            raise InputError(f"the scenario has no sensor {sensor!r}; its sensors are {self}")
+        return group
+
+    def ids(self, group: int) -> Iterator[str]:
+        """The ids of one group's sensors."""
+        name, size, *_, home = self.groups[group]
+        return (name if home else f"{name}-{index}" for index in range(size))
+
+    def id_of(self, number: int) -> str:
+        """The id of the sensor with this number."""
+        group = self.groups[place := bisect_right(self.firsts, number) - 1]
+        return group.name if group.home else f"{group.name}-{number - self.firsts[place]}"
+
+    def numbers(self, name: str) -> slice:
+        """The numbers of a group's sensors, or of the one with this id."""
+        prefix, _, index = name.rpartition("-")
+        if (group := self._by_name.get(name)) is not None:
+            return slice(self.firsts[group], self.firsts[group + 1])
+        group = self._by_name.get(prefix)
+        if group is None or not index.isdecimal() or int(index) >= self.groups[group].size:
+            raise InputError(f"there is no sensor or group {name!r}; the sensors are {self}")
+        return slice(self.firsts[group] + int(index), self.firsts[group] + int(index) + 1)
+
+    def choose(self, names: Sequence[str]) -> dict[str, int]:
+        """The group of each sensor that is named, by its id or its group's name. None means all."""
+        names = names or list(self._by_name)
+        size = sum(self.groups[self._by_name[n]].size for n in set(names) & set(self._by_name))
+        if size > MAX_CHOSEN:
+            raise InputError(
+                f"{size:,} sensors in one process are over the limit of {MAX_CHOSEN:,}"
+            )
+        chosen: dict[str, int] = {}
+        for name in names:
+            if (group := self._by_name.get(name)) is None:
+                chosen[name] = self.require(name)
+            else:
+                chosen |= dict.fromkeys(self.ids(group), group)
+        return chosen
