@@ -77,7 +77,7 @@ class CentreSpec:
     rule: str
     belief: Floats
     """The pmf that it believes in: [group, hypothesis, observation]."""
-    steps: Ints
+    llrs: Ints
     """The log-likelihood ratios of that belief in fixed point: [group, observation]."""
     thresholds: tuple[float, float]
     """Lower and upper, in natural-log units."""

@@ -1,7 +1,7 @@
 """A sensor's step: a reading becomes a symbol, and the symbol may be flipped.
 
 One random word makes one report. Its high half is the reading's uniform, and its low half the
-flip's. Each is compared with precomputed cuts, so a simulation never forms the reading.
+flip's. Each is compared with the thresholds of a CDF, so a simulation never forms the reading.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,43 +12,43 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from agents._jit import kernel, rule
 from agents.arrays import Floats, Ints
-from agents.jit import kernel, rule
-from agents.laws import Law
-from agents.streams import HALF_RANGE, draw, high_half, low_half, secret_words
-from agents.survey import Survey, survey
-from agents.thresholds import Quantizer
+from agents.distributions import Distribution
+from agents.entropy import secret_words
+from agents.quantizer import SensorQuantizer, Survey, survey
+from agents.rng import HALF_RANGE, draw, high_half, low_half
 
 _SHORT = 4
 
-Cuts = Any
-"""An array of cuts or, where a loop should be vectorised, the same numbers as tuples."""
+Cdf = Any
+"""CDF thresholds in an array or, where a loop should be vectorised, the same numbers as tuples."""
 
 
 @rule
-def cell(half: int, cuts: Cuts) -> int:
-    """The outcome that half a word stands for: the number of cuts that it reaches."""
-    reached, span = 0, len(cuts)
+def cell(half: int, cdf: Cdf) -> int:
+    """The outcome that half a word stands for: the number of thresholds that it reaches."""
+    reached, span = 0, len(cdf)
     while span > _SHORT:
         step = span >> 1
-        reached, span = reached + step * (half >= cuts[reached + step - 1]), span - step
+        reached, span = reached + step * (half >= cdf[reached + step - 1]), span - step
     first = reached
     for index in range(span):
-        reached += half >= cuts[first + index]
+        reached += half >= cdf[first + index]
     return reached
 
 
 @rule
-def flip(symbol: int, word: int, flip_cuts: Cuts) -> int:
-    """The symbol that goes on the wire in place of `symbol`. With no cuts, nothing is flipped."""
-    return cell(low_half(word), flip_cuts[symbol]) if len(flip_cuts) else symbol
+def flip(symbol: int, word: int, flip_cdf: Cdf) -> int:
+    """The symbol that goes on the wire in place of `symbol`. With no CDF, nothing is flipped."""
+    return cell(low_half(word), flip_cdf[symbol]) if len(flip_cdf) else symbol
 
 
 @rule
-def flip_bit(bit: int, uniform: float, flip_cuts: Cuts) -> int:
+def flip_bit(bit: int, uniform: float, flip_cdf: Cdf) -> int:
     """`flip` for a bit and a uniform number, which flips it when it is small."""
     half = int(uniform * HALF_RANGE)
-    return flip(bit, half if bit else HALF_RANGE - 1 - half, flip_cuts)
+    return flip(bit, half if bit else HALF_RANGE - 1 - half, flip_cdf)
 
 
 @rule
@@ -58,20 +58,20 @@ def hypothesis_at(time: int, first: int, change_at: int) -> int:
 
 
 @rule
-def emit(word: int, reading_cuts: Cuts, flip_cuts: Cuts) -> int:
+def emit(word: int, reading_cdf: Cdf, flip_cdf: Cdf) -> int:
     """The symbol on the wire for one random word."""
-    return flip(cell(high_half(word), reading_cuts), word, flip_cuts)
+    return flip(cell(high_half(word), reading_cdf), word, flip_cdf)
 
 
 @rule
-def as_bit_cuts(reading_cuts: Ints, flip_cuts: Ints) -> tuple[Cuts, Cuts]:
-    """A one-bit sensor's cuts as tuples, which a compiled loop keeps in registers."""
-    return (reading_cuts[0],), ((flip_cuts[0, 0],), (flip_cuts[1, 0],))
+def as_bit_cdf(reading_cdf: Ints, flip_cdf: Ints) -> tuple[Cdf, Cdf]:
+    """A one-bit sensor's CDFs as tuples, which a compiled loop keeps in registers."""
+    return (reading_cdf[0],), ((flip_cdf[0, 0],), (flip_cdf[1, 0],))
 
 
-def cuts_of(chances: Floats) -> Ints:
-    """The cuts that give outcomes with these chances, along the last axis."""
-    return np.rint(np.cumsum(chances, axis=-1)[..., :-1] * HALF_RANGE).astype(np.int64)
+def cdf_of(pmf: Floats) -> Ints:
+    """The CDF thresholds that give outcomes with these probabilities, along the last axis."""
+    return np.rint(np.cumsum(pmf, axis=-1)[..., :-1] * HALF_RANGE).astype(np.int64)
 
 
 def bit_flips(psi0: float, psi1: float) -> Floats:
@@ -93,42 +93,45 @@ def bit_errors(chance: float, levels: int, width: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Sensor:
-    """One kind of sensor. Arrays of chances are indexed by [hypothesis, symbol]."""
+class SensorDesign:
+    """One kind of sensor. Pmfs are indexed by [hypothesis, symbol]."""
 
-    laws: tuple[Law, Law]
-    quantizer: Quantizer
-    public_quantizer: Quantizer
+    distributions: tuple[Distribution, Distribution]
+    quantizer: SensorQuantizer
+    public_quantizer: SensorQuantizer
     flips: Floats
     """flips[i, j] is the chance that symbol i is sent as j."""
 
     @property
     def levels(self) -> int:
+        """How many symbols it has."""
         return len(self.flips)
 
     @cached_property
-    def raw_chances(self) -> Floats:
+    def raw_pmf(self) -> Floats:
         """Before the flips."""
-        return np.array([self.quantizer.chances(law) for law in self.laws])
+        return np.array([self.quantizer.pmf(distribution) for distribution in self.distributions])
 
     @cached_property
-    def wire_chances(self) -> Floats:
+    def wire_pmf(self) -> Floats:
         """After the flips: equations 7 and 8 of Zhang and Wang."""
-        return self.raw_chances @ self.flips
+        return self.raw_pmf @ self.flips
 
     @cached_property
-    def public_chances(self) -> Floats:
+    def public_pmf(self) -> Floats:
         """As believed by someone who knows of neither the flips nor a secret quantizer."""
         if self.public_quantizer == self.quantizer:
-            return self.raw_chances
-        return np.array([self.public_quantizer.chances(law) for law in self.laws])
+            return self.raw_pmf
+        return np.array(
+            [self.public_quantizer.pmf(distribution) for distribution in self.distributions]
+        )
 
     @cached_property
     def surveys(self) -> tuple[Survey, Survey]:
         """Of the real quantizer and the public one, under H1."""
-        real = survey(self.quantizer, self.laws[1])
+        real = survey(self.quantizer, self.distributions[1])
         secret = self.public_quantizer != self.quantizer
-        return real, survey(self.public_quantizer, self.laws[1]) if secret else real
+        return real, survey(self.public_quantizer, self.distributions[1]) if secret else real
 
 
 class Encoder(Protocol):
@@ -147,12 +150,12 @@ class SensorEncoder:
     Random words come from the operating system, unless a simulation gives its own `words`.
     """
 
-    def __init__(self, design: Sensor, words: Callable[[int], Ints] | None = None) -> None:
-        self._quantizer, self._flip_cuts = design.quantizer, cuts_of(design.flips)
+    def __init__(self, design: SensorDesign, words: Callable[[int], Ints] | None = None) -> None:
+        self._quantizer, self._flip_cdf = design.quantizer, cdf_of(design.flips)
         self._words = words
         self.state: list[float] = []
         """The readings of an unfinished vector."""
-        _flip_all(np.empty(0, np.int64), secret_words(0), self._flip_cuts)  # Compile now.
+        _flip_all(np.empty(0, np.int64), secret_words(0), self._flip_cdf)  # Compile now.
 
     def encode(self, time: float | datetime, reading: float) -> list[int]:
         """One symbol for each `dim` readings."""
@@ -169,11 +172,11 @@ class SensorEncoder:
         dither = np.random.default_rng(draw(words[0], 0) % 2**64) if self._words else None
         rows = readings[: count * dim].reshape(-1, dim)
         symbols = np.array(self._quantizer.encode(rows, dither), np.int64)
-        _flip_all(symbols, words, self._flip_cuts)
+        _flip_all(symbols, words, self._flip_cdf)
         return symbols
 
 
 @kernel
-def _flip_all(symbols: Ints, words: Ints, flip_cuts: Ints) -> None:
+def _flip_all(symbols: Ints, words: Ints, flip_cdf: Ints) -> None:
     for index in range(len(symbols)):
-        symbols[index] = flip(symbols[index], words[index], flip_cuts)
+        symbols[index] = flip(symbols[index], words[index], flip_cdf)

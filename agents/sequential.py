@@ -4,7 +4,7 @@ Invariants:
 - A test sees codes, never the truth. The code of a report is ``group * levels + symbol``; where
   centres have side information, that times the number of its cells, plus its cell.
 - Its statistic is a fixed-point integer, so sums are exact and the same on every machine.
-- A running test is one array: the fields below, the step for each code, and whatever its mode
+- A running test is one array: the fields below, the LLR of each code, and whatever its mode
   keeps for each code. Copying the array copies the test.
 - A test stops on reaching a threshold, equality included, and then starts afresh.
 """
@@ -16,9 +16,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from agents._jit import compiled, kernel, rule, specialised
 from agents.arrays import Floats, Ints, unsigned
 from agents.centre import CentreSpec, Found
-from agents.jit import compiled, kernel, rule, specialised
 from agents.packet import Packet, SymbolBatch
 from agents.side_information import CELLS, cells_of
 
@@ -26,36 +26,36 @@ UNIT = 1 << 40
 """One natural-log unit in fixed point."""
 
 CERTAIN = 1 << 61
-"""The step of a symbol that one hypothesis rules out. It passes any threshold."""
+"""The LLR of a symbol that one hypothesis rules out. It passes any threshold."""
 
 MAX_THRESHOLD = 1e6
 UNDECIDED = -1
 
-LEVEL, SAMPLES, LOWER, UPPER, FINAL_LEVEL, FINAL_SAMPLES = range(6)
-"""Fields of a test. The FINAL ones hold the level and the samples of its latest decision."""
+STATISTIC, SAMPLES, LOWER, UPPER, FINAL_STATISTIC, FINAL_SAMPLES = range(6)
+"""Fields of a test. The FINAL ones hold the statistic and the samples of its latest decision."""
 
-MODE, CODES, GROUPS, LAST_CODE, SAMPLE_LIMIT, LOG_WEIGHT, STEPS = range(6, 13)
+MODE, CODES, GROUPS, LAST_CODE, SAMPLE_LIMIT, LOG_WEIGHT, LLRS = range(6, 13)
 
 SPRT, CUSUM, FIXED, WEIGHING, LEARNING = range(5)
-"""Modes. The last two are SPRTs that also sum importance weights, or re-tune their own steps."""
+"""Modes. The last two are SPRTs that also sum importance weights, or re-tune their own LLRs."""
 
 _COUNT_UNIT = 1 << 10
 _PRIOR_SYMBOLS = 8
 
 
-def steps_of(belief: Floats) -> Ints:
-    """Each symbol's log-likelihood ratio in fixed point, from chances [..., hypothesis, symbol]."""
+def llr_table(belief: Floats) -> Ints:
+    """Each symbol's log-likelihood ratio in fixed point, from pmfs [..., hypothesis, symbol]."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.log(belief[..., 1, :]) - np.log(belief[..., 0, :])
-    steps = np.rint(np.nan_to_num(ratios * UNIT, posinf=CERTAIN, neginf=-CERTAIN)).astype(np.int64)
-    # Steps that are opposite but for rounding must cancel, or the walk would leave its lattice.
-    opposite = abs(steps[..., 0] + steps[..., 1]) <= 1
-    steps[..., 0] = np.where(opposite, -steps[..., 1], steps[..., 0])
-    return np.asarray(steps)
+    llrs = np.rint(np.nan_to_num(ratios * UNIT, posinf=CERTAIN, neginf=-CERTAIN)).astype(np.int64)
+    # LLRs that are opposite but for rounding must cancel, or the walk would leave its lattice.
+    opposite = abs(llrs[..., 0] + llrs[..., 1]) <= 1
+    llrs[..., 0] = np.where(opposite, -llrs[..., 1], llrs[..., 0])
+    return np.asarray(llrs)
 
 
 def fixed_threshold(threshold: float) -> int:
-    """A threshold in fixed point, a hair nearer zero so that a sum of rounded steps reaches it."""
+    """A threshold in fixed point, a hair nearer zero so that a sum of rounded LLRs reaches it."""
     size = max(1, math.floor(abs(threshold) * (1 - 1e-9) * UNIT))
     return size if threshold > 0 else -size
 
@@ -69,17 +69,17 @@ def wald_thresholds(alpha: float, beta: float) -> tuple[float, float]:
     return math.log(beta / (1 - alpha)), math.log((1 - beta) / alpha)
 
 
-def new_test(steps: Ints, lower: float, upper: float, mode: int = SPRT) -> Ints:
-    """A test that has seen nothing, from steps [group, symbol] and natural-log thresholds."""
-    test = np.concatenate([np.zeros(STEPS, np.int64), steps.ravel()])
+def new_test(llrs: Ints, lower: float, upper: float, mode: int = SPRT) -> Ints:
+    """A test that has seen nothing, from LLRs [group, symbol] and natural-log thresholds."""
+    test = np.concatenate([np.zeros(LLRS, np.int64), llrs.ravel()])
     test[LOWER], test[UPPER] = fixed_threshold(lower), fixed_threshold(upper)
-    test[MODE], test[CODES], test[GROUPS] = mode, steps.size, len(steps)
+    test[MODE], test[CODES], test[GROUPS] = mode, llrs.size, len(llrs)
     return test
 
 
-def _fixed_test(steps: Ints, samples: int, threshold: float) -> Ints:
+def _fixed_test(llrs: Ints, samples: int, threshold: float) -> Ints:
     """Decides for H1 if the statistic of this many samples reaches the threshold."""
-    test = new_test(steps, threshold, threshold, FIXED)
+    test = new_test(llrs, threshold, threshold, FIXED)
     test[UPPER], test[SAMPLE_LIMIT] = (
         math.floor((threshold - 1e-9 * abs(threshold)) * UNIT),
         samples,
@@ -87,39 +87,39 @@ def _fixed_test(steps: Ints, samples: int, threshold: float) -> Ints:
     return test
 
 
-def new_weighing_test(steps: Ints, lower: float, upper: float, log_weights: Floats) -> Ints:
+def new_weighing_test(llrs: Ints, lower: float, upper: float, log_weights: Floats) -> Ints:
     """An SPRT that also sums a log weight for each code that it uses, into LOG_WEIGHT."""
     weights = np.rint(log_weights.ravel() * UNIT).astype(np.int64)
-    return np.concatenate([new_test(steps, lower, upper, WEIGHING), weights])
+    return np.concatenate([new_test(llrs, lower, upper, WEIGHING), weights])
 
 
 def new_learning_test(belief: Floats, lower: float, upper: float) -> Ints:
-    """An SPRT that starts from chances [group, hypothesis, symbol], worth eight symbols each.
+    """An SPRT that starts from pmfs [group, hypothesis, symbol], worth eight symbols each.
 
-    At each decision it credits that test's symbols to one hypothesis, and takes its steps from all
-    its counts so far. It keeps the present test's counts, H0's, H1's, and its first steps.
+    At each decision it credits that test's symbols to one hypothesis, and takes its LLRs from all
+    its counts so far. It keeps the present test's counts, H0's, H1's, and its first LLRs.
     """
     prior = np.rint((_PRIOR_SYMBOLS * belief + 0.01) * _COUNT_UNIT).astype(np.int64)
     counts = [np.zeros(prior[:, 0].size, np.int64), prior[:, 0].ravel(), prior[:, 1].ravel()]
-    steps = steps_of(belief)
-    first_steps = np.clip(steps.ravel(), -10 * UNIT, 10 * UNIT)
-    return np.concatenate([new_test(steps, lower, upper, LEARNING), *counts, first_steps])
+    llrs = llr_table(belief)
+    first_llrs = np.clip(llrs.ravel(), -10 * UNIT, 10 * UNIT)
+    return np.concatenate([new_test(llrs, lower, upper, LEARNING), *counts, first_llrs])
 
 
 def array_for(spec: CentreSpec) -> Ints:
     """The test that a centre's rule names, before it has seen anything."""
     if spec.samples:
-        return _fixed_test(spec.steps, spec.samples, spec.thresholds[1])
+        return _fixed_test(spec.llrs, spec.samples, spec.thresholds[1])
     if spec.learning:
         return new_learning_test(spec.belief, *spec.thresholds)
-    return new_test(spec.steps, *spec.thresholds, CUSUM if spec.rule == "cusum" else SPRT)
+    return new_test(spec.llrs, *spec.thresholds, CUSUM if spec.rule == "cusum" else SPRT)
 
 
 class SequentialTest:
     """The `FusionCentre` of every rule here: Wald's SPRT, Page's CUSUM, and the fixed test.
 
     >>> belief = np.array([[[0.8, 0.2], [0.2, 0.8]]])
-    >>> test = SequentialTest(CentreSpec("sprt", belief, steps_of(belief), (-2, 2), (0.1, 0.1)))
+    >>> test = SequentialTest(CentreSpec("sprt", belief, llr_table(belief), (-2, 2), (0.1, 0.1)))
     >>> [test.update(Packet("meter-0", 0, seq, 0.0, 1)) for seq in range(2)]
     [None, 1]
     """
@@ -129,18 +129,18 @@ class SequentialTest:
     def __init__(self, spec: CentreSpec, array: Ints | None = None) -> None:
         self.array = array_for(spec) if array is None else array
         """The running test, which the compiled engines update by the same kernel."""
-        self._width, self._directions = spec.steps.shape[1], spec.directions
+        self._width, self._directions = spec.llrs.shape[1], spec.directions
         self._observe = _observe_unchecked()
 
     @property
     def statistic(self) -> float:
         """The log-likelihood ratio after the latest packet."""
-        return float(self.array[LEVEL if self.array[SAMPLES] else FINAL_LEVEL] / UNIT)
+        return float(self.array[STATISTIC if self.array[SAMPLES] else FINAL_STATISTIC] / UNIT)
 
     @property
     def state(self) -> list[int]:
         """The part of the array that packets change."""
-        return list(self.array[: None if self.array[MODE] == LEARNING else STEPS].tolist())
+        return list(self.array[: None if self.array[MODE] == LEARNING else LLRS].tolist())
 
     @state.setter
     def state(self, state: list[int]) -> None:
@@ -167,7 +167,10 @@ class SequentialTest:
                 theirs = np.repeat(groups == group, lengths)
                 codes[theirs] += self._cells(group, symbols[theirs], np.frombuffer(sides))
         found = _observe_all(self.array, codes, groups * self._width, lengths).tolist()
-        return [(batch, taken, decision, level / UNIT) for batch, taken, decision, level in found]
+        return [
+            (batch, taken, decision, statistic / UNIT)
+            for batch, taken, decision, statistic in found
+        ]
 
     def _cells(self, group: int, symbols: ArrayLike, readings: Floats) -> Ints:
         known = self._directions.get(group)
@@ -189,51 +192,51 @@ def _observe_all(test: Ints, codes: Ints, bases: Ints, lengths: Ints) -> Ints:
             decision = observe(test, bases[batch] + codes[first + place])
             if decision != UNDECIDED:
                 row = found[count]
-                row[0], row[1], row[2], row[3] = batch, place + 1, decision, test[FINAL_LEVEL]
+                row[0], row[1], row[2], row[3] = batch, place + 1, decision, test[FINAL_STATISTIC]
                 count += 1
         first += lengths[batch]
     return found[:count]
 
 
 @rule
-def between(level: int, lower: int, upper: int) -> bool:
-    """Whether lower < level < upper, so that the test goes on. One comparison does for both."""
-    return unsigned(level) - unsigned(lower + 1) < unsigned(upper - lower - 1)
+def between(statistic: int, lower: int, upper: int) -> bool:
+    """Whether lower < statistic < upper, so that the test goes on. It takes one comparison."""
+    return unsigned(statistic) - unsigned(lower + 1) < unsigned(upper - lower - 1)
 
 
 @rule
-def verdict(level: int, lower: int, upper: int) -> int:
-    """The hypothesis that a statistic at `level` decides for, or UNDECIDED."""
-    return UNDECIDED if between(level, lower, upper) else int(level > 0)
+def verdict(statistic: int, lower: int, upper: int) -> int:
+    """The hypothesis that a statistic at `statistic` decides for, or UNDECIDED."""
+    return UNDECIDED if between(statistic, lower, upper) else int(statistic > 0)
 
 
 @rule
 def observe(test: Ints, code: int) -> int:
     """Take one report into a test, and return its verdict."""
-    level = test[LEVEL] + test[unsigned(STEPS + code)]
-    test[LEVEL], test[LAST_CODE] = level, code
+    statistic = test[STATISTIC] + test[unsigned(LLRS + code)]
+    test[STATISTIC], test[LAST_CODE] = statistic, code
     test[SAMPLES] += 1
-    if test[MODE] <= CUSUM and between(level, test[LOWER], test[UPPER]):
+    if test[MODE] <= CUSUM and between(statistic, test[LOWER], test[UPPER]):
         return UNDECIDED
     return _conclude(test, code)
 
 
 @kernel
 def _conclude(test: Ints, code: int) -> int:
-    level, mode, kept = test[LEVEL], test[MODE], STEPS + test[CODES] + code
-    decision = verdict(level, test[LOWER], test[UPPER])
+    statistic, mode, kept = test[STATISTIC], test[MODE], LLRS + test[CODES] + code
+    decision = verdict(statistic, test[LOWER], test[UPPER])
     if mode == CUSUM and decision == 0:
-        test[LEVEL], decision = 0, UNDECIDED
+        test[STATISTIC], decision = 0, UNDECIDED
     elif mode == FIXED:
-        due = test[SAMPLES] == test[SAMPLE_LIMIT] or abs(level) > CERTAIN // 2
-        decision = int(level >= test[UPPER]) if due else UNDECIDED
+        due = test[SAMPLES] == test[SAMPLE_LIMIT] or abs(statistic) > CERTAIN // 2
+        decision = int(statistic >= test[UPPER]) if due else UNDECIDED
     elif mode == WEIGHING:
         test[LOG_WEIGHT] += test[kept]
     elif mode == LEARNING:
         test[kept] += _COUNT_UNIT
     if decision != UNDECIDED:
-        test[FINAL_LEVEL], test[FINAL_SAMPLES] = level, test[SAMPLES]
-        test[LEVEL] = test[SAMPLES] = 0
+        test[FINAL_STATISTIC], test[FINAL_SAMPLES] = statistic, test[SAMPLES]
+        test[STATISTIC] = test[SAMPLES] = 0
         if mode == LEARNING:
             _retune(test)
     return decision
@@ -242,11 +245,11 @@ def _conclude(test: Ints, code: int) -> int:
 @kernel
 def _retune(test: Ints) -> None:
     codes, width = test[CODES], test[CODES] // test[GROUPS]
-    present, under_h0, under_h1 = STEPS + codes, STEPS + 2 * codes, STEPS + 3 * codes
+    present, under_h0, under_h1 = LLRS + codes, LLRS + 2 * codes, LLRS + 3 * codes
     # Its first belief shares in the choice. Otherwise one early mistake can feed on itself.
-    evidence = float(test[FINAL_LEVEL])
+    evidence = float(test[FINAL_STATISTIC])
     for code in range(codes):
-        evidence += test[present + code] / _COUNT_UNIT * test[STEPS + 4 * codes + code]
+        evidence += test[present + code] / _COUNT_UNIT * test[LLRS + 4 * codes + code]
     credited = under_h1 if evidence > 0 else under_h0
     for first in range(0, codes, width):
         total_h0 = total_h1 = 0
@@ -256,4 +259,4 @@ def _retune(test: Ints) -> None:
             total_h0, total_h1 = total_h0 + test[under_h0 + code], total_h1 + test[under_h1 + code]
         for code in range(first, first + width):
             ratio = (test[under_h1 + code] / total_h1) / (test[under_h0 + code] / total_h0)
-            test[STEPS + code] = round(math.log(ratio) * UNIT)
+            test[LLRS + code] = round(math.log(ratio) * UNIT)

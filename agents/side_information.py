@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 
 from agents.arrays import Floats, Ints
-from agents.laws import Normal
-from agents.survey import Survey
+from agents.distributions import Normal
+from agents.quantizer import Survey
 
 CELLS = 32
 _BINS, _REACH = 480, 6.0
@@ -44,11 +44,11 @@ def _edges() -> Floats:
     return _UNIT.reading(np.arange(1, CELLS) / CELLS)
 
 
-def cell_chances(survey: Survey, flips: Floats, along: Floats, rho: float) -> Floats:
+def cell_pmf(survey: Survey, flips: Floats, along: Floats, rho: float) -> Floats:
     """The chance of each cell, given the hypothesis and the symbol: [hypothesis, symbol, cell]."""
-    chances = np.full((2, len(flips), CELLS), 1 / CELLS)
+    pmf = np.full((2, len(flips), CELLS), 1 / CELLS)
     if not rho:
-        return chances
+        return pmf
     edges = np.concatenate([[-np.inf], _edges(), [np.inf]])
     grid = np.linspace(-_REACH, _REACH, _BINS + 1)
     given_reading = np.diff(Normal(0, np.sqrt(1 - rho**2)).below(edges - rho * grid[:, None]))
@@ -60,5 +60,5 @@ def cell_chances(survey: Survey, flips: Floats, along: Floats, rho: float) -> Fl
         if weights.sum():
             # No cell is truly impossible, however far in the tail.
             joint = np.bincount(bins, weights, _BINS + 1) @ given_reading / weights.sum() + 1e-12
-            chances[1, symbol] = joint / joint.sum()
-    return chances
+            pmf[1, symbol] = joint / joint.sum()
+    return pmf

@@ -9,8 +9,8 @@ from typing import Any
 
 import netsim
 from benchmarks.harness import against, baseline_rate, best_seconds, command, report
+from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine
-from netsim.engines.tuning import prepare
 
 FRAME = 704e-6
 

@@ -10,7 +10,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as empty:
         os.environ["NUMBA_CACHE_DIR"] = empty  # cached code cannot be inspected
         import netsim
-        from netsim.engines import lanes, windows
+        from netsim.engines.compiled import lanes, windows
 
         for scenario, schedule in (("paper/optimal", lanes), ("lossy-star", windows)):
             netsim.run(scenario, trials=1)

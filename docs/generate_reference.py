@@ -1,21 +1,37 @@
-"""Writes docs/reference.md from the scenario schema and the command line: `make reference`."""
+"""Writes reference.md and api.md from the schema, the commands and the code: `make reference`."""
 
+import ast
+import inspect
 import json
+import re
+import textwrap
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import typer
 
+import netsim
 from netsim.cli import app
+from netsim.engines.simpy.medium import Radio
+from netsim.engines.simpy.parts import CentreNode, Link
+from netsim.engines.simpy.sensor import Sensor
+from netsim.scenario.base import Table
 from netsim.scenario.schema import Scenario
+from netsim.scenario.sensors import Hardware
 
-PAGE = Path(__file__).with_name("reference.md")
+_FOR_DRIVERS = {
+    "World": ["kinds", "readings", "placed", "medium", "unknown(", "settle(", "start("],
+    "Sensor": ["run("],
+    "Link": ["as_observed("],
+    "CentreNode": ["run(", "announce(", "close("],
+}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 _BOUNDS |= {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
-def page() -> str:
+def reference() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`. Times are seconds."]
     lines += ["", "## Scenario keys"]
     schema = Scenario.model_json_schema()
@@ -42,7 +58,7 @@ def _in_order_of_use(node: Any, tables: dict[str, Any], found: list[str]) -> lis
 def _table(name: str, table: dict[str, Any]) -> Iterator[str]:
     yield from ("", f"### {name}", "", table.get("description", ""), "")
     yield from ("| Key | Value | Default | Meaning |", "|---|---|---|---|")
-    for key, field in table["properties"].items():
+    for key, field in sorted(table["properties"].items(), key=lambda item: _rank(name, item[0])):
         default = "required" if key in table.get("required", ()) else ""
         if field.get("default") is not None:
             default = f"`{json.dumps(field['default'])}`"
@@ -96,5 +112,68 @@ def _row(*cells: str) -> str:
     return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
 
 
+def _rank(table: str, key: str) -> int:
+    """A table's own keys go before those of its hardware."""
+    return int(table in ("SensorGroup", "Meters") and key in Hardware.model_fields)
+
+
+def api() -> str:
+    lines = ["# Python API", "", "Generated from the code by `make reference`. It is all typed."]
+    for package in (netsim, netsim.mqtt, netsim.meters, netsim.quantizers):
+        lines += ["", f"## {package.__name__}"]
+        for name in package.__all__:
+            if not inspect.ismodule(member := getattr(package, name)):
+                lines += _entry(f"{package.__name__}.{name}", member)
+    lines += ["", "## Parts of a world"]
+    for part in (Sensor, Radio, Link, CentreNode):
+        lines += _entry(part.__name__, part)
+    return "\n".join(lines) + "\n"
+
+
+def _entry(title: str, member: Any) -> list[str]:
+    node = ast.parse(textwrap.dedent(inspect.getsource(member))).body[0]
+    lines = ["", f"### {title}", ""]
+    if isinstance(node, ast.FunctionDef):
+        lines += [
+            "```text",
+            textwrap.fill(_signature(node), 100, subsequent_indent="    "),
+            "```",
+            "",
+        ]
+    lines.append(ast.get_docstring(node).partition("\n\n>>>")[0])
+    if inspect.isclass(member) and issubclass(member, Table):
+        lines += ["", f"Its keywords are [the scenario's keys](reference.md#{node.name.lower()})."]
+    elif inspect.isclass(member) and (rows := list(_members(node))):
+        lines += ["", "| Member | Meaning |", "|---|---|", *rows]
+    return lines
+
+
+def _members(node: ast.ClassDef) -> Iterator[str]:
+    """Its fields, the attributes that have a docstring, and its methods."""
+    setup = next((n.body for n in node.body if getattr(n, "name", "") == "__init__"), [])
+    for each, following in pairwise([*setup, None, *node.body, None]):
+        described = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
+        if isinstance(each, ast.FunctionDef):
+            plain = any("property" in ast.unparse(mark) for mark in each.decorator_list)
+            name, text = each.name if plain else _signature(each), ast.get_docstring(each)
+        elif isinstance(each, ast.AnnAssign) and each in node.body:
+            name, text = f"{each.target.id}: {ast.unparse(each.annotation)}", " "
+        elif isinstance(each, ast.Assign | ast.AnnAssign):
+            name, text = re.match(r"(self\.)?(\w*)", ast.unparse(each))[2], None
+        else:
+            continue
+        text = following.value.value if described else text
+        if text and name and not name.startswith(("_", *_FOR_DRIVERS.get(node.name, ()))):
+            yield _row(f"`{name}`", text.partition("\n\n")[0])
+
+
+def _signature(node: ast.FunctionDef) -> str:
+    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
+    return f"{node.name}({arguments}) -> {ast.unparse(node.returns)}"
+
+
+PAGES = {"reference.md": reference, "api.md": api}
+
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
+    for file, page in PAGES.items():
+        Path(__file__).with_name(file).write_text(page(), "utf-8")

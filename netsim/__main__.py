@@ -1,3 +1,5 @@
+"""`python -m netsim`"""
+
 from netsim.cli import main
 
 if __name__ == "__main__":

@@ -11,12 +11,11 @@ from agents.packet import Packet
 from agents.sensor import Encoder
 from netsim.engines.batch import Batch
 from netsim.engines.custom import Custom
+from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine, run_trials, thread_count
-from netsim.engines.tuning import prepare
 from netsim.errors import InputError
-from netsim.results.rare import check_measurable, with_rare_errors
 from netsim.results.result import Interrupted, Result
-from netsim.results.summary import summarise
+from netsim.results.summary import check_measurable, summarise, with_rare_errors
 from netsim.results.tally import Tally
 from netsim.scenario.files import ScenarioLike
 

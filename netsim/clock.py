@@ -9,6 +9,7 @@ NEVER = (1 << 63) - 1
 
 
 def nanoseconds(seconds: float) -> int:
+    """Seconds as simulated time."""
     return round(seconds * SECOND)
 
 

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from agents._jit import kernel
 from agents.arrays import Ints
-from agents.confidence import TAIL
-from agents.jit import kernel
+from agents.distributions import TAIL
 
 
 class Figures(BaseModel):
@@ -48,6 +48,7 @@ class Sums:
 
     @property
     def variance_of_mean(self) -> float:
+        """The squared standard error of the mean."""
         return (self.count * self.squares - self.total**2) / (self.count**2 * (self.count - 1))
 
     def mean(self, unit: float = 1) -> Estimate:
@@ -60,6 +61,7 @@ class Sums:
 
 
 def student_margin(variance_of_mean: float, count: int) -> float:
+    """Half the width of Student's interval for a mean of so many values."""
     from scipy.special import stdtrit  # noqa: PLC0415
 
     return float(stdtrit(count - 1, 1 - TAIL)) * math.sqrt(variance_of_mean)

@@ -46,5 +46,16 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_is_current():
-    page = runpy.run_path(str(ROOT / "docs/generate_reference.py"))["page"]
-    assert page() == (ROOT / "docs/reference.md").read_text("utf-8"), "run `make reference`"
+    for name, page in runpy.run_path(str(ROOT / "docs/generate_reference.py"))["PAGES"].items():
+        assert page() == (ROOT / "docs" / name).read_text("utf-8"), "run `make reference`"
+
+
+def test_the_public_api_is_typed(tmp_path):
+    (tmp_path / "user.py").write_text(
+        "import netsim\nfrom netsim import mqtt\n"
+        "reveal_type(netsim.run('x').packets.sent)\nmqtt.replay('j', centre=1)\n"
+    )
+    call = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "user.py"]
+    said = subprocess.run(call, cwd=ROOT, capture_output=True, text=True).stdout
+    assert re.search(r'Revealed type is "(builtins.)?int"', said)
+    assert 'Argument "centre" to "replay" has incompatible type' in said

@@ -1,6 +1,6 @@
-"""The paper's forms for small error rates, for one law or for arrays of them.
+"""The paper's forms for small error rates, for one distribution or for arrays of them.
 
-`truth` holds chances [..., hypothesis, symbol]; results are [..., hypothesis]. The paper's
+`truth` holds pmfs [..., hypothesis, symbol]; results are [..., hypothesis]. The paper's
 mismatched forms need p + q = 1. Here ln(mu) and ln(nu) become the roots t of E[exp(t * step)] = 1,
 which is what they are, so the forms hold for any belief. Where a test does not drift the right
 way they are not finite.
@@ -20,7 +20,7 @@ def divergences(truth: Floats) -> Floats:
     """H(q, p) and H(p, q) of equation 81."""
     other = truth[..., ::-1, :]
     with np.errstate(divide="ignore", invalid="ignore"):
-        # Each term is kept positive, so that nearly equal laws do not cancel to noise.
+        # Each term is kept positive, so that nearly equal distributions do not cancel to noise.
         excess = (truth - other) / other
         ratios = np.where(excess > -0.5, np.log1p(excess), np.log(truth / other))
         terms = truth * ratios - (truth - other)
@@ -46,37 +46,37 @@ def matched_leading(truth: Floats, errors: Errors) -> Floats:
         return np.asarray(-np.log(errors[::-1]) / divergences(truth))
 
 
-def mismatched_dominant(steps: Floats, truth: Floats, errors: Errors) -> Floats:
-    """Equations 52 and 53, for a test with these `steps` [symbol] in natural-log units."""
-    wrong, reach = np.array(errors), safe_thresholds(steps, truth, errors)
+def mismatched_dominant(llrs: Floats, truth: Floats, errors: Errors) -> Floats:
+    """Equations 52 and 53, for a test with these `llrs` [symbol] in natural-log units."""
+    wrong, reach = np.array(errors), safe_thresholds(llrs, truth, errors)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(((1 - wrong) * reach - wrong * reach[..., ::-1]) / drifts(steps, truth))
+        return np.asarray(((1 - wrong) * reach - wrong * reach[..., ::-1]) / drifts(llrs, truth))
 
 
-def mismatched_leading(steps: Floats, truth: Floats, errors: Errors) -> Floats:
+def mismatched_leading(llrs: Floats, truth: Floats, errors: Errors) -> Floats:
     """Equations 76 and 77."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.asarray(safe_thresholds(steps, truth, errors) / drifts(steps, truth))
+        return np.asarray(safe_thresholds(llrs, truth, errors) / drifts(llrs, truth))
 
 
-def drifts(steps: Floats, truth: Floats) -> Floats:
+def drifts(llrs: Floats, truth: Floats) -> Floats:
     """The mean step towards the right decision; not a number if it points away."""
-    towards = truth @ steps * _TOWARDS_TRUTH
+    towards = truth @ llrs * _TOWARDS_TRUTH
     return np.where(towards > 0, towards, np.nan)
 
 
-def safe_thresholds(steps: Floats, truth: Floats, errors: Errors) -> Floats:
+def safe_thresholds(llrs: Floats, truth: Floats, errors: Errors) -> Floats:
     """How far away the right decision is under each hypothesis: equations 64 and 63."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.asarray(-np.log(errors) / _exponents(steps, truth))[..., ::-1]
+        return np.asarray(-np.log(errors) / _exponents(llrs, truth))[..., ::-1]
 
 
-def _exponents(steps: Floats, truth: Floats) -> Floats:
-    """`agents.drift.error_exponent` for many one-bit laws at once, by Newton's method."""
-    astray = -_TOWARDS_TRUTH[:, None] * steps
+def _exponents(llrs: Floats, truth: Floats) -> Floats:
+    """`error_exponent` for many one-bit pmfs at once, by Newton's method."""
+    astray = -_TOWARDS_TRUTH[:, None] * llrs
     # At this root one term alone is 1. The function is convex, so Newton descends from there.
     root = np.where(astray > 0, -np.log(truth) / astray, 0).sum(axis=-1)
-    root = np.where(drifts(steps, truth) > 0, root, np.nan)
+    root = np.where(drifts(llrs, truth) > 0, root, np.nan)
     for _ in range(60):
         growth = truth * np.expm1(root[..., None] * astray)
         excess = growth[..., 0] + growth[..., 1]

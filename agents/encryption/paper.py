@@ -14,6 +14,8 @@ _NUDGE = 1e-6
 
 
 class Solution(NamedTuple):
+    """Algorithm 1's flips, the two axis points, and whether Theorem 3's conditions hold."""
+
     flip: Floats
     corners: Floats
     """The two points of equation 88, one on each axis."""

@@ -1,6 +1,6 @@
 """The design problem (72) for one-bit sensors, and what a candidate design achieves in it.
 
-Symbols are labelled so that a 1 speaks for H1: p > q. A design is judged only by the chances
+Symbols are labelled so that a 1 speaks for H1: p > q. A design is judged only by the probabilities
 [hypothesis, symbol] that it puts on the wire.
 """
 
@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints
-from agents.calibration import calibrate
+from agents.calibration.thresholds import calibrate
 from agents.encryption import asymptotic
 from agents.encryption.stopping import stoppings
-from agents.sequential import UNIT, steps_of
+from agents.sequential import UNIT, llr_table
 
 LEAST_DRIFT_MARGIN = 1e-3
 """As the eavesdropper's drift vanishes its samples grow without bound, so no design is best."""
@@ -34,8 +34,10 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
+    """The design problem: the public pmf, both links, the error bounds and the budget."""
+
     public: Floats
-    """The chances with no encryption."""
+    """The probabilities with no encryption."""
     belief: Ints
     """The eavesdropper's steps."""
     links: tuple[Floats, Floats]
@@ -61,12 +63,15 @@ class Problem:
         return max(highest, q), min(max(0.5 + self.margin, still + room), p)
 
     def keeps_margin(self, wire: Floats) -> Verdicts:
+        """Whether the probability of a 1 stays far enough from one half under both hypotheses."""
         return np.asarray((wire[..., 0, 1] <= self.limits[0]) & (wire[..., 1, 1] >= self.limits[1]))
 
     def weighted(self, samples: Floats) -> Floats:
+        """Samples under H0 and H1, averaged by the priors."""
         return np.asarray(samples @ np.array([1 - self.prior_h1, self.prior_h1]))
 
     def gap(self, score: Score) -> Floats:
+        """The eavesdropper's mean samples less the legitimate centre's."""
         return self.weighted(score.eavesdropper - score.legitimate)
 
     def leading(self, wire: Floats) -> Score:
@@ -88,16 +93,17 @@ class Problem:
 
     def most_eavesdropper(self, wire: Floats) -> Floats:
         """It needs no more samples than at safe thresholds, overshot by a whole step."""
-        steps, truth = self.belief / UNIT, wire @ self.links[1]
-        reach = asymptotic.safe_thresholds(steps, truth, self.errors) + abs(steps)
-        return reach / asymptotic.drifts(steps, truth)
+        llrs, truth = self.belief / UNIT, wire @ self.links[1]
+        reach = asymptotic.safe_thresholds(llrs, truth, self.errors) + abs(llrs)
+        return reach / asymptotic.drifts(llrs, truth)
 
     def legitimate(self, wire: Floats) -> Floats:
         """Its exact mean samples, calibrated; infinite if it cannot be."""
         truth = wire @ self.links[0]
-        return self._samples(steps_of(truth), truth)
+        return self._samples(llr_table(truth), truth)
 
     def eavesdropper(self, wire: Floats) -> Floats:
+        """The calibrated eavesdropper's mean samples under H0 and H1."""
         return self._samples(self.belief, wire @ self.links[1])
 
     @cached_property
@@ -108,24 +114,24 @@ class Problem:
     def cells(self, wire: Floats) -> float:
         """About how many lattice cells one pass over both centres' tests visits."""
         total = 0.0
-        for steps, link in zip(
-            (steps_of(wire @ self.links[0]), self.belief), self.links, strict=True
+        for llrs, link in zip(
+            (llr_table(wire @ self.links[0]), self.belief), self.links, strict=True
         ):
-            if steps[0] != -steps[1]:
-                depth, height = asymptotic.safe_thresholds(steps / UNIT, wire @ link, self.errors)
+            if llrs[0] != -llrs[1]:
+                depth, height = asymptotic.safe_thresholds(llrs / UNIT, wire @ link, self.errors)
                 reach = np.nan_to_num([-depth, height], nan=0).tolist()
-                total += sum(test.cells for test in stoppings(steps, wire @ link, *reach))
+                total += sum(test.cells for test in stoppings(llrs, wire @ link, *reach))
         return total
 
-    def _samples(self, steps: Ints, truth: Floats) -> Floats:
-        found = calibrate(steps[None], truth[None], *self.errors)
+    def _samples(self, llrs: Ints, truth: Floats) -> Floats:
+        found = calibrate(llrs[None], truth[None], *self.errors)
         if found.method != "exact":
             return np.full(2, np.inf)
-        tests = stoppings(steps, truth, found.lower, found.upper)
+        tests = stoppings(llrs, truth, found.lower, found.upper)
         return np.array([test.performance.samples for test in tests])
 
 
-def chances(q: Floats, p: Floats) -> Floats:
+def pmf(q: Floats, p: Floats) -> Floats:
     """[..., hypothesis, symbol] from the chance of a 1 under H0 and under H1."""
     ones = np.stack(np.broadcast_arrays(q, p), axis=-1)
     return np.stack([1 - ones, ones], axis=-1)

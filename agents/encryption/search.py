@@ -7,13 +7,14 @@ round the leaders. It uses no clock, so the same problem always gives the same d
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from agents.arrays import Floats
-from agents.encryption.problem import Problem, Score, Verdicts, chances, furthest
-from agents.encryption.reach import DECIMALS, Reach, Setting
+from agents.encryption.problem import Problem, Score, Verdicts, furthest, pmf
+from agents.encryption.region import DECIMALS, AchievableRegion, Setting
 
 MAX_CELLS = 3e8
 """Designs with a larger lattice take seconds each to score, and are passed over."""
@@ -28,6 +29,8 @@ _ROUNDING = 2 * 10.0**-DECIMALS
 
 
 class Found(NamedTuple):
+    """The best setting, its gap, and whether every candidate could be scored."""
+
     setting: Setting
     gap: float
     complete: bool = True
@@ -49,7 +52,7 @@ def spread(count: int, dimensions: int) -> Floats:
 class Search:
     """A point of the unit square stands for p, and for where q lies between its limits."""
 
-    def __init__(self, problem: Problem, reach: Reach) -> None:
+    def __init__(self, problem: Problem, reach: AchievableRegion) -> None:
         self._problem, self._reach = problem, reach
         self._allowed = problem.baseline * (1 + np.array(problem.budget))
         self._p, self._most_q = self._outline()
@@ -121,13 +124,13 @@ class Search:
         return gap
 
     def _outline(self) -> tuple[Floats, Floats]:
-        """Chances under H1 that may be feasible, and the highest chance under H0 for each."""
+        """Probabilities under H1 that may be feasible, and the highest chance under H0 for each."""
         highest_q, lowest_p = self._problem.limits
         public_p = self._problem.public[1, 1]
         ends = min(lowest_p + _ROUNDING, public_p), 1 - _ROUNDING
 
         def affordable(q: Floats) -> Verdicts:
-            least = self._problem.least_legitimate(chances(q, p))
+            least = self._problem.least_legitimate(pmf(q, p))
             return np.asarray((least <= self._allowed).all(axis=-1) & (q <= highest_q - _ROUNDING))
 
         for _ in range(2):  # the second pass spends all its columns on what the first found
@@ -138,11 +141,11 @@ class Search:
         return p, furthest(affordable, least_q, p)
 
     def _bounded(self, points: Floats) -> tuple[Floats, Floats]:
-        """Each point's chances on the wire, and the most that its gap can be."""
+        """Each point's probabilities on the wire, and the most that its gap can be."""
         p = self._p[0] + points[:, 0] * (self._p[-1] - self._p[0])
         least_q = self._reach.least_q(p)
         room = np.maximum(np.interp(p, self._p, self._most_q) - least_q, 0)
-        wires = chances(least_q + points[:, 1] * room, p)
+        wires = pmf(least_q + points[:, 1] * room, p)
         problem = self._problem
         hope = Score(problem.least_legitimate(wires), problem.most_eavesdropper(wires))
         possible = (hope.legitimate <= self._allowed).all(axis=-1) & problem.keeps_margin(wires)
@@ -155,11 +158,37 @@ def _to_edges(points: Floats) -> Floats:
 
 
 def best_design(
-    problem: Problem, reach: Reach, start: Floats, progress: Callable[[float], None]
+    problem: Problem, reach: AchievableRegion, start: Floats, progress: Callable[[float], None]
 ) -> Found:
     """No worse than the flips `start`, if they are feasible, or than flips alone can do."""
     starts = [Setting(0, start)]
     found = Search(problem, reach).run(starts, progress)
-    if len(reach.raw) > 1 and (flips := Search(problem, Reach(reach.raw[:1]))).ceiling > found.gap:
+    if (
+        len(reach.raw) > 1
+        and (flips := Search(problem, AchievableRegion(reach.raw[:1]))).ceiling > found.gap
+    ):
         return max(found, flips.run(starts, progress), key=lambda each: each.gap)
     return found
+
+
+TOLERANCE = 0.01
+
+
+def sensitivity(problem: Problem, parameters: Floats, wire_of: Callable[[Floats], Floats]) -> Score:
+    """Scores at the centre, the corners and a scatter of the box within 1% of the parameters."""
+    free = np.flatnonzero(parameters)
+    offsets = np.zeros((1, len(free)))
+    if len(free):
+        count = scores_affordable(problem.cells(wire_of(parameters))) // 8
+        corners = list(product((-1, 1), repeat=len(free)))
+        offsets = np.concatenate([2 * spread(count, len(free)) - 1, corners])
+    factors = np.ones((len(offsets), len(parameters)))
+    factors[:, free] += TOLERANCE * offsets
+    # A neighbour with a far larger lattice has a far slower eavesdropper, so it is not the worst.
+    wires = [
+        wire for wire in map(wire_of, parameters * factors) if problem.cells(wire) < 2 * MAX_CELLS
+    ]
+    return Score(
+        np.array([problem.legitimate(wire) for wire in wires]),
+        np.array([problem.eavesdropper(wire) for wire in wires]),
+    )

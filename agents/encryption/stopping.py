@@ -13,10 +13,90 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from agents.arrays import Floats, Ints
-from agents.drift import error_exponent
-from agents.encryption.ruin import Ruin
-from agents.lattice import Walk, passage
-from agents.sequential import UNIT, fixed_threshold
+from agents.calibration.exponents import error_exponent
+from agents.calibration.lattice import Walk, passage, ruin_probability
+from agents.sequential import CERTAIN, UNIT, fixed_threshold
+
+_STEEPEST_TILT = 600
+_DEVIATIONS = 9
+
+
+class Ruin(NamedTuple):
+    """A walk that ends `steps_down` below its start or `steps_up` above it."""
+
+    walk: Walk
+    steps_down: int
+    steps_up: int
+
+    @classmethod
+    def of(cls, walk: Walk, lower: int, upper: int) -> "Ruin | None":
+        """None unless the steps are equal and both can happen."""
+        if walk.up == -walk.down != CERTAIN and walk.up_chance and walk.down_chance:
+            return cls(walk, -(lower // walk.up), -(-upper // walk.up))
+        return None
+
+    @property
+    def tilt(self) -> float:
+        """The log ratio of a downward step's probability to an upward one's."""
+        return math.log(self.walk.down_chance / self.walk.up_chance)
+
+    @property
+    def upper_chance(self) -> float:
+        """Equation 46, and 47 for the mirrored walk."""
+        return ruin_probability(*self)
+
+    @property
+    def mean_samples(self) -> float:
+        """Equations 36 to 39. As printed they are 0/0 near a fair coin, so a series takes over.
+
+        >>> Ruin(Walk(1, -1, 0.5, 0.5), 3, 4).mean_samples
+        12.0
+        """
+        walk, down, up = self
+        if abs(self.tilt) * (down + up) < 1e-5:
+            return down * up * (1 + self.tilt * (down - up) / 6)
+        final_level = up * self.upper_chance - down * ruin_probability(walk.mirrored(), up, down)
+        return final_level / -math.tanh(self.tilt / 2)
+
+    @property
+    def has_images(self) -> bool:
+        """Whether the weights in `stopped_by` stay within floating point."""
+        return abs(self.tilt) * (self.steps_down + self.steps_up) < _STEEPEST_TILT
+
+    def stopped_by(self, samples: Ints) -> Floats:
+        """The chance of having stopped after each number of samples, by the method of images.
+
+        The walks still alive are the free ones, less and plus their reflections in the two
+        thresholds. Each term is a weighted binomial range, so the cost does not grow with time.
+        """
+        band = self.steps_down + self.steps_up
+        reflections = int(_DEVIATIONS * math.sqrt(samples.max()) / (2 * band)) + 2
+        shifts = 2 * band * np.arange(-reflections, reflections + 1)[:, None]
+        alive = self._image(samples, shifts) - self._image(samples, shifts - 2 * self.steps_up)
+        return np.asarray(np.clip(1 - alive, 0, 1))
+
+    def _image(self, samples: Ints, shifts: Ints) -> Floats:
+        fewest = (samples + shifts - self.steps_down) // 2 + 1
+        most = (samples + shifts + self.steps_up - 1) // 2
+        up, down = self.walk.up_chance, self.walk.down_chance
+        # Difference the nearer tail, because a huge weight would magnify the other's rounding.
+        inside = np.where(
+            fewest > samples * up,
+            _at_least(fewest, samples, up) - _at_least(most + 1, samples, up),
+            _at_least(samples - most, samples, down)
+            - _at_least(samples - fewest + 1, samples, down),
+        )
+        with np.errstate(divide="ignore"):
+            terms = np.exp(np.log(np.maximum(inside, 0)) + self.tilt * shifts / 2)
+        return np.asarray(terms.sum(axis=0))
+
+
+def _at_least(hits: Ints, trials: Ints, chance: float) -> Floats:
+    from scipy.special import betainc  # noqa: PLC0415
+
+    tail = betainc(np.maximum(hits, 1), np.maximum(trials - hits + 1, 1), chance)
+    return np.where(hits <= 0, 1.0, np.where(hits > trials, 0.0, tail))
+
 
 Method = Literal["closed form", "lattice sum", "bracket"]
 StoppedBy = Callable[[Ints], Floats]
@@ -31,6 +111,8 @@ _LONGEST_HISTORY = 20_000_000
 
 
 class Performance(NamedTuple):
+    """A test's error rate and mean samples under one hypothesis, and how they were found."""
+
     error: float
     samples: float
     method: Method
@@ -48,10 +130,12 @@ class Stopping:
 
     @cached_property
     def ruin(self) -> Ruin | None:
+        """Its closed forms, if its two steps are equal."""
         return Ruin.of(self.walk, self.lower, self.upper)
 
     @cached_property
     def performance(self) -> Performance:
+        """Its error rate and mean samples, by the most exact method that applies."""
         if self.ruin:
             return Performance(self.ruin.upper_chance, self.ruin.mean_samples, "closed form")
         if self.cells > MAX_CELLS:
@@ -103,14 +187,15 @@ class Stopping:
         if not (up_chance and down_chance):
             return crossing + 1
         # Survivors look like a walk with no drift: they pay for that, and for the band's edges.
-        level = -down / (up - down)
-        rate = level * math.log(level / up_chance)
-        rate += (1 - level) * math.log((1 - level) / down_chance)
-        rate += level * (1 - level) * (math.pi / (self._width + 1)) ** 2 / 2
+        statistic = -down / (up - down)
+        rate = statistic * math.log(statistic / up_chance)
+        rate += (1 - statistic) * math.log((1 - statistic) / down_chance)
+        rate += statistic * (1 - statistic) * (math.pi / (self._width + 1)) ** 2 / 2
         drift = abs(up * up_chance + down * down_chance)
         by_drift = max(self.upper, -self.lower) / drift if drift else math.inf
         return (
-            min(by_drift, self._width**2 / (level * (1 - level))) - math.log(self._tolerance) / rate
+            min(by_drift, self._width**2 / (statistic * (1 - statistic)))
+            - math.log(self._tolerance) / rate
         )
 
     def _bracket(self) -> Performance:
@@ -143,17 +228,17 @@ def _middle(values: list[float]) -> tuple[float, float]:
     return (low + high) / 2, (high - low) / abs(low + high) if high > low else 0.0
 
 
-def stoppings(steps: Ints, truth: Floats, lower: float, upper: float) -> tuple[Stopping, Stopping]:
+def stoppings(llrs: Ints, truth: Floats, lower: float, upper: float) -> tuple[Stopping, Stopping]:
     """A test under H0 and H1, from steps [symbol] of both signs and chances [hypothesis, symbol].
 
-    >>> from agents.sequential import steps_of
+    >>> from agents.sequential import llr_table
     >>> truth = np.array([[0.7, 0.3], [0.3, 0.7]])
-    >>> under_h0, _ = stoppings(steps_of(truth), truth, -1.0, 1.0)
+    >>> under_h0, _ = stoppings(llr_table(truth), truth, -1.0, 1.0)
     >>> round(under_h0.performance.error, 6), round(0.3**2 / (0.3**2 + 0.7**2), 6)
     (0.155172, 0.155172)
     """
-    down, up = np.argsort(steps).tolist()
-    h0, h1 = (Walk(int(steps[up]), int(steps[down]), t[up], t[down]) for t in truth.tolist())
+    down, up = np.argsort(llrs).tolist()
+    h0, h1 = (Walk(int(llrs[up]), int(llrs[down]), t[up], t[down]) for t in truth.tolist())
     low, high = fixed_threshold(lower), fixed_threshold(upper)
     return Stopping(h0, low, high), Stopping(h1.mirrored(), -high, -low)
 

@@ -1,1 +1,1 @@
-"""The mathematics of smart meters: fitted laws, fault detection and appliance privacy."""
+"""The mathematics of smart meters: fitted distributions, fault detection and appliance privacy."""

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from scipy.special import log_ndtr
 
+from agents._jit import compiled
 from agents.arrays import Floats, Ints
-from agents.jit import compiled
 from agents.sequential import UNDECIDED, UNIT, fixed_threshold, verdict, wald_thresholds
 
 
@@ -25,6 +25,8 @@ def neighbourhood_mean(readings: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Baseline:
+    """Each home's threshold, and how its bit depends on the neighbourhood."""
+
     medians: Floats
     slopes: Floats
     """The chance of a 1 is Phi(slope * (log Y - centre))."""
@@ -32,6 +34,7 @@ class Baseline:
 
     @classmethod
     def fit(cls, readings: Floats) -> Self:
+        """Fit it to readings [home, slot]."""
         mean, homes = neighbourhood_mean(readings), []
         for home in readings:
             used = (home > 0) & np.isfinite(mean)
@@ -43,31 +46,31 @@ class Baseline:
             homes.append((np.exp(x.mean()), rho / np.sqrt(1 - rho**2) / y.std(), y.mean()))
         return cls(*np.array(homes).T)
 
-    def steps(self, readings: Floats, log_mean: Floats) -> Floats:
+    def llrs(self, readings: Floats, log_mean: Floats) -> Floats:
         """[home, slot]: each bit's log-likelihood ratio for a fault."""
-        steps = np.zeros(readings.shape)
+        llrs = np.zeros(readings.shape)
         for n, home in enumerate(readings):
             lean = (
                 self.slopes[n]
                 * (log_mean - self.centres[n])
                 * np.where(home > self.medians[n], 1, -1)
             )
-            steps[n] = np.where(np.isnan(home + log_mean), 0, np.log(0.5) - log_ndtr(lean))
-        return steps
+            llrs[n] = np.where(np.isnan(home + log_mean), 0, np.log(0.5) - log_ndtr(lean))
+        return llrs
 
 
-def decisions(steps: Floats, alpha: float) -> Ints:
+def decisions(llrs: Floats, alpha: float) -> Ints:
     """Wald's test with both bounds at alpha, begun afresh after each decision: [home, slot]."""
     lower, upper = map(fixed_threshold, wald_thresholds(alpha, alpha))
-    return _decide(np.rint(np.minimum(steps, 1e3) * UNIT).astype(np.int64), lower, upper)
+    return _decide(np.rint(np.minimum(llrs, 1e3) * UNIT).astype(np.int64), lower, upper)
 
 
 @compiled
-def _decide(steps: Ints, lower: int, upper: int) -> Ints:
-    for home in steps:
-        level = 0
+def _decide(llrs: Ints, lower: int, upper: int) -> Ints:
+    for home in llrs:
+        statistic = 0
         for slot in range(len(home)):
-            level += home[slot]
-            home[slot] = verdict(level, lower, upper)
-            level *= home[slot] == UNDECIDED
-    return steps
+            statistic += home[slot]
+            home[slot] = verdict(statistic, lower, upper)
+            statistic *= home[slot] == UNDECIDED
+    return llrs

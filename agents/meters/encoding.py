@@ -3,8 +3,8 @@
 Invariants:
 - A bit depends on its slot, its reading and the same meter's readings of the day before.
 - Slots take turns in a cycle of seven. Four compare the reading with the median of the past day,
-  which shows the shape of the day whatever the season. Three compare it with a fixed rung, which
-  shows its level. Seven divides no day's slots, so a week gives each time of day each turn once.
+  which shows the shape of the day whatever the season. Three compare it with a fixed threshold,
+  which shows its level. Seven divides no day, so a week gives each time of day each turn once.
 - An encoder's memory is one array: the fields below, the past day by slot, and the same in order.
 """
 
@@ -17,19 +17,19 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from agents._jit import compiled, kernel
 from agents.arrays import Floats, Ints
-from agents.jit import compiled, kernel
+from agents.entropy import secret_uniforms
 from agents.packet import SLOT_SHIFT
-from agents.sensor import bit_flips, cuts_of, flip_bit
-from agents.streams import secret_uniforms
+from agents.sensor import bit_flips, cdf_of, flip_bit
 
 Symbols = NDArray[np.int8]
 
 MISSING = -1
-RUNGS = SHAPE = 3
+FIXED_THRESHOLDS = SHAPE = 3
 TURNS = (SHAPE, 0, SHAPE, 1, SHAPE, 2, SHAPE)
 
-_RUNG_QUANTILES = (0.1, 0.5, 0.85)
+_THRESHOLD_QUANTILES = (0.1, 0.5, 0.85)
 _BELOW_BASE_LOAD = 0.25
 _NEXT_SLOT, _HELD, _PAST = range(3)
 _DAY = 86_400_000
@@ -61,7 +61,7 @@ class HomeEncoder:
 
     def __init__(
         self,
-        rungs: Floats,
+        thresholds: Floats,
         slots: Slots,
         flip: float,
         clock: Callable[[float | datetime], int],
@@ -69,8 +69,13 @@ class HomeEncoder:
         uniforms: Callable[[int], Floats] = secret_uniforms,
     ) -> None:
         """`increases` of a register are summed, and belong to the period that they end."""
-        self._rungs, self._slots, self._clock, self._increases = rungs, slots, clock, increases
-        self._flip_cuts = cuts_of(bit_flips(flip, flip)) if flip else None
+        self._thresholds, self._slots, self._clock, self._increases = (
+            thresholds,
+            slots,
+            clock,
+            increases,
+        )
+        self._flip_cdf = cdf_of(bit_flips(flip, flip)) if flip else None
         self._uniforms, self._memory = uniforms, new_memory(_DAY // slots.step)
         self._slot, self._count, self._total = -1, 0, 0.0
         self._time: int | None = None
@@ -103,10 +108,10 @@ class HomeEncoder:
 
     def bit_of(self, slot: int, reading: float, uniform: float | None = None) -> int:
         """The bit for a whole slot's reading. A given `uniform` decides the flip."""
-        bit = encode(self._memory, self._rungs, slot, reading)
-        if self._flip_cuts is None:
+        bit = encode(self._memory, self._thresholds, slot, reading)
+        if self._flip_cdf is None:
             return bit
-        return flip_bit(bit, self._uniforms(1)[0] if uniform is None else uniform, self._flip_cuts)
+        return flip_bit(bit, self._uniforms(1)[0] if uniform is None else uniform, self._flip_cdf)
 
     def _finish(self) -> list[int]:
         if not self._count:
@@ -118,21 +123,23 @@ class HomeEncoder:
         return [self._slot << SLOT_SHIFT | self.bit_of(self._slot, reading)]
 
 
-def rungs_for(readings: Floats) -> Floats:
+def fixed_thresholds(readings: Floats) -> Floats:
     """A home's fixed thresholds. The lowest is under its base load, which a holiday leaves on."""
     used = readings[np.isfinite(readings) & (readings != 0)]
-    rungs = np.quantile(used, _RUNG_QUANTILES) if len(used) else np.zeros(RUNGS)
-    rungs[0] -= _BELOW_BASE_LOAD * abs(rungs[0])
-    return np.asarray(rungs)
+    thresholds = (
+        np.quantile(used, _THRESHOLD_QUANTILES) if len(used) else np.zeros(FIXED_THRESHOLDS)
+    )
+    thresholds[0] -= _BELOW_BASE_LOAD * abs(thresholds[0])
+    return np.asarray(thresholds)
 
 
-def flip_chance(leakage: float | None) -> float:
+def flip_probability(leakage: float | None) -> float:
     """The least chance of a secret flip at which a bit tells at most `leakage` bits.
 
     It solves 1 - h(p) = leakage, the capacity of the flips, so it holds for any readings and for
     runs of symbols as well as for one.
 
-    >>> round(flip_chance(0.5), 4)
+    >>> round(flip_probability(0.5), 4)
     0.11
     """
     if leakage is None or leakage >= 1:
@@ -146,26 +153,27 @@ def flip_chance(leakage: float | None) -> float:
 def flipped(symbols: Symbols, chance: float, uniforms: Callable[[int], Floats]) -> Symbols:
     """The same bits [home, slot], each flipped in place with this chance."""
     for row in symbols if chance else ():
-        _flip_row(row, uniforms(len(row)), cuts_of(bit_flips(chance, chance)))
+        _flip_row(row, uniforms(len(row)), cdf_of(bit_flips(chance, chance)))
     return symbols
 
 
 @kernel
-def _flip_row(bits: Symbols, uniforms: Floats, flip_cuts: Ints) -> None:
+def _flip_row(bits: Symbols, uniforms: Floats, flip_cdf: Ints) -> None:
     for index in range(len(bits)):
         if bits[index] != MISSING:
-            bits[index] = flip_bit(bits[index], uniforms[index], flip_cuts)
+            bits[index] = flip_bit(bits[index], uniforms[index], flip_cdf)
 
 
 @compiled
 def new_memory(slots_a_day: int) -> Floats:
+    """An encoder's memory before its first reading."""
     memory = np.full(_PAST + 2 * slots_a_day, np.nan)
     memory[:_PAST] = 0
     return memory
 
 
 @kernel
-def encode(memory: Floats, rungs: Floats, slot: int, reading: float) -> int:
+def encode(memory: Floats, thresholds: Floats, slot: int, reading: float) -> int:
     """One reading's bit. A reading for a slot that has passed gets a bit but is not remembered."""
     day = (len(memory) - _PAST) // 2
     next_slot = int(memory[_NEXT_SLOT])
@@ -173,9 +181,9 @@ def encode(memory: Floats, rungs: Floats, slot: int, reading: float) -> int:
         _replace(memory, skipped % day, np.nan)
     turn, held = TURNS[slot % len(TURNS)], int(memory[_HELD])
     if turn != SHAPE:
-        threshold = rungs[turn]
+        threshold = thresholds[turn]
     else:
-        threshold = memory[_PAST + day + (held - 1) // 2] if held else rungs[1]
+        threshold = memory[_PAST + day + (held - 1) // 2] if held else thresholds[1]
     if slot >= next_slot:
         _replace(memory, slot % day, reading)
         memory[_NEXT_SLOT] = slot + 1
@@ -206,11 +214,11 @@ def _replace(memory: Floats, place: int, reading: float) -> None:
 
 
 @compiled
-def encode_all(readings: Floats, rungs: Floats, first_slot: int, slots_a_day: int) -> Symbols:
+def encode_all(readings: Floats, thresholds: Floats, first_slot: int, slots_a_day: int) -> Symbols:
     """The bits of readings [home, slot], which are NaN where there is none."""
     symbols = np.full(readings.shape, MISSING, np.int8)
     for home in range(len(readings)):
-        memory, own = new_memory(slots_a_day), rungs[home]
+        memory, own = new_memory(slots_a_day), thresholds[home]
         for index, reading in enumerate(readings[home]):
             if not np.isnan(reading):
                 symbols[home, index] = encode(memory, own, first_slot + index, reading)

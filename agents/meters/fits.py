@@ -1,4 +1,4 @@
-"""Laws fitted to readings, and Kolmogorov-Smirnov statistics in one dimension or several."""
+"""Distributions fitted to readings, and Kolmogorov-Smirnov statistics in any dimension."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ FAMILIES = {
     "gamma": "gamma",
     "t": "t",
 }
-"""Each law's name in scipy.stats."""
+"""Each distribution's name in scipy.stats."""
 
 _POSITIVE = {"lognorm", "weibull_min", "fisk", "gamma"}
 _MOST_POINTS = 10_000
@@ -25,7 +25,7 @@ _KNOTS = 2000
 
 
 def fit_family(family: str, readings: Floats) -> dict[str, float] | None:
-    """Maximum likelihood; a positive law is fitted to the positive readings. None if it fails.
+    """Maximum likelihood; a positive family is fitted to the positive readings. None if it fails.
 
     A long series is thinned to evenly spaced quantiles, and scaled to suit the optimiser.
     """
@@ -51,14 +51,14 @@ def fit_family(family: str, readings: Floats) -> dict[str, float] | None:
 
 
 def ks_statistic(readings: Floats, law: Any) -> float:
-    """The largest distance between the readings' distribution function and a continuous law's."""
+    """The largest distance between the readings' CDF and a continuous distribution's."""
     values, counts = np.unique(readings, return_counts=True)
     after, expected = np.cumsum(counts) / len(readings), law.cdf(values)
     return float(max((after - expected).max(), (expected - after + counts / len(readings)).max()))
 
 
 def joint_ks_statistic(vectors: Floats, samples: Floats) -> float:
-    """The same for vectors [row, dimension], at up to 1,000 of them, against a law's samples."""
+    """The same for vectors [row, dimension], at up to 1,000 of them, against a fit's samples."""
     data, drawn = (np.ascontiguousarray(_thinned(v, 50_000).T) for v in (vectors, samples))
 
     def below(points: Floats, corner: Floats) -> float:

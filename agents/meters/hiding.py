@@ -5,9 +5,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints
-from agents.quantization import direct, estimates
-from agents.quantization.encoders import Intervals, Table
-from agents.quantization.estimates import Figure
+from agents.quantization import estimates
+from agents.quantization import scalar as direct
+from agents.quantization.encoders import Intervals, RandomTable
+from agents.quantization.estimates import Measured
 
 Flags = NDArray[np.bool_]
 
@@ -15,7 +16,7 @@ _PERIODS = 6
 _MOST_ON, _MOST_OFF = 10_000, 25_000
 
 
-def table_for(total: Floats, on: Flags, plain: Intervals, share: float) -> Table:
+def table_for(total: Floats, on: Flags, plain: Intervals, share: float) -> RandomTable:
     """A randomised encoder that leaks `share` of what `plain` does, on average over periods."""
     return direct.hiding_table(total, on.astype(np.int64), _PERIODS, plain, share)
 
@@ -31,12 +32,12 @@ def with_floor(total: Floats, floor: float, levels: int) -> Intervals:
     return Intervals(cuts, np.arange(len(cuts) + 1), levels)
 
 
-def leakage(chances: Floats, on: Flags | None) -> Figure:
+def leakage(pmf: Floats, on: Flags | None) -> Measured:
     """Bits in one symbol about whether the appliance is on or, for None, about the reading."""
     if on is None:
-        return estimates.information(chances, chances)
-    means = np.stack([~on, on]) / [[(~on).sum()], [on.sum()]] @ chances
-    return estimates.information(chances, means[on.astype(np.int64)])
+        return estimates.information(pmf, pmf)
+    means = np.stack([~on, on]) / [[(~on).sum()], [on.sum()]] @ pmf
+    return estimates.information(pmf, means[on.astype(np.int64)])
 
 
 def run_starts(slots: Ints, on: Flags, length: int, random: np.random.Generator) -> Ints:
@@ -56,7 +57,7 @@ def run_features(values: Floats, starts: Ints, length: int) -> Floats:
     return np.column_stack([runs, np.sort(runs, axis=1)[:, ranks], runs.mean(axis=1), movement])
 
 
-def area_under_curve(scores: Floats, on: Flags) -> Figure:
+def area_under_curve(scores: Floats, on: Flags) -> Measured:
     """The chance that an on run outscores an off one. Its error allows for runs that overlap."""
     off = np.sort(scores[~on])
     beaten = np.searchsorted(off, scores[on]) + np.searchsorted(off, scores[on], side="right")

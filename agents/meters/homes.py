@@ -58,11 +58,11 @@ def _activity(days: int, first_day: int, random: np.random.Generator) -> Floats:
 
 def _cycles(cycle: Floats, a_day: float, activity: Floats, random: np.random.Generator) -> Floats:
     watts = np.zeros(len(activity) + len(cycle))
-    chances = np.cumsum(activity)
+    pmf = np.cumsum(activity)
     count = round(a_day * np.count_nonzero(activity) / _MINUTES_A_DAY)
     # One cycle in each equal share of the activity, as a household's washing mounts up evenly.
     for start in np.searchsorted(
-        chances, (np.arange(count) + random.random(count)) / max(count, 1) * chances[-1]
+        pmf, (np.arange(count) + random.random(count)) / max(count, 1) * pmf[-1]
     ):
         watts[start : start + len(cycle)] = cycle * random.uniform(0.93, 1.07)
     return watts[: len(activity)]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from agents._jit import compiled
 from agents.arrays import Floats
-from agents.jit import compiled
-from agents.meters.encoding import MISSING, RUNGS, SHAPE, TURNS, Symbols
+from agents.meters.encoding import FIXED_THRESHOLDS, MISSING, SHAPE, TURNS, Symbols
 
 COVERAGE = 0.75
 """The share of its slots that a window needs for a verdict."""
@@ -20,11 +20,14 @@ _MOST_TIMES_OF_DAY = 48
 
 
 class Calendar(NamedTuple):
+    """How slots make up days and windows."""
+
     slots_a_day: int
     slots_a_window: int
 
     @property
     def times_of_day(self) -> int:
+        """How many parts a day's pattern has."""
         return min(self.slots_a_day, _MOST_TIMES_OF_DAY)
 
 
@@ -38,13 +41,14 @@ class Tallies:
     order: Floats
     """A portmanteau statistic: chi-squared with LAGS degrees if the bits are independent."""
     levels: Floats
-    """The arcsine root of the share of ones at each rung, which evens out its variance."""
+    """The arcsine root of the share of ones at each threshold, which evens out its variance."""
     ones: NDArray[np.int32]
     """Shape bits that were 1, at each time of day."""
     counts: NDArray[np.int32]
 
     @property
     def covered(self) -> NDArray[np.bool_]:
+        """Whether enough of each window's bits came for a verdict."""
         return self.coverage >= COVERAGE
 
     def __getitem__(self, which: Any) -> Self:
@@ -54,7 +58,7 @@ class Tallies:
 def tally(symbols: Symbols, first_slot: int, calendar: Calendar, flip: float) -> Tallies:
     """Cuts bits [home, slot] into windows. The first slot is the start of a day."""
     shape = len(symbols), -(-symbols.shape[1] // calendar.slots_a_window)
-    by_turn = np.zeros((2, *shape, RUNGS + 2))
+    by_turn = np.zeros((2, *shape, FIXED_THRESHOLDS + 2))
     by_time = np.zeros((2, *shape, calendar.times_of_day), np.int32)
     order = np.zeros(shape)
     _count(np.ascontiguousarray(symbols), first_slot, *calendar, by_turn, by_time, order)
@@ -64,7 +68,9 @@ def tally(symbols: Symbols, first_slot: int, calendar: Calendar, flip: float) ->
         coverage=counts[..., :-1].sum(axis=-1) / calendar.slots_a_window,
         life=(ones[..., -1] - noise) / np.sqrt(noise * (1 - flip) + 0.25),
         order=order,
-        levels=np.arcsin(np.sqrt((ones[..., :RUNGS] + 0.25) / (counts[..., :RUNGS] + 0.5))),
+        levels=np.arcsin(
+            np.sqrt((ones[..., :FIXED_THRESHOLDS] + 0.25) / (counts[..., :FIXED_THRESHOLDS] + 0.5))
+        ),
         ones=by_time[0],
         counts=by_time[1],
     )

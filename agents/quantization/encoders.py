@@ -21,9 +21,11 @@ class Intervals:
     random = False
 
     def choose(self, readings: Floats) -> Ints:
+        """The symbol of each row."""
         return self.symbols[np.searchsorted(self.thresholds, readings[:, 0], side="right")]
 
     def probabilities(self, readings: Floats) -> Floats:
+        """The pmf of the symbol, for each row."""
         return one_hot(self.choose(readings), self.levels)
 
 
@@ -38,6 +40,7 @@ class Dither:
     random = True
 
     def probabilities(self, readings: Floats) -> Floats:
+        """The pmf of the symbol, for each row."""
         from scipy.special import ndtr  # noqa: PLC0415
 
         below = ndtr((self.thresholds - readings) / self.sigma)
@@ -46,8 +49,8 @@ class Dither:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """The chance of each symbol in each interval: a softmax with free scores."""
+class RandomTable:
+    """The symbol's pmf in each interval: a softmax with free scores."""
 
     thresholds: Floats
     chances: Floats
@@ -55,9 +58,11 @@ class Table:
 
     @property
     def levels(self) -> int:
+        """How many symbols it has."""
         return int(self.chances.shape[1])
 
     def probabilities(self, readings: Floats) -> Floats:
+        """The pmf of the symbol, for each row."""
         return self.chances[np.searchsorted(self.thresholds, readings[:, 0], side="right")]
 
 
@@ -71,11 +76,13 @@ class Features:
     heights: Floats
 
     def raw(self, readings: Floats) -> Floats:
+        """The features of each row, before they are centred and scaled."""
         if not len(self.knots):
             return readings
         return np.column_stack([readings, *map(np.interp, readings.T, self.knots, self.heights)])
 
     def __call__(self, readings: Floats) -> Floats:
+        """The features of each row, centred and scaled."""
         return (self.raw(readings) - self.centre) / self.scale
 
 
@@ -93,31 +100,35 @@ class Linear:
 
     @property
     def levels(self) -> int:
+        """How many symbols it has."""
         return len(self.scores)
 
     def choose(self, readings: Floats) -> Ints:
-        from agents.quantization.nearest import best_scores  # noqa: PLC0415
+        """The symbol of each row."""
+        from agents.quantization.kmeans import best_scores  # noqa: PLC0415
 
         features = self.features
         return best_scores(features.raw(readings), self.scores, features.centre, features.scale)
 
     def probabilities(self, readings: Floats) -> Floats:
+        """The pmf of the symbol, for each row."""
         if not self.random:
             return one_hot(self.choose(readings), self.levels)
         return softmax(self.features(readings) @ self.scores[:, :-1].T + self.scores[:, -1])
 
 
-Encoder = Intervals | Dither | Table | Linear
+EncodingRule = Intervals | Dither | RandomTable | Linear
 
 
 def one_hot(symbols: Ints, levels: int) -> Floats:
+    """The pmf that is certain of each symbol."""
     chances = np.zeros((len(symbols), levels))
     chances[np.arange(len(symbols)), symbols] = 1
     return chances
 
 
 def softmax(scores: Floats) -> Floats:
-    """Each row's chances. The floor keeps them clear of slow subnormal numbers."""
+    """Each row's probabilities. The floor keeps them clear of slow subnormal numbers."""
     chances = scores - scores.max(axis=1, keepdims=True)
     np.exp(np.maximum(chances, -60, out=chances), out=chances)
     chances /= chances.sum(axis=1, keepdims=True)

@@ -1,8 +1,9 @@
 """Deterministic scalar design: the thesis's Algorithm 1 without its local optima.
 
-Loss and leak are both sums over intervals, so the best partition on a grid is a shortest path
-under a budget, which a dynamic programme finds globally. A sweep of a Lagrange multiplier would
-skip whole ranges of leakage. Where the law is smooth, the thresholds are then freed from the grid.
+Loss and leak are both sums over intervals, so the best partition on a grid is a shortest path under
+a budget, which a dynamic programme finds globally. A sweep of a Lagrange multiplier would skip
+whole ranges of leakage. Where the distribution is smooth, the thresholds are then freed from the
+grid.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from scipy.linalg import solve_banded
 from scipy.optimize import minimize
 
 from agents.arrays import Floats, Ints
-from agents.quantization.criteria import Criterion, Problem, SquaredError
+from agents.quantization.criteria import Criterion, ScalarProblem, SquaredError
 from agents.quantization.encoders import Intervals, from_labels
 
 _STEPS = 160
@@ -25,7 +26,7 @@ _WORTH_A_CELL = 1e-7
 _MOST_POLISHED = 32
 
 
-def unconstrained(problem: Problem, levels: int) -> Intervals:
+def unconstrained(problem: ScalarProblem, levels: int) -> Intervals:
     """The intervals of least loss."""
     cheap = isinstance(problem.loss, SquaredError)
     places = _places(problem, 8 * levels + 1024 if cheap and not problem.smooth else 4 * levels)
@@ -47,7 +48,7 @@ def unconstrained(problem: Problem, levels: int) -> Intervals:
 class Budgeted:
     """The intervals of least loss for every leak up to somewhat over `budget`."""
 
-    def __init__(self, problem: Problem, levels: int, budget: float) -> None:
+    def __init__(self, problem: ScalarProblem, levels: int, budget: float) -> None:
         self._problem, self._levels = problem, levels
         self._places = _places(problem, 2 * levels)
         self._step = _HEADROOM * budget / _STEPS
@@ -108,7 +109,7 @@ class Budgeted:
         )
 
 
-def telling_order(problem: Problem) -> Ints | None:
+def telling_order(problem: ScalarProblem) -> Ints | None:
     """The bins in order of what they say of Y, where that is far from their own order.
 
     Intervals in that order may join distant readings, as x and -x if Y depends on |x| alone.
@@ -129,7 +130,7 @@ def telling_order(problem: Problem) -> Ints | None:
     return None if moments[0, 1] ** 2 >= 0.9 * moments[0, 0] * moments[1, 1] else order
 
 
-def restored(found: Intervals, problem: Problem, order: Ints) -> Intervals:
+def restored(found: Intervals, problem: ScalarProblem, order: Ints) -> Intervals:
     """A design for `problem.reordered(order)`, as intervals of the reading itself."""
     labels = np.empty(len(order), np.int64)
     labels[order] = found.choose(problem.centres[:, None])
@@ -140,11 +141,11 @@ def _intervals(cuts: Floats, levels: int) -> Intervals:
     return Intervals(cuts, np.arange(len(cuts) + 1), levels)
 
 
-def _inner(places: Ints, problem: Problem) -> Floats:
+def _inner(places: Ints, problem: ScalarProblem) -> Floats:
     return problem.edges[np.unique(places[(places > 0) & (places < len(problem.mass))])]
 
 
-def _places(problem: Problem, wanted: int) -> Ints:
+def _places(problem: ScalarProblem, wanted: int) -> Ints:
     """The edges at which a threshold is tried. Far tails, where nothing is gained, are left out."""
     count, below = len(problem.mass), problem.mass.cumsum()
     first, last = np.searchsorted(below, [1e-6, 1 - 1e-6])
@@ -162,7 +163,7 @@ def _costs(criterion: Criterion, places: Ints) -> Floats:
     return costs
 
 
-def _lloyd_max(problem: Problem, cuts: Floats) -> Floats:
+def _lloyd_max(problem: ScalarProblem, cuts: Floats) -> Floats:
     """Newton's method on the midpoint conditions, where Lloyd's own iteration would crawl."""
 
     def residual(cuts: Floats) -> Floats:
@@ -191,7 +192,7 @@ def _lloyd_max(problem: Problem, cuts: Floats) -> Floats:
     return cuts
 
 
-def _polish(problem: Problem, cuts: Floats, budget: float | None) -> Floats:
+def _polish(problem: ScalarProblem, cuts: Floats, budget: float | None) -> Floats:
     """The nearest optimum off the grid, by sequential quadratic programming."""
     low, unit = problem.edges[0], np.ptp(problem.edges) / 12
     criteria = (problem.loss, problem.leak)
@@ -226,7 +227,7 @@ def _polish(problem: Problem, cuts: Floats, budget: float | None) -> Floats:
     return np.asarray(polished[problem.between(polished)[2][:-1] > 1e-9])
 
 
-def _gain(problem: Problem, cuts: Floats) -> float:
+def _gain(problem: ScalarProblem, cuts: Floats) -> float:
     """How much less these thresholds lose than none."""
     loss = problem.loss
     return float(loss.value(loss.total) - loss.value(problem.between(cuts)[0]).sum())

@@ -2,13 +2,118 @@
 
 Most iterations run on a small share of the points, which is enough to arrange the codewords, and
 only the last few on all of them. Each step overshoots the centroid, so that fewer are needed.
+
+The inner loop finds the best of many linear scores for each point. Points are turned on their side,
+64 to a tile, so that each vector lane holds one. The scan is spelt out in LLVM's vector type, which
+maps to any machine's registers, since the compiler does not vectorise a running best well.
 """
 
-import numpy as np
+from typing import Any
 
-from agents.arrays import Floats
-from agents.jit import compiled
-from agents.quantization.nearest import best_scores, cell_sums
+import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from agents._jit import compiled
+from agents.arrays import Floats, Ints, unsigned
+
+_LANES = 64
+_FLOATS = ir.VectorType(ir.FloatType(), _LANES)
+_INDICES = ir.VectorType(ir.IntType(32), _LANES)
+
+
+def _emit_scan(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    tile, scores, winners = (
+        context.make_array(kind)(context, builder, value)
+        for kind, value in zip(signature.args, arguments, strict=True)
+    )
+    levels, columns = cgutils.unpack_tuple(builder, scores.shape)
+    width = builder.sub(columns, columns.type(1))
+    multiply_add = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(_FLOATS, [_FLOATS] * 3), f"llvm.fmuladd.v{_LANES}f32"
+    )
+
+    def spread(value: Any, kind: Any) -> Any:
+        first = builder.insert_element(kind(ir.Undefined), value, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, _INDICES(None))
+
+    def entry(level: Any, column: Any) -> Any:
+        place = builder.add(builder.mul(level, columns), column)
+        return spread(builder.load(builder.gep(scores.data, [place])), _FLOATS)
+
+    best = cgutils.alloca_once_value(builder, _FLOATS([-np.inf] * _LANES))
+    winner = cgutils.alloca_once_value(builder, _INDICES(None))
+    rows = builder.bitcast(tile.data, _FLOATS.as_pointer())
+    with cgutils.for_range(builder, levels) as level:
+        total = cgutils.alloca_once_value(builder, entry(level.index, width))
+        with cgutils.for_range(builder, width) as column:
+            row = builder.load(builder.gep(rows, [column.index]), align=4)
+            terms = [row, entry(level.index, column.index), builder.load(total)]
+            builder.store(builder.call(multiply_add, terms), total)
+        better = builder.fcmp_ordered(">", builder.load(total), builder.load(best))
+        index = spread(builder.trunc(level.index, ir.IntType(32)), _INDICES)
+        for value, kept in ((builder.load(total), best), (index, winner)):
+            builder.store(builder.select(better, value, builder.load(kept)), kept)
+    output = builder.bitcast(winners.data, _INDICES.as_pointer())
+    builder.store(builder.load(winner), output, align=4)
+    return context.get_dummy_value()
+
+
+def _type_scan(_: Any, tile: Any, scores: Any, winners: Any) -> Any:
+    return types.void(tile, scores, winners), _emit_scan
+
+
+_scan = intrinsic(_type_scan)
+
+
+@compiled
+def _best(points: Floats, scores: Any, centre: Floats, gain: Floats, symbols: Ints) -> None:
+    count, width = points.shape
+    room = np.zeros((width + 1) * _LANES, np.float32)
+    tile = room[unsigned(-np.int64(room.ctypes.data) % 64 // 4) :]  # type: ignore[arg-type]
+    winners = np.zeros(_LANES, np.int32)
+    for start in range(0, count, _LANES):
+        lanes = min(_LANES, count - start)
+        for column in range(width):
+            shift, factor = centre[column], gain[column]
+            for lane in range(lanes):
+                value = points[unsigned(start + lane), column]
+                tile[unsigned(column * _LANES + lane)] = (value - shift) * factor
+        _scan(tile, scores, winners)
+        for lane in range(lanes):
+            symbols[unsigned(start + lane)] = winners[lane]
+
+
+def best_scores(
+    points: Floats, scores: Floats, centre: Floats | None = None, scale: Floats | None = None
+) -> Ints:
+    """For each point, standardised, the row of `scores` (weights, then a bias) that is highest."""
+    width = points.shape[1]
+    symbols = np.empty(len(points), np.int64)
+    _best(
+        np.require(points, float, ["C", "W"]),
+        np.ascontiguousarray(scores, np.float32),
+        np.zeros(width) if centre is None else centre,
+        np.ones(width) if scale is None else 1 / scale,
+        symbols,
+    )
+    return symbols
+
+
+@compiled
+def cell_sums(points: Floats, symbols: Ints, levels: int) -> Floats:
+    """For each cell, the sum of its points and then their number."""
+    width = points.shape[1]
+    sums = np.zeros((levels, width + 1))
+    for row in range(len(points)):
+        cell = unsigned(symbols[row])
+        for column in range(width):
+            sums[cell, column] += points[row, column]
+        sums[cell, width] += 1
+    return sums
+
 
 _FIRST_POINTS_A_CELL = 100
 _OVERSHOOT = 1.8

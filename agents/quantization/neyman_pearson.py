@@ -1,8 +1,8 @@
 """The likelihood-ratio test on symbols and side information, over several vectors.
 
-As in the thesis, H0 is the joint law of the rows, H1 is by default independence, and a large
-statistic speaks for H1. The statistic counts whole steps, so the law of a sum is a convolution of
-one vector's, and error rates need no simulation of whole tests.
+As in the thesis, H0 is the joint distribution of the rows, H1 is by default independence, and a
+large statistic speaks for H1. The statistic counts whole steps, so the distribution of a sum is a
+convolution of one vector's, and error rates need no simulation of whole tests.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from agents.arrays import Floats, Ints
-from agents.quantization.encoders import Encoder
+from agents.quantization.encoders import EncodingRule
 from agents.quantization.estimates import chunks
 from agents.quantization.predictors import Belief, predictor
 from agents.quantization.rows import Rows, some_of
@@ -25,6 +25,8 @@ _BAND, _LEAST_IN_A_BAND = 25, 10
 
 @dataclass(frozen=True, eq=False)
 class Statistic:
+    """The log-likelihood ratio of a symbol and its side variable."""
+
     under_h0: Belief
     under_h1: Belief
     knots: Floats
@@ -32,6 +34,7 @@ class Statistic:
 
     @property
     def step(self) -> float:
+        """The spacing of the grid on which its sums are convolved."""
         return max(float(np.abs(self.heights).max()), 1e-6) / _REACH
 
     def steps(self, y: Floats) -> Ints:
@@ -48,7 +51,9 @@ class Errors(NamedTuple):
     beta: Floats
 
 
-def learn(encoder: Encoder, rows: Rows, alternative: Rows | None) -> Statistic:
+def learn(encoder: EncodingRule, rows: Rows, alternative: Rows | None) -> Statistic:
+    """The statistic for an encoder, learnt from rows and recalibrated on them."""
+
     def belief(rows: Rows) -> Belief:
         assert rows.y is not None
         return predictor(rows.y, encoder.levels).fit(encoder.probabilities(rows.x))
@@ -81,8 +86,10 @@ def _recalibrated(rough: Statistic, single: Floats, count: int) -> Statistic:
     return replace(rough, knots=ends, heights=ends + np.interp(ends, knots, shifts))
 
 
-def laws(statistic: Statistic, encoder: Encoder, rows: Rows, alternative: Rows | None) -> Floats:
-    """The law of one vector's statistic under H0 and under H1, from its lowest value up."""
+def laws(
+    statistic: Statistic, encoder: EncodingRule, rows: Rows, alternative: Rows | None
+) -> Floats:
+    """The pmf of one vector's statistic under H0 and under H1, from its lowest value up."""
     shares = sum(encoder.probabilities(rows.x[s]).sum(axis=0) for s in chunks(rows.x, encoder))
 
     def law(rows: Rows, independent: bool) -> Floats:
@@ -90,8 +97,8 @@ def laws(statistic: Statistic, encoder: Encoder, rows: Rows, alternative: Rows |
         mass = np.zeros(2 * _REACH + 1)
         for part in chunks(rows.x, encoder):
             steps = statistic.steps(rows.y[part])
-            chances = shares if independent else encoder.probabilities(rows.x[part])
-            weights = np.broadcast_to(chances, steps.shape).ravel()
+            pmf = shares if independent else encoder.probabilities(rows.x[part])
+            weights = np.broadcast_to(pmf, steps.shape).ravel()
             mass += np.bincount(steps.ravel() + _REACH, weights, len(mass))
         return np.asarray(mass / mass.sum())
 
@@ -100,7 +107,7 @@ def laws(statistic: Statistic, encoder: Encoder, rows: Rows, alternative: Rows |
 
 
 def errors(single: Floats, vectors: int) -> Errors:
-    """From the laws of one vector, the errors of a test on so many independent ones."""
+    """From the distributions of one vector, the errors of a test on so many independent ones."""
     size = 2 * _REACH * vectors + 1
     length = fft.next_fast_len(size, real=True)
     summed = np.maximum(fft.irfft(fft.rfft(single, length) ** vectors, length)[:, :size], 0)

@@ -1,4 +1,4 @@
-"""The chance of each symbol given a side variable, learnt from rows.
+"""The symbol's pmf given a side variable, learnt from rows.
 
 It is both an eavesdropper's best guess, which measures leakage, and the likelihood ratio of a
 test against independence.
@@ -15,21 +15,21 @@ from scipy.special import ndtri
 from threadpoolctl import ThreadpoolController
 
 from agents.arrays import Floats, Ints
-from agents.quantization import laws
+from agents.quantization import joint as laws
 from agents.quantization.encoders import softmax
 from agents.quantization.rows import some_of
 
 _pools = cache(ThreadpoolController)
 
 Belief = Callable[[Floats], Floats]
-"""From rows of the side variable to the chance of each symbol."""
+"""From rows of the side variable to the symbol's pmf."""
 
 _MOST_PATTERNS = 256
 _ROWS_A_CLASS, _ROWS_A_PARAMETER = 2, 60
 _MOST_PRODUCTS, _MOST_BUMPS, _MOST_BUMPED = 80, 24, 4
 
 
-class Histogram:
+class HistogramPredictor:
     """For a side variable that is scalar, or takes few values."""
 
     def __init__(self, side: Floats, count: int) -> None:
@@ -46,38 +46,38 @@ class Histogram:
         return np.asarray(np.ravel_multi_index(digits, self._shape))
 
     @cached_property
-    def _finer(self) -> "Histogram | None":
+    def _finer(self) -> "HistogramPredictor | None":
         room = self._side.shape[1] == 1 and 2 * self._count * _ROWS_A_CLASS <= len(self._side)
-        return Histogram(self._side, 2 * self._count) if room else None
+        return HistogramPredictor(self._side, 2 * self._count) if room else None
 
-    def _error(self, chances: Floats, squares: Floats) -> float:
-        """The squared error in guessing each row's chances from the other rows of its class."""
-        counts, sums = np.diff(self._members.indptr), self._members @ chances
+    def _error(self, pmf: Floats, squares: Floats) -> float:
+        """The squared error in guessing each row's pmf from the other rows of its class."""
+        counts, sums = np.diff(self._members.indptr), self._members @ pmf
         within = self._members @ squares - (sums**2).sum(axis=1) / np.maximum(counts, 1)
-        blind = squares.mean() - ((sums.sum(axis=0) / len(chances)) ** 2).sum()
+        blind = squares.mean() - ((sums.sum(axis=0) / len(pmf)) ** 2).sum()
         return float(
             within @ (counts / np.maximum(counts - 1, 1)) ** 2 + blind * (counts == 1).sum()
         )
 
-    def _table(self, chances: Floats, doubt: float) -> Floats:
-        sums = self._members @ chances + doubt * (chances.mean(axis=0) + 1e-12)
+    def _table(self, pmf: Floats, doubt: float) -> Floats:
+        sums = self._members @ pmf + doubt * (pmf.mean(axis=0) + 1e-12)
         return np.asarray(sums / sums.sum(axis=1, keepdims=True))
 
-    def fitted(self, chances: Floats) -> Floats:
+    def fitted(self, pmf: Floats) -> Floats:
         """The belief at the rows that it was fitted to.
 
         Classes are halved for as long as that guesses better. Where the side variable all but
         settles the symbol, wide ones would hide part of the leakage.
         """
-        squares = np.einsum("ij,ij->i", chances, chances)
-        best, least = self, self._error(chances, squares)
-        while (finer := best._finer) and (error := finer._error(chances, squares)) < least:
+        squares = np.einsum("ij,ij->i", pmf, pmf)
+        best, least = self, self._error(pmf, squares)
+        while (finer := best._finer) and (error := finer._error(pmf, squares)) < least:
             best, least = finer, error
-        return best._table(chances, 1e-9)[best._labels]
+        return best._table(pmf, 1e-9)[best._labels]
 
-    def fit(self, chances: Floats) -> Belief:
+    def fit(self, pmf: Floats) -> Belief:
         """A belief for new rows, which rules no symbol out."""
-        table = self._table(chances, 0.5)
+        table = self._table(pmf, 0.5)
         return lambda side: table[self._label(side)]
 
 
@@ -126,10 +126,10 @@ class Logistic:
             inputs[part, :-1] = (self._raw(side[part]) - self._centre) @ self._whiten
         return inputs
 
-    def _train(self, chances: Floats) -> Floats:
+    def _train(self, pmf: Floats) -> Floats:
         """Maximum likelihood, with each symbol's weights scaled to even out the curvature."""
-        inputs, shares = self._inputs, np.maximum(chances.mean(axis=0), 1e-9)
-        moments = chances.T @ inputs / len(inputs)
+        inputs, shares = self._inputs, np.maximum(pmf.mean(axis=0), 1e-9)
+        moments = pmf.T @ inputs / len(inputs)
         scale = 1 / np.sqrt(np.maximum(shares, 1e-4))[:, None]
         start = moments / shares[:, None] * (shares[:, None] > 1e-4)
         start[:, -1] = np.log(shares) - (start[:, :-1] ** 2).sum(axis=1) / 2
@@ -157,22 +157,29 @@ class Logistic:
         self._weights = np.asarray(found.x.reshape(start.shape) * scale)
         return self._weights
 
-    def fitted(self, chances: Floats) -> Floats:
-        return softmax(np.asarray(self._inputs @ self._train(chances).T))
+    def fitted(self, pmf: Floats) -> Floats:
+        """The prediction for each training row, from their pmfs."""
+        return softmax(np.asarray(self._inputs @ self._train(pmf).T))
 
-    def fit(self, chances: Floats) -> Belief:
-        weights = self._train(chances)
+    def fit(self, pmf: Floats) -> Belief:
+        """A function from new side values to the symbol's pmf."""
+        weights = self._train(pmf)
         return lambda side: softmax(self._features(side) @ weights.T)
 
 
-Predictor = Histogram | Logistic
+Predictor = HistogramPredictor | Logistic
 
 
 def predictor(side: Floats, levels: int) -> Predictor:
+    """A histogram if the side variable has few patterns, and otherwise a logistic model."""
     if side.shape[1] == 1:
-        return Histogram(side, int(np.clip(np.sqrt(len(side)) / 2.5, 4, 128)))
+        return HistogramPredictor(side, int(np.clip(np.sqrt(len(side)) / 2.5, 4, 128)))
     patterns = np.prod([float(len(np.unique(column))) for column in side.T])
-    return Logistic(side, levels) if patterns > _MOST_PATTERNS else Histogram(side, _MOST_PATTERNS)
+    return (
+        Logistic(side, levels)
+        if patterns > _MOST_PATTERNS
+        else HistogramPredictor(side, _MOST_PATTERNS)
+    )
 
 
 def _scattered(points: Floats, count: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from agents.arrays import Floats, Ints
-from agents.quantization.laws import Goal
+from agents.quantization.joint import Goal
 
 _BLOCKS = 240
 
@@ -29,6 +29,7 @@ class Rows:
         return type(self)(*(None if p is None else p.take(which, axis=0) for p in parts))  # type: ignore[arg-type]
 
     def target(self, goal: Goal) -> Floats:
+        """What a design for this goal should recover."""
         return self.x if goal == "recover-x" or self.y is None else self.y
 
     def split(self, pattern: str) -> list[Self]:
@@ -52,6 +53,7 @@ class Rows:
 
 
 def some_of(values: Floats, most: int) -> Floats:
+    """At most so many of the rows, spread over all of them."""
     return values if len(values) <= most else values.take(_spread(len(values), most), axis=0)
 
 

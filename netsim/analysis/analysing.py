@@ -1,17 +1,20 @@
 """`netsim.analyze`: from a scenario to its exact figures."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from agents.calibration import alike
+from agents.calibration.thresholds import alike
+from agents.encryption import asymptotic
 from agents.encryption.stopping import Stopping, quantiles, stoppings
-from netsim.analysis.formulas import formulas
-from netsim.analysis.results import Analysis, CentreAnalysis, ExactOutcome, StoppingTime
+from agents.sequential import CERTAIN, UNIT
+from netsim.analysis.results import Analysis, CentreAnalysis, ExactOutcome, Formula, StoppingTime
 from netsim.errors import InputError
 from netsim.estimates import Estimate
 from netsim.scenario.beliefs import CentreModel
+from netsim.scenario.centres import Bounds
 from netsim.scenario.files import ScenarioLike, naming
 from netsim.scenario.model import Model, load_model
 
@@ -72,17 +75,17 @@ def _obstacles(model: Model) -> Iterator[str]:
 
 def check_one_walk(centre: CentreModel) -> None:
     """Refuse a centre whose statistic is not one walk of two steps."""
-    if centre.steps.shape[1] != 2:
+    if centre.llrs.shape[1] != 2:
         raise InputError(
             "symbols of more than one bit, or with side information, have no exact analysis; "
             + _SIMULATE
         )
-    if not alike(centre.steps, centre.truth):
+    if not alike(centre.llrs, centre.truth):
         raise InputError(
             "unlike sensors have no exact analysis, because the order of their reports matters; "
             + _SIMULATE
         )
-    if not centre.steps.min() < 0 < centre.steps.max():
+    if not centre.llrs.min() < 0 < centre.llrs.max():
         raise InputError(
             f"{centre.name} believes that a symbol tells nothing, so it may never decide; "
             f"move the threshold that it believes in, or {_SIMULATE}"
@@ -92,7 +95,7 @@ def check_one_walk(centre: CentreModel) -> None:
 def _tests(centre: CentreModel) -> Pair:
     check_one_walk(centre)
     found = centre.calibration
-    pair = stoppings(centre.steps[0], centre.truth[0], found.lower, found.upper)
+    pair = stoppings(centre.llrs[0], centre.truth[0], found.lower, found.upper)
     if max(test.performance.within for test in pair) > _WIDEST_BRACKET:
         raise InputError(
             f"{centre.name} drifts too little between thresholds too far apart for an exact "
@@ -164,3 +167,46 @@ def _notes(
             )
         if len(times[centre.name]) < 2:
             yield f"{centre.name} takes too many samples for the distribution of its stopping time."
+
+
+def formulas(
+    centre: CentreModel, bounds: Bounds, tests: tuple[Stopping, Stopping]
+) -> dict[str, list[Formula]]:
+    """By hypothesis. A form that has no finite, positive value here is left out."""
+    errors = bounds.alpha, bounds.beta
+    if centre.settings.thresholds != "calibrated":
+        errors = tests[0].performance.error, tests[1].performance.error
+    forms = _asymptotic_forms(centre, errors)
+    found = {}
+    for hypothesis, test in enumerate(tests):
+        found[f"h{hypothesis}"] = [
+            Formula(equation=first + hypothesis, figure="samples", exact=False, value=value)
+            for first, values in forms.items()
+            if 0 < (value := values[hypothesis]) < math.inf
+        ]
+        if centre.settings.kind == "mismatched":
+            found[f"h{hypothesis}"] += _closed_forms(test, hypothesis)
+    return found
+
+
+def _asymptotic_forms(centre: CentreModel, errors: asymptotic.Errors) -> dict[int, list[float]]:
+    """Values under H0 and H1, by the number of the equation for H0."""
+    truth, llrs = centre.truth[0], centre.llrs[0] / UNIT
+    if centre.settings.kind != "mismatched":
+        return {
+            13: asymptotic.matched_dominant(truth, errors).tolist(),
+            74: asymptotic.matched_leading(truth, errors).tolist(),
+        }
+    if abs(centre.llrs).max() == CERTAIN:
+        return {}
+    return {
+        52: asymptotic.mismatched_dominant(llrs, truth, errors).tolist(),
+        76: asymptotic.mismatched_leading(llrs, truth, errors).tolist(),
+    }
+
+
+def _closed_forms(test: Stopping, hypothesis: int) -> Iterator[Formula]:
+    if ruin := test.ruin:
+        equation = 36 + 2 * hypothesis + (ruin.tilt == 0)
+        yield Formula(equation=equation, figure="samples", exact=True, value=ruin.mean_samples)
+        yield Formula(equation=46 + hypothesis, figure="error", exact=True, value=ruin.upper_chance)

@@ -9,13 +9,12 @@ import numpy as np
 
 from agents.arrays import Floats
 from agents.encryption import paper
-from agents.encryption.nearby import score_nearby
 from agents.encryption.problem import Score, flipped
-from agents.encryption.search import MAX_CELLS, best_design
+from agents.encryption.search import MAX_CELLS, best_design, sensitivity
 from agents.learning import decisions_to_close
 from agents.sequential import CERTAIN
-from netsim.analysis.brief import Brief
-from netsim.analysis.results import Asymptotic, Conditions, Design, Nearby
+from netsim.analysis.results import Asymptotic, Conditions, Design, Sensitivity
+from netsim.analysis.spec import DesignSpec
 from netsim.errors import InputError, suggestion
 from netsim.io.files import check_free, write_text
 from netsim.scenario.files import ScenarioLike, as_toml, load, naming
@@ -60,8 +59,8 @@ def design(
     loaded = load(scenario, overrides)
     with naming(scenario):
         loaded.require_sensors("a design")
-        brief = Brief.of(loaded, budget, margin)
-        result = _result(brief, _choose(brief, method, progress or (lambda _: None)))
+        spec = DesignSpec.of(loaded, budget, margin)
+        result = _result(spec, _choose(spec, method, progress or (lambda _: None)))
     if out is not None:
         write_text(out, as_toml(result.scenario), force, private=True)
     return result
@@ -84,8 +83,8 @@ def _checked(max_slowdown: Sequence[float], method: str, margin: float) -> tuple
     return float(max_slowdown[0]), float(max_slowdown[1])
 
 
-def _choose(brief: Brief, method: str, progress: Callable[[float], None]) -> Choice:
-    problem = brief.problem
+def _choose(spec: DesignSpec, method: str, progress: Callable[[float], None]) -> Choice:
+    problem = spec.problem
     if abs(problem.belief).max() == CERTAIN:
         note = (
             "One symbol settles the question, so the eavesdropper either runs the legitimate test "
@@ -103,8 +102,8 @@ def _choose(brief: Brief, method: str, progress: Callable[[float], None]) -> Cho
             "the signal is too weak to score designs exactly; use --method paper, whose asymptotic "
             "forms are accurate for such long tests"
         )
-    secrets = brief.secrets() if method == "joint" else np.empty(0)
-    found = best_design(problem, brief.reach(secrets), solution.flip, progress)
+    secrets = spec.secrets() if method == "joint" else np.empty(0)
+    found = best_design(problem, spec.reach(secrets), solution.flip, progress)
     threshold, flip = found.setting
     note = "Designs that make the tests too long to score exactly were passed over."
     return Choice(
@@ -115,11 +114,11 @@ def _choose(brief: Brief, method: str, progress: Callable[[float], None]) -> Cho
     )
 
 
-def _result(brief: Brief, choice: Choice) -> Design:
-    problem = brief.problem
+def _result(spec: DesignSpec, choice: Choice) -> Design:
+    problem = spec.problem
 
     def wire_of(parameters: Floats) -> Floats:
-        raw = problem.public if choice.secret is None else brief.raw_at(parameters[2:])[0]
+        raw = problem.public if choice.secret is None else spec.raw_at(parameters[2:])[0]
         return flipped(raw, np.minimum(parameters[:2], 1))
 
     parameters = np.array([*choice.flip, choice.secret or 0])
@@ -135,70 +134,68 @@ def _result(brief: Brief, choice: Choice) -> Design:
         slowdown = score.legitimate / problem.baseline - 1
     if not math.isfinite(gap := float(problem.gap(score))):
         raise InputError(
-            f"even with no encryption {brief.names[1]} cannot meet the error bounds over its link, "
+            f"even with no encryption {spec.names[1]} cannot meet the error bounds over its link, "
             "so there is no gap to widen"
         )
     if exact:
-        scores = score_nearby(problem, parameters, wire_of)
-        nearby = Nearby(
+        scores = sensitivity(problem, parameters, wire_of)
+        nearby = Sensitivity(
             least_gap=float(np.nanmin(problem.gap(scores))),
             most_slowdown=(scores.legitimate.max(axis=0) / problem.baseline - 1).tolist(),
         )
-    bounds = brief.plain.scenario.test
+    bounds = spec.plain.scenario.test
     learner = decisions_to_close(problem.public, wire, bounds.alpha, bounds.beta, bounds.prior_h1)
-    flip = tuple(choice.flip[brief.labels].tolist())
-    title = (
-        f"The {choice.method} design for slowdowns of {brief.budget[0]:g} and {brief.budget[1]:g}"
-    )
+    flip = tuple(choice.flip[spec.labels].tolist())
+    title = f"The {choice.method} design for slowdowns of {spec.budget[0]:g} and {spec.budget[1]:g}"
     return Design(
         method=choice.method,
         flip=flip,
-        at=brief.public_at if choice.secret is None else choice.secret,
-        public_at=brief.public_at,
+        at=spec.public_at if choice.secret is None else choice.secret,
+        public_at=spec.public_at,
         exact=exact,
         slowdown=slowdown.tolist(),
         gap=gap,
-        samples={name: each.tolist() for name, each in zip(brief.names, score, strict=True)},
-        wire=wire[:, brief.labels][:, 1].tolist(),
+        samples={name: each.tolist() for name, each in zip(spec.names, score, strict=True)},
+        wire=wire[:, spec.labels][:, 1].tolist(),
         learner_decisions=learner,
         nearby=nearby,
         asymptotic=asymptotic,
         conditions=choice.conditions,
-        notes=list(_notes(brief, choice, exact, slowdown)),
-        scenario=brief.scenario(flip, choice.secret, title),
+        notes=list(_notes(spec, choice, exact, slowdown)),
+        scenario=spec.scenario(flip, choice.secret, title),
     )
 
 
-def _notes(brief: Brief, choice: Choice, exact: bool, slowdown: Floats) -> Iterator[str]:
+def _notes(spec: DesignSpec, choice: Choice, exact: bool, slowdown: Floats) -> Iterator[str]:
     if choice.note:
         yield choice.note
-    if brief.default_at is not None:
+    if spec.default_at is not None:
         yield (
-            f"The default threshold, {brief.default_at:.6g}, misses the margin. The public one is "
-            f"{brief.public_at:.6g}, which keeps the widest, and slowdowns are measured from there."
+            f"The default threshold, {spec.default_at:.6g}, misses the margin. The public one is "
+            f"{spec.public_at:.6g}, which keeps the widest, and slowdowns are measured from there."
         )
     if not exact:
         yield "The tests are too long to score exactly, so the figures are asymptotic."
-    if (slowdown > np.array(brief.budget) + 1e-9).any():
+    if (slowdown > np.array(spec.budget) + 1e-9).any():
         yield (
             "The paper bounds the asymptotic slowdown, and here the exact one is over the budget. "
             "--method exact bounds the exact one."
         )
-    highest, lowest = brief.problem.limits
+    highest, lowest = spec.problem.limits
     encrypted = choice.flip.any() or choice.secret is not None
-    if max(0.5 - highest, lowest - 0.5) > brief.margin + 1e-9 and encrypted:
+    if max(0.5 - highest, lowest - 0.5) > spec.margin + 1e-9 and encrypted:
         yield (
-            f"To keep {brief.names[1]}'s statistic drifting, the chance of the symbol for H1 was "
+            f"To keep {spec.names[1]}'s statistic drifting, the chance of the symbol for H1 was "
             f"held to at most {highest:.4g} under H0 and at least {lowest:.4g} under H1."
         )
-    if brief.labels.step < 0:
+    if spec.labels.step < 0:
         yield "A 1 speaks for H0 here, so the margin keeps its chance below one half under H1."
-    scenario = brief.plain.scenario
+    scenario = spec.plain.scenario
     if scenario.race or any(group.faults for group in scenario.sensors):
         yield "The figures leave out faults and any race; `netsim run` measures those."
     if isinstance(scenario.sensors[0].source, Recorded):
         yield "The recordings are taken as the whole law. On other readings the gap will differ."
     yield (
-        f"The gap is a delay, not secrecy. It holds while {brief.names[1]} does not know the "
+        f"The gap is a delay, not secrecy. It holds while {spec.names[1]} does not know the "
         "design; one that learns it is as fast as the legitimate centre."
     )

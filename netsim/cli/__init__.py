@@ -26,6 +26,7 @@ for found in pkgutil.iter_modules(__path__):
 
 
 def main() -> None:
+    """Run the command line. Bad input exits 2, with its cause and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,8 +25,28 @@ _PATIENCE = 1.0
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
+def shared_options(**options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A decorator that shows typer further options, which reach a command as its `**keywords`.
+
+    Each is an annotation, or a pair of that and a default other than None.
+    """
+    pairs = {name: o if isinstance(o, tuple) else (o, None) for name, o in options.items()}
+    shared = [
+        Parameter(n, Parameter.KEYWORD_ONLY, annotation=a, default=d) for n, (a, d) in pairs.items()
+    ]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        command.__signature__ = Signature([*own, *shared])  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in [*own, *shared]}
+        return command
+
+    return decorate
+
+
 def overrides_from(settings: list[str] | None) -> dict[str, Any]:
-    from netsim.scenario.overrides import parse_setting
+    """The dotted keys and values of `--set`."""
+    from netsim.scenario.files import parse_setting
 
     return dict(map(parse_setting, settings or []))
 
@@ -42,6 +63,7 @@ def check_outputs(file: Path | None, *pictures: Path | None, force: bool) -> Non
 
 
 def print_json(content: dict[str, Any]) -> None:
+    """Print one JSON object."""
     print(json.dumps(content, allow_nan=False))
 
 

@@ -7,8 +7,37 @@ import typer
 
 from netsim import meters
 from netsim.cli import common
-from netsim.cli.meter_options import reads_meter_file
 
+
+def _text(metavar: str, text: str) -> Any:
+    return Annotated[str | None, typer.Option(metavar=metavar, help=text)]
+
+
+_OPTIONS = {
+    "value": _text("COLUMN", "The column of readings."),
+    "time": _text("COLUMN", "The column of times, or DATE,TIME for two."),
+    "meter": _text("COLUMN", "The column of meter ids."),
+    "where": Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=PATTERN", help="Keep the rows that match a glob."),
+    ],
+    "wide": Annotated[bool, typer.Option("--wide", help="Each column of numbers is a meter.")],
+    "register": Annotated[
+        bool | None, typer.Option(help="The values are a running total, to be differenced.")
+    ],
+    "dates": _text("day-first|month-first", "How to read 01/02/2024."),
+    "decimal": _text(".|,", "The decimal mark."),
+    "timezone": _text("ZONE", "The homes' zone, such as Europe/London."),
+    "start": Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="Leave out earlier readings.")
+    ],
+    "end": Annotated[
+        str | None, typer.Option("--until", metavar="DATE", help="Leave out this time and later.")
+    ],
+}
+
+
+reads_meter_file = common.shared_options(**_OPTIONS)
 group = typer.Typer(
     help="Read meter files, find faulty meters, and hide an appliance.", no_args_is_help=True
 )
@@ -71,7 +100,7 @@ def fit(
     as_json: common.JsonOption = False,
     **options: Any,
 ) -> None:
-    """Fit laws to readings, and rank them by their Kolmogorov-Smirnov statistics."""
+    """Fit distributions to readings, and rank them by their Kolmogorov-Smirnov statistics."""
     common.check_outputs(out, force=force)
     shape: dict[str, Any] = {
         "others": others or (),

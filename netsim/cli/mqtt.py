@@ -1,16 +1,96 @@
 """`netsim mqtt ...`"""
 
+import gc
+import logging
 import math
+import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from threading import Event
+from typing import Annotated, Any
 
 import typer
 
+from netsim import mqtt
 from netsim.cli import common
-from netsim.cli import mqtt_options as shared
 from netsim.errors import InputError
+
+Url = Annotated[
+    str,
+    typer.Option("--broker", metavar="URL", help="mqtt://[user@]host:port, or mqtts:// for TLS."),
+]
+PasswordFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Holds the password.")]
+Ca = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Trusted certificates, if not the system's.")
+]
+Cert = Annotated[Path | None, typer.Option(metavar="FILE", help="A client certificate.")]
+Key = Annotated[Path | None, typer.Option(metavar="FILE", help="The client certificate's key.")]
+_USERNAME = typer.Option(
+    envvar="NETSIM_MQTT_USERNAME", help="Its password is in NETSIM_MQTT_PASSWORD or a file."
+)
+_PATIENCE = typer.Option(min=0, metavar="SECONDS", help="How long to try for the first connection.")
+logs_in = common.shared_options(
+    username=Annotated[str | None, _USERNAME],
+    password_file=PasswordFile,
+    ca=Ca,
+    cert=Cert,
+    key=Key,
+    prefix=(Annotated[str, typer.Option(help="The first level of every topic.")], "netsim"),
+    patience=(Annotated[float, _PATIENCE], 5.0),
+)
+Duration = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")]
+JournalArgument = Annotated[Path, typer.Argument(metavar="JOURNAL", help="A file that fuse wrote.")]
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up for each line, because the live view replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}\n")
+
+
+def serve() -> Event:
+    """Log to standard error, and return an event that the first Ctrl-C or SIGTERM sets."""
+    logger, stop = logging.getLogger("netsim.mqtt"), Event()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_StandardError())
+
+    def request_stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, request_stop)
+    return stop
+
+
+def freezing(watch: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Once the command is ready, spare the garbage collector its walks over numba's objects."""
+    frozen = False
+
+    def watch_frozen(state: Any) -> None:
+        nonlocal frozen
+        if not frozen:
+            frozen = True
+            gc.freeze()
+        watch(state)
+
+    return watch_frozen
+
+
+def _show(summary: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:
+    if as_json:
+        common.print_json(summary)
+    else:
+        print(as_text(summary))
+
+
+def _fail(cause: str) -> None:
+    print(f"netsim: {cause}", file=sys.stderr)
+    raise typer.Exit(1)
+
 
 commands = typer.Typer()
 group = typer.Typer(help="Real and emulated meters over MQTT.", no_args_is_help=True)
@@ -26,20 +106,20 @@ def demo(
     as_json: common.JsonOption = False,
 ) -> None:
     """Race a legitimate centre and an eavesdropper over a broker of their own."""
-    from netsim.mqtt import race, text, view
+    from netsim.mqtt import text
 
     common.announce_compiling()
-    with view.View(sys.stderr if as_json else sys.stdout) as screen:
-        summary = race.demo(
+    with text.View(sys.stderr if as_json else sys.stdout) as screen:
+        summary = mqtt.demo(
             scenario,
             common.overrides_from(settings),
             seconds=seconds,
             hypothesis=hypothesis,
             on_decision=screen.on_decision,
-            watch=shared.freezing(screen.watch),
-            stop=shared.serve(),
+            watch=freezing(screen.watch),
+            stop=serve(),
         )
-    shared.show(summary, as_json, text.centres_text)
+    _show(summary, as_json, text.centres_text)
     if not as_json:
         print(
             f"The truth was {hypothesis}. So few decisions are noisy: `netsim run` gives intervals."
@@ -49,20 +129,19 @@ def demo(
 @group.command("broker")
 def serve_broker(port: Annotated[int, typer.Option(help="0 takes a free one.")] = 1883) -> None:
     """Run the embedded broker, on loopback only, until Ctrl-C."""
-    from netsim.mqtt.embedded import embedded_broker
 
-    stop = shared.serve()
-    with embedded_broker(port) as url:
+    stop = serve()
+    with mqtt.embedded_broker(port) as url:
         print(f"ready: {url}", file=sys.stderr)
         while not stop.is_set():
             time.sleep(0.1)
 
 
 @group.command()
+@logs_in
 def meters(
-    context: typer.Context,
     scenario: common.ScenarioArgument,
-    broker: shared.Url,
+    broker: Url,
     meter: Annotated[
         list[str] | None, typer.Option(metavar="ID|GROUP", help="Only these; may be repeated.")
     ] = None,
@@ -87,43 +166,38 @@ def meters(
     linger: Annotated[
         float, typer.Option(metavar="SECONDS", help="At the end, how long to wait for an answer.")
     ] = 30.0,
-    username: shared.Username = None,
-    password_file: shared.PasswordFile = None,
-    ca: shared.Ca = None,
-    cert: shared.Cert = None,
-    key: shared.Key = None,
-    prefix: shared.Prefix = "netsim",
-    patience: shared.Patience = 5.0,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
+    **login: Any,
 ) -> None:
     """Emulate a scenario's meters. Exits 1 if symbols are left unacknowledged."""
-    from netsim.mqtt import fleet, text, view
-    from netsim.mqtt.traffic import Traffic
+    from netsim.mqtt import text
 
     common.announce_compiling()
-    stop = shared.serve()
-    summary = fleet.meters(
+    stop = serve()
+    summary = mqtt.meters(
         scenario,
-        shared.broker_from(context),
-        Traffic(meter or (), hypothesis, change_at, duration, symbols, replay, column, network),
+        mqtt.Broker(broker, **login),
+        mqtt.Traffic(
+            meter or (), hypothesis, change_at, duration, symbols, replay, column, network
+        ),
         common.overrides_from(settings),
         speed=math.inf if flat_out else speed,
         acks=acks,
         linger=linger,
-        watch=shared.freezing(view.logged(text.fleet_line)),
+        watch=freezing(text.logged(text.fleet_line)),
         stop=stop,
     )
-    shared.show(summary, as_json, text.fleet_line)
+    _show(summary, as_json, text.fleet_line)
     if summary["unacknowledged"] and not stop.is_set():
-        shared.fail(f"no centre acknowledged {summary['unacknowledged']:,} of the symbols")
+        _fail(f"no centre acknowledged {summary['unacknowledged']:,} of the symbols")
 
 
 @group.command()
+@logs_in
 def gateway(
-    context: typer.Context,
     scenario: common.ScenarioArgument,
-    broker: shared.Url,
+    broker: Url,
     meter: Annotated[str, typer.Option(metavar="ID", help="Which of the scenario's sensors.")],
     from_topic: Annotated[str, typer.Option(metavar="TOPIC", help="Where the device publishes.")],
     outbox: Annotated[Path, typer.Option(metavar="FILE", help="Keeps unacknowledged symbols.")],
@@ -148,59 +222,51 @@ def gateway(
             "NETSIM_MQTT_FROM_PASSWORD or a file.",
         ),
     ] = None,
-    from_password_file: shared.PasswordFile = None,
-    from_ca: shared.Ca = None,
-    from_cert: shared.Cert = None,
-    from_key: shared.Key = None,
-    duration: shared.Duration = None,
-    username: shared.Username = None,
-    password_file: shared.PasswordFile = None,
-    ca: shared.Ca = None,
-    cert: shared.Cert = None,
-    key: shared.Key = None,
-    prefix: shared.Prefix = "netsim",
-    patience: shared.Patience = 5.0,
+    from_password_file: PasswordFile = None,
+    from_ca: Ca = None,
+    from_cert: Cert = None,
+    from_key: Key = None,
+    duration: Duration = None,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
+    **login: Any,
 ) -> None:
     """Turn an ordinary device's readings into one meter's symbols."""
-    from netsim.mqtt import home, text, view
-    from netsim.mqtt.address import Broker
-    from netsim.mqtt.payloads import Device
+    from netsim.mqtt import text
 
     source, own_files = None, from_password_file or from_ca or from_cert or from_key
     if own_files or from_broker not in (None, broker):
         if from_broker is None:
             raise InputError("the --from-... files belong to --from-broker; add it")
-        source = Broker(
+        source = mqtt.Broker(
             from_broker,
             password_file=from_password_file,
             password_variable="NETSIM_MQTT_FROM_PASSWORD",
             ca=from_ca,
             cert=from_cert,
             key=from_key,
-            patience=patience,
+            patience=login["patience"],
         )
     common.announce_compiling()
-    summary = home.gateway(
+    summary = mqtt.gateway(
         scenario,
-        shared.broker_from(context),
+        mqtt.Broker(broker, **login),
         meter,
-        Device(from_topic, pointer, scale, register, source, time_pointer),
+        mqtt.Device(from_topic, pointer, scale, register, source, time_pointer),
         outbox,
         common.overrides_from(settings),
         duration=duration,
-        watch=view.logged(text.gateway_line),
-        stop=shared.serve(),
+        watch=text.logged(text.gateway_line),
+        stop=serve(),
     )
-    shared.show(summary, as_json, text.gateway_line)
+    _show(summary, as_json, text.gateway_line)
 
 
 @group.command()
+@logs_in
 def fuse(
-    context: typer.Context,
     scenario: common.ScenarioArgument,
-    broker: shared.Url,
+    broker: Url,
     journal: Annotated[Path, typer.Option(metavar="FILE", help="Made, or else carried on.")],
     centre: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all.")] = None,
     until: Annotated[
@@ -210,7 +276,7 @@ def fuse(
     expect: Annotated[
         str | None, typer.Option(metavar="h0|h1", help="Exit 1 if a decision differs.")
     ] = None,
-    duration: shared.Duration = None,
+    duration: Duration = None,
     accept_gaps: Annotated[
         bool, typer.Option("--accept-gaps", help="For meters that cannot resend.")
     ] = False,
@@ -226,33 +292,25 @@ def fuse(
         str, typer.Option(metavar="h0|h1", help="The truth for simulated sensors.")
     ] = "h0",
     speed: Annotated[float, typer.Option(help="Simulated seconds in a real one.")] = 1.0,
-    username: shared.Username = None,
-    password_file: shared.PasswordFile = None,
-    ca: shared.Ca = None,
-    cert: shared.Cert = None,
-    key: shared.Key = None,
-    prefix: shared.Prefix = "netsim",
-    patience: shared.Patience = 5.0,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
+    **login: Any,
 ) -> None:
     """Run fusion centres on the live stream."""
-    from netsim.mqtt import fusion, text, view
+    from netsim.mqtt import text
 
     simulation = None
     if simulate:
-        from netsim.mqtt.mixed import Simulation
-
-        simulation = Simulation(simulate, hypothesis, speed)
+        simulation = mqtt.Simulation(simulate, hypothesis, speed)
     elif (hypothesis, speed) != ("h0", 1):
         raise InputError(
             "--hypothesis and --speed need --simulate; to check decisions, use --expect"
         )
     common.announce_compiling()
-    with view.View(sys.stderr if as_json else sys.stdout) as screen:
-        summary = fusion.fuse(
+    with text.View(sys.stderr if as_json else sys.stdout) as screen:
+        summary = mqtt.fuse(
             scenario,
-            shared.broker_from(context),
+            mqtt.Broker(broker, **login),
             journal,
             common.overrides_from(settings),
             centre=centre,
@@ -264,26 +322,25 @@ def fuse(
             publish_decisions=publish_decisions,
             simulation=simulation,
             on_decision=screen.on_decision,
-            watch=shared.freezing(screen.watch),
-            stop=shared.serve(),
+            watch=freezing(screen.watch),
+            stop=serve(),
         )
-    shared.show(summary, as_json, text.centres_text)
+    _show(summary, as_json, text.centres_text)
     if summary["failure"]:
-        shared.fail(summary["failure"])
+        _fail(summary["failure"])
 
 
 @group.command()
-def status(journal: shared.JournalArgument, as_json: common.JsonOption = False) -> None:
+def status(journal: JournalArgument, as_json: common.JsonOption = False) -> None:
     """Show what a journal holds. Its centre may be running."""
     from netsim.mqtt import text
-    from netsim.mqtt.station import status
 
-    shared.show(status(journal), as_json, text.status_text)
+    _show(mqtt.status(journal), as_json, text.status_text)
 
 
 @group.command()
 def replay(
-    journal: shared.JournalArgument,
+    journal: JournalArgument,
     centre: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all.")] = None,
     thresholds: Annotated[
         tuple[float, float] | None,
@@ -297,10 +354,10 @@ def replay(
     as_json: common.JsonOption = False,
 ) -> None:
     """Recompute every decision from a journal. Exits 1 if they differ from the stored ones."""
-    from netsim.mqtt import review, text
+    from netsim.mqtt import text
 
     output = sys.stderr if as_json else sys.stdout
-    summary = review.replay(
+    summary = mqtt.replay(
         journal,
         scenario,
         common.overrides_from(settings),
@@ -308,6 +365,6 @@ def replay(
         thresholds=thresholds,
         on_decision=(lambda each: print(text.decision_line(each), file=output)) if listed else None,
     )
-    shared.show(summary, as_json, text.centres_text)
+    _show(summary, as_json, text.centres_text)
     if any(each["matches"] is False for each in summary["centres"].values()):
-        shared.fail(f"{journal}: the stored decisions do not follow from the stored symbols")
+        _fail(f"{journal}: the stored decisions do not follow from the stored symbols")

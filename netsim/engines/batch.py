@@ -6,18 +6,19 @@ from typing import Self
 import numpy as np
 
 from agents import sequential
+from agents._jit import rule
 from agents.arrays import Ints
 from agents.centre import Verdict
-from agents.jit import rule
+from agents.rng import draw
 from agents.sequential import UNDECIDED
-from agents.streams import draw
 from netsim.clock import NEVER
 from netsim.engines.plan import EVERYONE, Plan
+from netsim.network.state import COUNTS, Net
 
 DECISION, SAMPLES, TIME = range(3)
 """A centre's record of a trial. If it is undecided, the samples and the time are at the cap."""
 
-LEVEL, LAST_CODE, LOG_WEIGHT = range(3, 6)
+STATISTIC, LAST_CODE, LOG_WEIGHT = range(3, 6)
 """Further fields, from its test at the end, for a race or for importance sampling."""
 
 DECIDED_H0, DECIDED_H1, EARLY_DECISIONS, FALSE_ALARMS, DELAY, DIGEST = range(3, 9)
@@ -38,6 +39,8 @@ STOP, CLOCK = range(2)
 
 @dataclass
 class Batch:
+    """The records of some successive trials under one hypothesis."""
+
     hypothesis: int
     first: int
     """The number of its first trial."""
@@ -58,19 +61,20 @@ class Batch:
         cls, plan: Plan, hypothesis: int, trials: range, controls: Ints, spent: Self | None = None
     ) -> Self:
         """Takes over a spent batch's memory if it fits: fresh pages cost a third of a fast run."""
-        detailed = plan.model.scenario.race or plan.rules.focus != EVERYONE
-        last_field = DIGEST if plan.rules.monitoring else LOG_WEIGHT if detailed else TIME
+        detailed = plan.model.scenario.race or plan.config.focus != EVERYONE
+        last_field = DIGEST if plan.config.monitoring else LOG_WEIGHT if detailed else TIME
         shape = len(plan.tests), 1 + last_field, len(trials)
         if spent is not None and spent.records.shape == shape:
             records, traffic = spent.records, spent.traffic
         else:
             records, traffic = np.empty(shape, np.int64), np.empty((3, len(trials)), np.int64)
         records[:, DECISION], records[:, SAMPLES:], traffic[:] = UNDECIDED, 0, 0
-        if plan.rules.monitoring:
+        if plan.config.monitoring:
             records[:, DELAY] = NOT_DETECTED
         return cls(hypothesis, trials.start, records, traffic, controls)
 
     def for_kernel(self) -> tuple[int, int, Ints, Ints, Ints]:
+        """The arguments that every compiled schedule ends with."""
         return self.hypothesis, self.first, self.records, self.traffic, self.controls
 
     def begun(self) -> Self:
@@ -88,7 +92,7 @@ class Batch:
         self.verdicts[centre], record = verdicts, self.records[centre, :, 0]
         for verdict in (each for each in verdicts if each.alarm is not None):
             record_decision(record, int(bool(verdict.alarm)), verdict.samples, 0, NEVER)
-        if centre == plan.rules.reference:
+        if centre == plan.config.reference:
             self.counts["late"] = np.array([late])
 
     def __len__(self) -> int:
@@ -96,6 +100,7 @@ class Batch:
 
 
 def new_controls() -> Ints:
+    """A batch's STOP and CLOCK, both clear."""
     return np.zeros(2, np.int64)
 
 
@@ -129,8 +134,31 @@ def close_record(record: Ints, test: Ints, horizon: int) -> None:
     if not decided:
         record[SAMPLES], record[TIME] = test[sequential.SAMPLES], horizon
     if len(record) > LOG_WEIGHT:
-        record[LEVEL] = test[sequential.FINAL_LEVEL if decided else sequential.LEVEL]
+        record[STATISTIC] = test[sequential.FINAL_STATISTIC if decided else sequential.STATISTIC]
         record[LAST_CODE], record[LOG_WEIGHT] = (
             test[sequential.LAST_CODE],
             test[sequential.LOG_WEIGHT],
         )
+
+
+class Accounts:
+    """What either engine counts about a batch's network."""
+
+    def __init__(self, net: Net, batch: Batch) -> None:
+        self._batch = batch
+        self.counts: Ints = np.zeros((len(COUNTS), len(batch)), np.int64)
+        """[count, trial]"""
+        self.by_node: Ints = np.zeros((2, len(net.nodes)), np.int64)
+        """Each node's reports and its energy."""
+
+    def close(self, net: Net) -> None:
+        """Write the counts so far into the batch."""
+        self._batch.counts |= dict(zip(COUNTS, self.counts, strict=True))
+        self._batch.totals = {
+            "latencies": net.latencies,
+            "made": self.by_node[0],
+            "energy": self.by_node[1],
+            "received": net.paths["received"].copy(),
+        }
+        if len(net.trace):
+            self._batch.totals["trace"] = net.trace[: net.progress[0]["traced"]]

@@ -137,8 +137,8 @@ class RunningCentre:
     def _take_at_once(self, batches: Sequence[SymbolBatch]) -> list[Decision]:
         *starts, end = accumulate((len(b.symbols) for b in batches), initial=self.readings)
         if hears := self._hears:
-            heard = [n for n, batch in enumerate(batches) if not batch.symbols or hears(batch)]
-            batches, starts = [batches[n] for n in heard], [starts[n] for n in heard]
+            received = [n for n, batch in enumerate(batches) if not batch.symbols or hears(batch)]
+            batches, starts = [batches[n] for n in received], [starts[n] for n in received]
         *counts, total = accumulate((len(b.symbols) for b in batches), initial=0)
         decisions, counted = [], 0
         for number, taken, judgement, statistic in self.agent.update_many(batches):

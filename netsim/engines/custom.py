@@ -15,6 +15,9 @@ from netsim.scenario.registry import Group
 if TYPE_CHECKING:
     import simpy
 
+    from netsim.engines.simpy.sensor import Sensor
+    from netsim.engines.simpy.world import World
+
 
 @dataclass(frozen=True)
 class Custom:
@@ -24,15 +27,15 @@ class Custom:
     gateway takes its group's encoder.
     """
 
-    sources: Mapping[str, Callable[[Any, int, float], float]] = field(default_factory=dict)
+    sources: Mapping[str, "Callable[[Sensor, int, float], float]"] = field(default_factory=dict)
     """By group name: a function from (sensor, hypothesis, uniform number) to a reading."""
     detectors: Mapping[str, Callable[[], FusionCentre]] = field(default_factory=dict)
     """By centre name: makes a centre, for each trial and afresh after each decision."""
-    processes: Sequence[Callable[[Any], Any]] = ()
+    processes: Sequence["Callable[[World], object]"] = ()
     """Functions of the `World`, called as each trial starts. A generator becomes a process."""
     encoders: Mapping[str, Callable[[Encoder], Encoder]] = field(default_factory=dict)
     """By group name, or "meters": makes one sensor's encoder from the scenario's own."""
-    mac: Callable[[Any], Any] | None = None
+    mac: "Callable[[Sensor], object] | None" = None
     """A process of a `Sensor` that runs before each try. It ends to send; False gives up."""
     environment: "Callable[[], simpy.Environment] | None" = None
     """Makes each trial's SimPy environment."""

@@ -1,24 +1,32 @@
 """One centre's error under one hypothesis, measured by importance sampling.
 
 The scenario runs as it is, network and all, except that sensors draw what the centre will observe
-from a tilted law. Only the symbols that the centre uses are weighted, so losses cost no precision.
+from a tilted distribution. Only the symbols that the centre uses are weighted, so losses cost no
+precision.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cache, partial
+from typing import Any, Self
 
 import numpy as np
 
 from agents.arrays import Floats
-from agents.confidence import normal_margin
-from agents.sensor import cuts_of
-from agents.sequential import UNIT, new_weighing_test
-from agents.streams import draw
-from agents.tilting import tilt_upward
+from agents.calibration.exponents import tilt_upward
+from agents.calibration.thresholds import Calibration, OutOfReach, Side, alike, least_pair
+from agents.distributions import normal_margin
+from agents.rng import draw
+from agents.sensor import cdf_of
+from agents.sequential import MAX_THRESHOLD, UNIT, new_weighing_test
 from netsim.engines.batch import DECISION, LOG_WEIGHT
-from netsim.engines.plan import Plan, stacked_tests
+from netsim.engines.plan import Plan, make_plan, stacked_tests
 from netsim.engines.runner import choose_engine
+from netsim.errors import InputError
+from netsim.scenario.files import ScenarioLike, naming
+from netsim.scenario.model import load_model
+from netsim.scenario.network import Network
 
 _PILOT_BUDGET = 1e6
 _UNSEEN = 3.7
@@ -40,6 +48,7 @@ class Weights:
 
     @property
     def mean(self) -> float:
+        """The estimate of the error rate."""
         return self.total / self.trials
 
     @property
@@ -50,28 +59,35 @@ class Weights:
 
 
 class TiltedRun:
+    """A plan whose sensors draw from the pmf that makes one centre's error usual."""
+
     def __init__(self, plan: Plan, centre: int, hypothesis: int, seed: int) -> None:
         model = plan.model.centres[centre]
-        self._centre, self._hypothesis, self._steps = centre, hypothesis, model.steps
-        towards_error = -model.steps if hypothesis else model.steps
+        self._centre, self._hypothesis, self._llrs = centre, hypothesis, model.llrs
+        towards_error = -model.llrs if hypothesis else model.llrs
         self.tilt = tilt_upward(
-            towards_error, model.truth[:, hypothesis], _heard_shares(plan, centre, hypothesis, seed)
+            towards_error,
+            model.truth[:, hypothesis],
+            _received_shares(plan, centre, hypothesis, seed),
         )
-        groups, levels = model.steps.shape
+        groups, levels = model.llrs.shape
         fleet = plan.fleet._replace(
-            reading_cuts=np.repeat(cuts_of(self.tilt.chances)[:, None], 3, axis=1),
-            flip_cuts=np.empty((groups, 0, levels - 1), np.int64),
+            reading_cdf=np.repeat(cdf_of(self.tilt.pmf)[:, None], 3, axis=1),
+            flip_cdf=np.empty((groups, 0, levels - 1), np.int64),
         )
-        rules = plan.rules._replace(seed=seed, focus=centre)
-        audience = plan.audience._replace(view_span=0, histories=0 * plan.audience.histories)
-        self._plan = replace(plan, fleet=fleet, rules=rules, audience=audience)
+        config = plan.config._replace(seed=seed, focus=centre)
+        observation = plan.observation._replace(
+            view_span=0, histories=0 * plan.observation.histories
+        )
+        self._plan = replace(plan, fleet=fleet, config=config, observation=observation)
         if plan.network:
             settings = plan.network.settings.copy()
             settings["levels"] = levels
             self._plan = replace(self._plan, network=replace(plan.network, settings=settings))
 
     def weigh(self, lower: float, upper: float, trials: range) -> Weights:
-        test = new_weighing_test(self._steps, lower, upper, self.tilt.log_weights)
+        """The weights of the errors that these thresholds make in some trials."""
+        test = new_weighing_test(self._llrs, lower, upper, self.tilt.log_weights)
         plan = replace(self._plan, tests=stacked_tests([test] * len(self._plan.tests)))
         record = choose_engine(plan).simulate(plan, self._hypothesis, trials).records[self._centre]
         weights = np.exp(record[LOG_WEIGHT, record[DECISION] == 1 - self._hypothesis] / UNIT)
@@ -79,14 +95,16 @@ class TiltedRun:
         return Weights(len(trials), *map(float, sums))
 
 
-def _heard_shares(plan: Plan, centre: int, hypothesis: int, seed: int) -> Floats:
+def _received_shares(plan: Plan, centre: int, hypothesis: int, seed: int) -> Floats:
     """Each group's share of what a centre hears, from a pilot run if that may differ."""
     if not plan.network or len(plan.shares) == 1:
         return plan.shares
-    pilot = replace(plan, rules=plan.rules._replace(seed=draw(seed, 0), focus=centre))
+    pilot = replace(plan, config=plan.config._replace(seed=draw(seed, 0), focus=centre))
     trials = range(int(np.clip(_PILOT_BUDGET / cost_of_a_trial(plan), 1, 200)))
-    heard = choose_engine(pilot).simulate(pilot, hypothesis, trials).totals["heard"][:, centre]
-    counts = np.add.reduceat(heard, plan.fleet.first[:-1])
+    received = (
+        choose_engine(pilot).simulate(pilot, hypothesis, trials).totals["received"][:, centre]
+    )
+    counts = np.add.reduceat(received, plan.fleet.first[:-1])
     return np.asarray(counts / counts.sum()) if counts.any() else plan.shares
 
 
@@ -94,3 +112,88 @@ def cost_of_a_trial(plan: Plan) -> float:
     """In reports over independent links."""
     sensors = int(plan.fleet.first[-1])
     return 10 * (plan.reports + sensors) if plan.network else plan.reports + sensors / 20
+
+
+_SEED = -1
+"""No scenario has it, so calibration never sees a run's noise, and a run's seed cannot move it."""
+_MOST_TRIALS, _LEAST_TRIALS = 4_000, 2_000
+_BUDGET = 1e7
+_RESOLUTION = 2e-3
+_WIDEST_MARGIN = 0.25
+
+
+def prepare(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Plan:
+    """Check and calibrate a scenario, ready for any engine to run any range of its trials."""
+    model = load_model(scenario, overrides)
+    with naming(scenario):
+        return calibrated_by_simulation(make_plan(model))
+
+
+def calibrated_by_simulation(plan: Plan) -> Plan:
+    """The plan with tighter thresholds wherever a short simulation can vouch for them."""
+    centres, scenario = list(plan.model.centres), plan.model.scenario
+    for index, centre in enumerate(centres):
+        wanted = centre.settings.thresholds == "calibrated" and centre.settings.rule == "sprt"
+        # A restart after each decision, or a death, changes the mix of reports that a test meets.
+        steady = alike(centre.llrs, centre.truth) or not (scenario.monitor or scenario.mortal)
+        if wanted and steady and centre.calibration.method in ("safe", "unproven"):
+            centres[index] = replace(
+                centre, calibration=_calibrate(plan, index) or centre.calibration
+            )
+    if all(
+        new.calibration is old.calibration
+        for new, old in zip(centres, plan.model.centres, strict=True)
+    ):
+        return plan
+    return make_plan(replace(plan.model, centres=tuple(centres)))
+
+
+def _calibrate(plan: Plan, centre: int) -> Calibration | None:
+    try:
+        sound = _sound_trials(plan, centre)
+        trials = min(_MOST_TRIALS, int(_BUDGET / cost_of_a_trial(sound)))
+        if trials < _LEAST_TRIALS:
+            return None
+        bounds, sides = plan.model.scenario.test, []
+        for hypothesis, bound in enumerate((bounds.alpha, bounds.beta)):
+            run = TiltedRun(sound, centre, hypothesis, _SEED)
+            if not run.tilt.exponent:
+                return None
+            error = cache(partial(_error, run, hypothesis, range(trials)))
+            sides.append(Side(error, bound, run.tilt.exponent, MAX_THRESHOLD, _RESOLUTION))
+        lower, upper = least_pair(*sides)
+    except (OutOfReach, InputError):
+        return None
+    note = "is calibrated by simulation, so its bounds hold with 95% confidence, for this network."
+    return Calibration(lower, upper, "simulated", note)
+
+
+def _sound_trials(plan: Plan, centre: int) -> Plan:
+    """The scenario as plain trials with nothing broken; for like sensors, with no network."""
+    model, scenario = plan.model, plan.model.scenario
+    hardware: dict[str, Any] = {"faults": (), "battery": None, "mean_life": None}
+    changes: dict[str, Any] = {
+        "monitor": None,
+        "race": None,
+        "test": scenario.test.model_copy(update={"max_time": None}),
+    }
+    centres = model.centres
+    if alike(centres[centre].llrs, centres[centre].truth):
+        hardware |= {"count": 1, "drift_ppm": 0}
+        bare = [c.settings.model_copy(update={"link": None, "taps": None}) for c in centres]
+        centres = tuple(replace(c, settings=each) for c, each in zip(centres, bare, strict=True))
+        changes |= {"network": Network(), "centres": dict(zip(scenario.centres, bare, strict=True))}
+    sensors = tuple(group.model_copy(update=hardware) for group in scenario.sensors)
+    sound = scenario.model_copy(update={**changes, "sensors": sensors})
+    return make_plan(replace(model, scenario=sound, centres=centres))
+
+
+def _error(
+    run: TiltedRun, hypothesis: int, trials: range, height: float, depth: float
+) -> tuple[float, float, float]:
+    """The upper end of the error's interval. Simulation knows no levels beside the threshold."""
+    height, depth = max(height, 1e-9), max(depth, 1e-9)
+    weights = run.weigh(*((-height, depth) if hypothesis else (-depth, height)), trials)
+    if weights.margin > _WIDEST_MARGIN * weights.mean:
+        raise OutOfReach
+    return weights.mean + weights.margin, height, height

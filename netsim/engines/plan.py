@@ -1,4 +1,4 @@
-"""A model as the plain numbers that the engines run on, with its cap and its size checked."""
+"""A model as the plain numbers that the engines run on, and the rules of a trial they share."""
 
 import math
 from dataclasses import dataclass
@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from agents._jit import rule
 from agents.arrays import Floats, Ints
-from agents.drift import rough_samples
+from agents.calibration.exponents import rough_samples
+from agents.learning import rehearse
 from agents.meters.encoding import Symbols
-from agents.sensor import bit_errors, cuts_of
-from agents.sequential import STEPS, array_for
-from agents.streams import HALF_RANGE, cut_of, name_key
+from agents.rng import HALF_RANGE, draw, exponential, high_half, name_key, stream_key, threshold_of
+from agents.sensor import bit_errors, cdf_of, cell, hypothesis_at
+from agents.sequential import LLRS, array_for
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, MAX_SECONDS, NEVER, nanoseconds
 from netsim.errors import InputError
-from netsim.network.links import Link
+from netsim.network.links import LinkSpec
 from netsim.scenario.beliefs import CentreModel
 from netsim.scenario.model import Model
 from netsim.scenario.network import Network
@@ -48,13 +50,13 @@ class Fleet(NamedTuple):
     """Added to a sensor's number, this gives the name of its random streams."""
     periods: Ints
     poisson: Ints
-    reading_cuts: Ints
-    """[group, hypothesis or COVER, cut]"""
-    flip_cuts: Ints
-    """[group, symbol, cut]. It may list no symbols, if none is ever flipped."""
+    reading_cdf: Ints
+    """[group, hypothesis or COVER, threshold]"""
+    flip_cdf: Ints
+    """[group, symbol, threshold]. It may list no symbols, if none is ever flipped."""
 
 
-class Rules(NamedTuple):
+class TrialConfig(NamedTuple):
     """What holds for every trial. Times are nanoseconds."""
 
     seed: int
@@ -71,18 +73,18 @@ class Rules(NamedTuple):
     """When the sensors stop reporting, at the end of their recording."""
 
 
-class Audience(NamedTuple):
+class ObservationModel(NamedTuple):
     """What the centres observe, beyond the symbols that are sent."""
 
     view_span: int
     """How many codes share one set of outcomes; 0 if centres observe just what is sent."""
-    view_cuts: Ints
-    """[centre, hypothesis, code, cut]"""
+    view_cdf: Ints
+    """[centre, hypothesis, code, threshold]"""
     view_purposes: Ints
     histories: Ints
-    history_cuts: Ints
-    """[centre, hypothesis, cut] over all codes, for the traffic of earlier decisions."""
-    prior_cut: int
+    history_cdf: Ints
+    """[centre, hypothesis, threshold] over all codes, for the traffic of earlier decisions."""
+    prior_threshold: int
 
 
 class Silence(NamedTuple):
@@ -96,17 +98,19 @@ class Silence(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """All that an engine needs to run any of a scenario's trials."""
+
     model: Model
     fleet: Fleet
-    links: tuple[Link, ...]
+    links: tuple[LinkSpec, ...]
     tests: Ints
     """A fresh test for each centre."""
-    rules: Rules
+    config: TrialConfig
     rate: float
     """Reports a second, from all sensors."""
     reports: float
     """Roughly how many reports one trial makes."""
-    audience: Audience
+    observation: ObservationModel
     network: "Layout | None"
     """None if links are independent and have no memory."""
     silence: Silence
@@ -131,16 +135,21 @@ class Plan:
     @property
     def hypotheses(self) -> tuple[int, ...]:
         """What each trial runs under. A monitored stream starts under H0."""
-        return (0,) if self.rules.monitoring else (0, 1)
+        return (0,) if self.config.monitoring else (0, 1)
 
 
 def make_plan(model: Model) -> Plan:
+    """The plan of a model. It refuses one that is past a limit, or cannot work."""
     scenario, fleet = model.scenario, _fleet(model)
     rate = model.report_rate
     _check("reports a second", rate, MAX_REPORT_RATE, "lengthen the period")
     seen = [scenario.network.seen_by(centre.link) for centre in scenario.centres.values()]
     links = tuple(
-        Link(name_key(f"link {name}"), cut_of(own.loss), *map(nanoseconds, (own.delay, own.jitter)))
+        LinkSpec(
+            name_key(f"link {name}"),
+            threshold_of(own.loss),
+            *map(nanoseconds, (own.delay, own.jitter)),
+        )
         for name, own in zip(scenario.centres, seen, strict=True)
     )
     latency = max(own.delay + own.jitter for own in seen)
@@ -150,8 +159,7 @@ def make_plan(model: Model) -> Plan:
     network = None
     deliveries: Floats = np.outer([1 - own.loss for own in seen], _shares(model))
     if scenario.interacts:
-        from netsim.network.forecast import forecast  # noqa: PLC0415
-        from netsim.network.layout import lay_out  # noqa: PLC0415
+        from netsim.network.layout import forecast, lay_out  # noqa: PLC0415
 
         network = lay_out(model, fleet.name_offsets, links)
         deliveries, queueing = forecast(network)
@@ -166,7 +174,7 @@ def make_plan(model: Model) -> Plan:
     if network:
         network.size_energy_for(seconds)
     change_at = scenario.monitor.change_at if scenario.monitor else None
-    rules = Rules(
+    config = TrialConfig(
         seed=scenario.seed,
         horizon=nanoseconds(seconds),
         monitoring=bool(scenario.monitor or model.homes),
@@ -176,13 +184,14 @@ def make_plan(model: Model) -> Plan:
     )
     cover = min(scenario.race.cover / rate, 1e8) if scenario.race else 0
     silence = Silence(nanoseconds(cover), nanoseconds(min(_LONGEST_JITTER * latency, 1e9)))
-    blank = [np.zeros(STEPS, np.int64)] * len(links)
+    blank = [np.zeros(LLRS, np.int64)] * len(links)
     tests = stacked_tests([array_for(centre.spec) for centre in model.centres] or blank)
-    rest = _audience(model, seen), network, silence, recording
-    return Plan(model, fleet, links, tests, rules, rate, typical * rate, *rest)
+    rest = _observation_model(model, seen), network, silence, recording
+    return Plan(model, fleet, links, tests, config, rate, typical * rate, *rest)
 
 
 def stacked_tests(tests: list[Ints]) -> Ints:
+    """Tests as the rows of one array."""
     width = max(map(len, tests))
     return np.array([np.append(test, np.zeros(width - len(test), np.int64)) for test in tests])
 
@@ -219,12 +228,12 @@ def _check(what: str, size: float, limit: float, remedy: str) -> None:
 def _need(centre: CentreModel, deliveries: Floats) -> tuple[float, float]:
     """Roughly how many reports a centre needs, and after how many to give up on it."""
     mean, cap, delivery = 1.0, float(_LEAST_CAP), float(deliveries.sum())
-    if cut_of(delivery) == 0:
+    if threshold_of(delivery) == 0:
         return cap, cap
     for hypothesis in (0, 1):
-        chances = centre.truth[:, hypothesis] * deliveries[:, None] / delivery
+        pmf = centre.truth[:, hypothesis] * deliveries[:, None] / delivery
         samples, drifts = rough_samples(
-            centre.steps, chances, centre.calibration.lower, centre.calibration.upper
+            centre.llrs, pmf, centre.calibration.lower, centre.calibration.upper
         )
         if centre.settings.samples:
             samples, drifts = centre.settings.samples, True
@@ -241,36 +250,82 @@ def _need(centre: CentreModel, deliveries: Floats) -> tuple[float, float]:
 def _fleet(model: Model) -> Fleet:
     groups, levels, first = model.groups, model.levels, np.array(model.registry.firsts)
     names = model.homes.model.meters if model.homes else [f"sensor {g.name}" for g in groups]
-    reading_cuts = np.full((len(groups), 3, levels - 1), HALF_RANGE)
-    flip_cuts = np.full((len(groups), levels, levels - 1), HALF_RANGE)
+    reading_cdf = np.full((len(groups), 3, levels - 1), HALF_RANGE)
+    flip_cdf = np.full((len(groups), levels, levels - 1), HALF_RANGE)
     for group, sensor in enumerate(model.sensors):
-        laws = np.vstack([sensor.raw_chances, sensor.raw_chances.mean(axis=0)])
-        reading_cuts[group, :, : sensor.levels - 1] = cuts_of(laws)
-        flip_cuts[group, : sensor.levels, : sensor.levels - 1] = cuts_of(sensor.flips)
+        distributions = np.vstack([sensor.raw_pmf, sensor.raw_pmf.mean(axis=0)])
+        reading_cdf[group, :, : sensor.levels - 1] = cdf_of(distributions)
+        flip_cdf[group, : sensor.levels, : sensor.levels - 1] = cdf_of(sensor.flips)
     if levels > 2 and all(sensor.flips.trace() == sensor.levels for sensor in model.sensors):
-        flip_cuts = flip_cuts[:, :0].copy()
+        flip_cdf = flip_cdf[:, :0].copy()
     return Fleet(
         first,
         np.array(list(map(name_key, names))) - first[:-1],
         np.array([nanoseconds(group.period) for group in groups]),
         np.array([group.arrivals == "poisson" for group in groups], np.int64),
-        reading_cuts,
-        flip_cuts,
+        reading_cdf,
+        flip_cdf,
     )
 
 
-def _audience(model: Model, networks: list[Network]) -> Audience:
+def _observation_model(model: Model, networks: list[Network]) -> ObservationModel:
     centres, shares, count = model.centres, _shares(model), len(networks)
     views = [centre.view for centre in centres if centre.view is not None]
     if model.homes and any(network.bit_error for network in networks):
         views = [np.tile(bit_errors(n.bit_error, 2, 2), (len(shares), 2, 1, 1)) for n in networks]
-    view_cuts = [cuts_of(view.swapaxes(0, 1).reshape(2, -1, view.shape[-1])) for view in views]
+    view_cdf = [cdf_of(view.swapaxes(0, 1).reshape(2, -1, view.shape[-1])) for view in views]
     mixtures = [(c.truth * shares[:, None, None]).swapaxes(0, 1).reshape(2, -1) for c in centres]
-    return Audience(
+    return ObservationModel(
         view_span=0 if not views else 1 if model.side_cells > 1 else model.levels,
-        view_cuts=np.array(view_cuts) if views else np.zeros((count, 2, 0, 0), np.int64),
+        view_cdf=np.array(view_cdf) if views else np.zeros((count, 2, 0, 0), np.int64),
         view_purposes=np.array([name_key(f"view {name}") for name in model.scenario.centres]),
         histories=np.array([centre.history for centre in centres] or [0] * count),
-        history_cuts=np.ascontiguousarray(cuts_of(np.array(mixtures or np.ones((count, 2, 1))))),
-        prior_cut=cut_of(model.scenario.test.prior_h1),
+        history_cdf=np.ascontiguousarray(cdf_of(np.array(mixtures or np.ones((count, 2, 1))))),
+        prior_threshold=threshold_of(model.scenario.test.prior_h1),
     )
+
+
+_SILENCE = name_key("silence")
+
+
+@rule
+def start_test(
+    observation: ObservationModel, centre: int, fresh: Ints, test: Ints, trial: int
+) -> None:
+    """Reset a centre's test, and show a learning one the decisions that came before."""
+    for field in range(len(fresh)):
+        test[field] = fresh[field]
+    if observation.histories[centre]:
+        key = stream_key(trial, 0, observation.view_purposes[centre])
+        cdf = observation.history_cdf[centre]
+        rehearse(test, cdf, observation.prior_threshold, key, observation.histories[centre])
+
+
+@rule
+def regime_at(time: int, first: int, change_at: int, cover_from: int) -> int:
+    """What a report made at this time follows: a hypothesis, or COVER."""
+    return COVER if time >= cover_from else hypothesis_at(time, first, change_at)
+
+
+@rule
+def listens(centre: int, focus: int) -> bool:
+    """Whether a centre takes part, when only the `focus` may."""
+    return focus in (EVERYONE, centre)
+
+
+@rule
+def observed(cdf: Ints, span: int, key: int, counter: int, code: int) -> int:
+    """The code that a centre observes, with its bit errors or its side information."""
+    outcomes: int = cdf.shape[1] + 1
+    return code // span * outcomes + cell(high_half(draw(key, counter)), cdf[code])
+
+
+@rule
+def silence_after(decided_at: int, silence: Silence, trial: int) -> tuple[int, int]:
+    """When the sensors fall silent, and the trial's new horizon.
+
+    Cover lasts half its mean and then an exponential time, so it is neither short nor predictable.
+    """
+    stretch = (1 + exponential(high_half(draw(stream_key(trial, 0, _SILENCE), 0)))) / 2
+    quiet_at = decided_at + 1 + int(stretch * silence.cover)
+    return quiet_at, quiet_at + silence.drain

@@ -29,6 +29,8 @@ Digest = TypeVar("Digest")
 
 @dataclass(frozen=True)
 class Engine:
+    """One way to run a plan's trials."""
+
     schedule: str
     """Either "simpy", or the module of the compiled engine that suits the plan."""
     fill: Callable[[Plan, Batch], None]
@@ -37,6 +39,7 @@ class Engine:
 
     @property
     def name(self) -> str:
+        """Either "simpy" or "compiled"."""
         return "simpy" if self.schedule == "simpy" else "compiled"
 
     def simulate(self, plan: Plan, hypothesis: int, trials: range) -> Batch:
@@ -46,7 +49,8 @@ class Engine:
         return batch
 
     def batch_size(self, plan: Plan) -> int:
-        rehearsing = plan.reports * int(plan.audience.histories.sum())
+        """How many trials make a batch."""
+        rehearsing = plan.reports * int(plan.observation.histories.sum())
         work = plan.reports + rehearsing + int(plan.fleet.first[-1])
         return max(1, min(int(self.reports_in_a_batch / work), _MOST_TRIALS_IN_A_BATCH))
 
@@ -54,7 +58,7 @@ class Engine:
 def choose_engine(plan: Plan, name: str | None = None, custom: Custom | None = None) -> Engine:
     """The named engine; by default, the compiled one wherever it can run."""
     model = plan.model
-    compilable = plan.rules.focus != EVERYONE or all(c.sequential for c in model.centres)
+    compilable = plan.config.focus != EVERYONE or all(c.sequential for c in model.centres)
     name = name or ("compiled" if compilable and not custom else "simpy")
     if name not in ENGINES:
         raise InputError(f"unknown engine {name!r}; {suggestion(name, ENGINES)}")
@@ -65,12 +69,12 @@ def choose_engine(plan: Plan, name: str | None = None, custom: Custom | None = N
     if custom or not compilable:
         raise InputError("only the simpy engine can run your own parts, or a rule with no kernel")
     if plan.network:
-        return Engine("events", _schedule("events").simulate, 3e5)
+        return Engine("events", _schedule("compiled.events").simulate, 3e5)
     if model.homes:
-        return Engine("playback", _schedule("playback").simulate, 1)
-    if (lanes := _schedule("lanes")).suits(plan):
+        return Engine("playback", _schedule("compiled.playback").simulate, 1)
+    if (lanes := _schedule("compiled.lanes")).suits(plan):
         return Engine("lanes", lanes.simulate, max(3e7, 512 * plan.reports))
-    return Engine("windows", _schedule("windows").simulate, 2e6)
+    return Engine("windows", _schedule("compiled.windows").simulate, 2e6)
 
 
 def _schedule(module: str) -> ModuleType:
@@ -117,7 +121,7 @@ def run_trials(
             engine.fill(plan, batch)
             if controls[STOP]:
                 begun = batch.begun()
-                return [digest(begun)] if plan.rules.monitoring and len(begun) else []
+                return [digest(begun)] if plan.config.monitoring and len(begun) else []
             digests.append(digest(batch))
             spent.batch = batch
         return digests
@@ -145,7 +149,7 @@ def run_trials(
                         take(digested)
                     share = 1.0
                 else:
-                    share = controls[CLOCK] / plan.rules.horizon if plan.rules.monitoring else 0
+                    share = controls[CLOCK] / plan.config.horizon if plan.config.monitoring else 0
                 if progress and not stopped:
                     progress((part.start - trials.start + share * len(part)) / len(trials))
         finally:

@@ -159,16 +159,20 @@ class Ledger(Store):
         super().__init__(path, writing=facts is not None)
 
     def fact(self, name: str) -> Any:
+        """A fact's value, or None."""
         row = self.db.execute("SELECT json FROM facts WHERE name = ?", (name,)).fetchone()
         return json.loads(row[0]) if row else None
 
     def set_fact(self, name: str, value: Any) -> None:
+        """Add or replace a fact."""
         self.db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def counts(self) -> Counter[str]:
+        """All the counts."""
         return Counter(dict(self.db.execute("SELECT name, count FROM counts")))
 
     def add_counts(self, counts: Mapping[str, int]) -> None:
+        """Add to some counts."""
         self.db.executemany(
             "INSERT INTO counts VALUES (?, ?) "
             "ON CONFLICT (name) DO UPDATE SET count = count + excluded.count",

@@ -1,4 +1,4 @@
-"""Fitted laws of one reading or of several, which can be saved and be a scenario's source."""
+"""Fitted distributions of one reading or of several, which can be a scenario's source."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from pydantic import Field, PositiveFloat, model_validator
 from scipy import stats
 
 from agents.arrays import Floats
-from agents.laws import Continuous, Discrete, Law
+from agents.distributions import Continuous, Discrete, Distribution
 from agents.meters import fits
 from netsim.errors import InputError, suggestion
 from netsim.io.files import File, Record, Stored
 from netsim.io.tables.columns import Options
 from netsim.io.text import text_table
-from netsim.meters.vectors import vectors_in
+from netsim.meters.grid import vectors_in
 
 JOINT_LAWS = ("normal", "log-normal", "t-copula")
 MOST_DIMENSIONS = 48
@@ -24,12 +24,12 @@ _FEWEST_READINGS = 20
 _SAMPLES_FOR_KS = 50_000
 
 
-class Single(Record):
+class _Single(Record):
     kind: Literal["single"] = "single"
     family: Literal["norm", "lognorm", "weibull_min", "logistic", "fisk", "gamma", "t"]
     parameters: dict[str, float]
 
-    def margin(self, _: int) -> Law:
+    def margin(self, _: int) -> Distribution:
         return Continuous(self.frozen())
 
     def frozen(self) -> Any:
@@ -39,13 +39,13 @@ class Single(Record):
         return np.asarray(self.frozen().rvs((count, 1), random_state=random))
 
 
-class Gaussian(Record):
+class _JointNormal(Record):
     kind: Literal["normal", "log-normal"]
     mean: list[float]
     covariance: list[list[float]]
     """Of the logarithms, if it is log-normal; and so is the mean."""
 
-    def margin(self, index: int) -> Law:
+    def margin(self, index: int) -> Distribution:
         mean, sigma = self.mean[index], np.sqrt(self.covariance[index][index])
         if self.kind == "normal":
             return Continuous(stats.norm(mean, sigma))
@@ -56,14 +56,14 @@ class Gaussian(Record):
         return drawn if self.kind == "normal" else np.exp(drawn)
 
 
-class Copula(Record):
+class _Copula(Record):
     kind: Literal["t-copula"] = "t-copula"
     correlation: list[list[float]]
     freedom: PositiveFloat
     quantiles: list[list[float]]
     """The margins: equally likely readings [reading, dimension]."""
 
-    def margin(self, index: int) -> Law:
+    def margin(self, index: int) -> Distribution:
         return Discrete(np.array(self.quantiles)[:, index])
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
@@ -71,10 +71,12 @@ class Copula(Record):
         return fits.sample_t_copula(shape, self.freedom, quantiles, count, random)
 
 
-Model = Single | Gaussian | Copula
+FittedModel = _Single | _JointNormal | _Copula
 
 
 class Fit(Stored):
+    """A distribution fitted to readings, with its score. It can be saved as a scenario's source."""
+
     KIND = "fitted law"
 
     name: str
@@ -84,7 +86,7 @@ class Fit(Stored):
     """The Kolmogorov-Smirnov statistic on the readings that it was fitted to."""
     ks_held_out: float | None
     """The same when it is fitted to the first half and scored on the second."""
-    model: Annotated[Model, Field(discriminator="kind")]
+    model: Annotated[FittedModel, Field(discriminator="kind")]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -96,8 +98,8 @@ class Fit(Stored):
             raise ValueError("the model does not match the columns")
         return self
 
-    def law(self, column: int = 0) -> Law:
-        """The law of one reading: the first of a vector, unless another is named."""
+    def law(self, column: int = 0) -> Distribution:
+        """The distribution of one reading: the first of a vector, unless another is named."""
         return self.model.margin(column)
 
     def sample(self, count: int, seed: int | np.random.Generator | None = 0) -> Floats:
@@ -106,7 +108,7 @@ class Fit(Stored):
 
     def scipy_law(self) -> dict[str, Any] | None:
         """As a scenario's `scipy` source takes it for `h0` or `h1`; None for several dimensions."""
-        if not isinstance(self.model, Single):
+        if not isinstance(self.model, _Single):
             return None
         return {"law": self.model.family, **self.model.parameters}
 
@@ -126,21 +128,26 @@ def _inline(law: dict[str, Any]) -> str:
 
 
 def load_fit(path: File) -> Fit:
+    """Read a fit that was saved."""
     return Fit.load(path)
 
 
 @dataclass(frozen=True)
 class Fits:
+    """The answer of `netsim meters fit`: every distribution that was tried."""
+
     ranked: list[Fit]
     """Closest first."""
     not_positive: int
-    """Readings that the positive laws were not fitted to, though they count against them."""
+    """Readings that the positive families were not fitted to, though they count against them."""
 
     @property
     def best(self) -> Fit:
+        """The closest."""
         return self.ranked[0]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         laws = {
             fit.name: {"ks": fit.ks, "ks_held_out": fit.ks_held_out}
             | fit.model.model_dump(exclude={"kind", "quantiles"})
@@ -176,7 +183,7 @@ def fit(
     successive: int = 1,
     **options: Unpack[Options],
 ) -> Fits:
-    """Fit every law, or one, to a file's readings or to an array [row] or [row, dimension].
+    """Fit every family, or one, to a file's readings or to an array [row] or [row, dimension].
 
     A reading becomes a vector with `others` columns, `with_mean` of the file's homes, or as
     `successive` readings.
@@ -216,26 +223,26 @@ def _scored(name: str, columns: list[str], vectors: Floats) -> Fit | None:
     )
 
 
-def _fitted(name: str, vectors: Floats) -> Model | None:
+def _fitted(name: str, vectors: Floats) -> FittedModel | None:
     if vectors.shape[1] == 1:
         family = fits.FAMILIES[name]
         found = fits.fit_family(family, vectors[:, 0])
-        return Single.model_validate({"family": family, "parameters": found}) if found else None
+        return _Single.model_validate({"family": family, "parameters": found}) if found else None
     if name == "t-copula":
         shape, freedom = fits.fit_t_copula(vectors)
         quantiles = fits.quantile_table(vectors).tolist()
-        return Copula(correlation=shape.tolist(), freedom=freedom, quantiles=quantiles)
+        return _Copula(correlation=shape.tolist(), freedom=freedom, quantiles=quantiles)
     used = vectors if name == "normal" else np.log(vectors[(vectors > 0).all(axis=1)])
     if len(used) < 2 or not np.ptp(used, axis=0).all():
         return None
-    return Gaussian(
+    return _JointNormal(
         kind="normal" if name == "normal" else "log-normal",
         mean=used.mean(axis=0).tolist(),
         covariance=np.cov(used.T, bias=True).tolist(),
     )
 
 
-def _ks(model: Model, vectors: Floats) -> float:
-    if isinstance(model, Single):
+def _ks(model: FittedModel, vectors: Floats) -> float:
+    if isinstance(model, _Single):
         return fits.ks_statistic(vectors[:, 0], model.frozen())
     return fits.joint_ks_statistic(vectors, model.draw(_SAMPLES_FOR_KS, np.random.default_rng(0)))

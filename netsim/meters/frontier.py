@@ -15,7 +15,7 @@ LLOYD_MAX, NOISE, FLOOR, TABLE, APPLIANCE = "Lloyd-Max", "noise", "floor", "tabl
 
 
 @dataclass(frozen=True)
-class Point:
+class FrontierPoint:
     """An encoder that was designed on the first half, with its figures on the second."""
 
     family: str
@@ -26,39 +26,45 @@ class Point:
 
     @property
     def leakage(self) -> float:
+        """Bits in one symbol about what is hidden."""
         return self.quantizer.report.leakage
 
     @property
     def sdr_db(self) -> float:
+        """The signal-to-distortion ratio of what is reported."""
         return self.quantizer.report.sdr_db or 0.0
 
     @property
     def name(self) -> str:
+        """Its family and setting."""
         return self.family if self.setting is None else f"{self.family} {self.setting:.4g}"
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints of it."""
         figures = {"leakage": self.leakage, "sdr_db": self.sdr_db, "auc": self.auc.model_dump()}
         return {"family": self.family, "setting": self.setting} | figures
 
 
 @dataclass(frozen=True)
 class Frontier:
+    """The answer of `netsim meters hide`: the encoders that were tried, and the chosen one."""
+
     report: Literal["total", "appliance"]
     on_above: float
     run: int
     slots: int
     """Those with both readings and no outage; the later half is held out."""
     unusable: int
-    before: Point
-    after: Point
+    before: FrontierPoint
+    after: FrontierPoint
     """Chosen on the first half alone."""
-    one_symbol: Point
+    one_symbol: FrontierPoint
     """What would be chosen if the classifier were ignored."""
-    points: list[Point]
+    points: list[FrontierPoint]
     budget: float
     auc_wanted: float | None
 
-    def noise_sdr_db(self, point: Point) -> float | None:
+    def noise_sdr_db(self, point: FrontierPoint) -> float | None:
         """What added noise keeps at the point's leakage, between the nearest two tried."""
         noisy = sorted((p.leakage, p.sdr_db) for p in self.points if p.family in (NOISE, LLOYD_MAX))
         if not noisy[0][0] <= point.leakage <= noisy[-1][0] or len(noisy) < 2:
@@ -66,7 +72,7 @@ class Frontier:
         return float(np.interp(point.leakage, *np.transpose(noisy)))
 
     @property
-    def best_at_auc(self) -> Point | None:
+    def best_at_auc(self) -> FrontierPoint | None:
         """With hindsight: the best of the points whose held-out AUC is as low as was asked."""
         low = [p for p in self.points if self.auc_wanted and p.auc.value <= self.auc_wanted]
         return max(low, key=lambda point: point.sdr_db, default=None)
@@ -76,6 +82,7 @@ class Frontier:
         save(self.after.quantizer, path, force)
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints of it."""
         plain = ("report", "on_above", "run", "slots", "unusable", "budget")
         points = {n: getattr(self, n) for n in ("before", "after", "one_symbol", "best_at_auc")}
         return (
@@ -87,7 +94,7 @@ class Frontier:
             | {"frontier": [point.to_dict() for point in self.points]}
         )
 
-    def _described(self, point: Point) -> str:
+    def _described(self, point: FrontierPoint) -> str:
         noise = self.noise_sdr_db(point)
         return (
             f"{point.sdr_db:.2f} dB, leaking {point.leakage:.4f} bit"

@@ -11,30 +11,31 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from agents.arrays import Floats
 from agents.centre import Verdict
-from agents.meters.detector import Detector, Scheme, limits_in
+from agents.entropy import secret_uniforms
+from agents.meters.detector import TESTS, FaultTests, Habits, Scheme, limits_in
 from agents.meters.encoding import HomeEncoder, Slots
-from agents.meters.evidence import TESTS, Habits
 from agents.meters.tallies import Calendar, Tallies
-from agents.streams import secret_uniforms
 from netsim.errors import InputError, suggestion
 from netsim.io.files import Record, Stored
 from netsim.io.tables.times import (
-    DAY,
-    HOUR,
-    MINUTE,
-    SECOND,
+    DAY_MS,
+    HOUR_MS,
+    MINUTE_MS,
+    SECOND_MS,
     as_datetime,
     clock_time,
     spoken,
     zone_named,
 )
 
-LONGEST_WINDOW = 366 * DAY
+LONGEST_WINDOW = 366 * DAY_MS
 
 Limits = tuple[float, float, float, float | None]
 
 
 class Home(Record):
+    """One home's fixed thresholds, and what its bits are usually like."""
+
     rungs: tuple[float, float, float]
     """The quantizer's fixed thresholds, in the readings' unit."""
     levels: tuple[float, float, float]
@@ -68,7 +69,7 @@ class FaultModel(Stored):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        calendar = calendar_for(self.step_seconds * SECOND, self.window_days * DAY)
+        calendar = calendar_for(self.step_seconds * SECOND_MS, self.window_days * DAY_MS)
         if {len(home.pattern) for home in self.homes.values()} != {calendar.times_of_day}:
             raise ValueError(f"each pattern needs {calendar.times_of_day} numbers")
         if self.timezone:
@@ -77,17 +78,21 @@ class FaultModel(Stored):
 
     @cached_property
     def meters(self) -> list[str]:
+        """The ids of the monitored homes."""
         return list(self.homes)
 
     @cached_property
     def slots(self) -> Slots:
-        return Slots(round(self.reading_seconds * SECOND), self.step_seconds * SECOND)
+        """How its homes' clocks are cut into slots."""
+        return Slots(round(self.reading_seconds * SECOND_MS), self.step_seconds * SECOND_MS)
 
     @cached_property
     def scheme(self) -> Scheme:
-        return Scheme(calendar_for(self.slots.step, self.window_days * DAY), self.flip)
+        """How its bits are made and counted."""
+        return Scheme(calendar_for(self.slots.step, self.window_days * DAY_MS), self.flip)
 
     def home(self, meter: str) -> Home:
+        """A monitored home's part."""
         if meter in self.unmonitored:
             raise InputError(f"meter {meter!r} is not monitored: {self.unmonitored[meter]}")
         if meter not in self.homes:
@@ -109,13 +114,16 @@ class FaultModel(Stored):
         rungs = np.array(self.home(meter).rungs)
         return HomeEncoder(rungs, self.slots, self.flip, self.clock, increases, uniforms)
 
-    def detector(self) -> Detector:
+    def detector(self) -> FaultTests:
+        """Its tests, as arrays."""
         rungs, *habits = (
             np.array([getattr(home, name) for home in self.homes.values()])
             for name in ("rungs", "levels", "spreads", "pattern")
         )
         limits = np.array([[math.inf if n is None else n for n in row] for row in self.limits])
-        return Detector(rungs, Habits(*habits), np.array(self.usual), np.array(self.scale), limits)
+        return FaultTests(
+            rungs, Habits(*habits), np.array(self.usual), np.array(self.scale), limits
+        )
 
     def verdicts(self, tallies: Tallies, first_slot: int) -> list[Verdict]:
         """By window, and then in the order of `meters`. A window that nobody reported has none."""
@@ -124,7 +132,7 @@ class FaultModel(Stored):
         codes = (failed & tallies.covered[..., None]) @ (1 << np.arange(len(TESTS)))
         named = [tuple(t for n, t in enumerate(TESTS) if code >> n & 1) for code in range(16)]
         for window in np.flatnonzero(tallies.coverage.any(axis=0)).tolist():
-            start = as_datetime(first_slot * self.slots.step + window * self.window_days * DAY)
+            start = as_datetime(first_slot * self.slots.step + window * self.window_days * DAY_MS)
             columns = (a[:, window].tolist() for a in (codes, tallies.covered, tallies.coverage))
             verdicts += [
                 Verdict(
@@ -140,6 +148,7 @@ class FaultModel(Stored):
         return verdicts
 
     def to_dict(self) -> dict[str, Any]:
+        """What `netsim meters train --json` prints."""
         shown = {"alpha", "window_days", "step_seconds", "leakage", "flip"}
         shown |= {"held_out_windows", "held_out_alarms"}
         homes = {"monitored": len(self.homes), **unmonitored_as_json(self.unmonitored)}
@@ -159,20 +168,23 @@ class FaultModel(Stored):
 
 
 def unmonitored_as_json(reasons: dict[str, str]) -> dict[str, Any]:
+    """The keys that name the homes that are left out."""
     return {"unmonitored": list(reasons), "reasons": reasons}
 
 
 def unmonitored_as_lines(reasons: dict[str, str]) -> list[str]:
+    """A sentence for each home that is left out."""
     return [f"Not monitored: {meter}: {reason}." for meter, reason in reasons.items()]
 
 
 def calendar_for(step: int, window: int) -> Calendar:
-    if not MINUTE <= step <= HOUR or DAY % step or step % SECOND:
-        remedy = "; average finer readings with --step 15min" * (step < HOUR)
+    """The calendar of a slot and a window in milliseconds, if they can be monitored."""
+    if not MINUTE_MS <= step <= HOUR_MS or DAY_MS % step or step % SECOND_MS:
+        remedy = "; average finer readings with --step 15min" * (step < HOUR_MS)
         raise InputError(
             f"a step of {spoken(step)} cannot be monitored: it must be from 1min to 1h, "
             f"and divide a day{remedy}"
         )
-    if window % DAY or window > LONGEST_WINDOW:
+    if window % DAY_MS or window > LONGEST_WINDOW:
         raise InputError(f"--window must be from 1 to 366 whole days, not {spoken(window)}")
-    return Calendar(DAY // step, window // step)
+    return Calendar(DAY_MS // step, window // step)

@@ -7,15 +7,14 @@ from typing import Any, Unpack
 import numpy as np
 
 from agents.centre import Verdict
-from agents.meters.detector import Scheme, Training, learn
-from agents.meters.encoding import Slots, flip_chance
-from agents.meters.evidence import FEWEST_NEIGHBOURS
+from agents.meters.detector import FEWEST_NEIGHBOURS, Scheme, Training, learn
+from agents.meters.encoding import Slots, flip_probability
 from netsim.errors import InputError
 from netsim.io.files import File
 from netsim.io.tables.columns import Options
 from netsim.io.tables.readings import Readings, read
-from netsim.io.tables.times import DAY, SECOND, duration, spoken
-from netsim.meters.grid import Grid, lay_out, usual_step
+from netsim.io.tables.times import DAY_MS, SECOND_MS, duration, spoken
+from netsim.meters.grid import SlotGrid, lay_out, usual_step
 from netsim.meters.model import (
     FaultModel,
     Home,
@@ -26,10 +25,12 @@ from netsim.meters.model import (
 
 
 def homes_in(source: File | Readings, **options: Unpack[Options]) -> Readings:
+    """A file's homes, or readings as they are."""
     return source if isinstance(source, Readings) else read(source, many_homes=True, **options)
 
 
 def generator(seed: int) -> np.random.Generator:
+    """NumPy's generator for a user's seed."""
     if seed < 0:
         raise InputError(f"the seed must not be negative, as {seed} is")
     return np.random.default_rng(seed)
@@ -37,6 +38,8 @@ def generator(seed: int) -> np.random.Generator:
 
 @dataclass(frozen=True)
 class Settings:
+    """The options that training and an audit share, checked."""
+
     alpha: float
     window: str
     leakage: float | None
@@ -50,15 +53,19 @@ class Settings:
         duration(self.window)
 
     def plan(self, readings: Readings) -> tuple[Slots, Scheme]:
+        """The slots and the scheme for these readings."""
         own = usual_step(readings)
         slots = Slots(own, duration(self.step) if self.step else own)
         if slots.step < own:
             raise InputError(f"--step {self.step} is shorter than the readings' {spoken(own)}")
         calendar = calendar_for(slots.step, duration(self.window))
-        return slots, Scheme(calendar, flip_chance(self.leakage))
+        return slots, Scheme(calendar, flip_probability(self.leakage))
 
 
-def learn_from(readings: Readings, grid: Grid, scheme: Scheme, alpha: float, seed: int) -> Training:
+def learn_from(
+    readings: Readings, grid: SlotGrid, scheme: Scheme, alpha: float, seed: int
+) -> Training:
+    """Train on a grid of readings, or say why no home can be monitored."""
     training = learn(grid.values, grid.first_slot, scheme, alpha, generator(seed))
     if isinstance(training, Training):
         return training
@@ -86,13 +93,13 @@ def train(
     training = learn_from(readings, lay_out(readings, slots), scheme, alpha, seed)
     found, habits = training.detector, training.detector.habits
     among = int(len(training.homes) >= FEWEST_NEIGHBOURS)
-    columns = (found.rungs, habits.levels, habits.spreads, habits.patterns.round(5))
+    columns = (found.thresholds, habits.levels, habits.spreads, habits.patterns.round(5))
     silent = dict.fromkeys(readings.silent, "it has no usable readings")
     return FaultModel(
         alpha=alpha,
-        window_days=duration(window) // DAY,
-        step_seconds=slots.step // SECOND,
-        reading_seconds=slots.reading_step / SECOND,
+        window_days=duration(window) // DAY_MS,
+        step_seconds=slots.step // SECOND_MS,
+        reading_seconds=slots.reading_step / SECOND_MS,
         timezone=readings.timezone,
         leakage=leakage,
         flip=scheme.flip,
@@ -113,6 +120,8 @@ def train(
 
 @dataclass(frozen=True)
 class Checked:
+    """The answer of `netsim meters check`: a verdict on each home in each window."""
+
     windows: list[Verdict]
     unchecked: list[Verdict]
     """Windows with too few readings for a verdict."""
@@ -120,6 +129,7 @@ class Checked:
 
     @staticmethod
     def of(verdicts: list[Verdict], unmonitored: dict[str, str]) -> "Checked":
+        """Sort verdicts into those that were reached and those that were not."""
         return Checked(
             [verdict for verdict in verdicts if verdict.alarm is not None],
             [verdict for verdict in verdicts if verdict.alarm is None],
@@ -127,6 +137,7 @@ class Checked:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {
             "windows": [verdict.to_dict() for verdict in self.windows],
             "unchecked": [verdict.to_dict() for verdict in self.unchecked],
@@ -153,14 +164,14 @@ def check(
     """
     model = model if isinstance(model, FaultModel) else FaultModel.load(model)
     grid, unmonitored = laid_out(model, source, **options)
-    rungs = model.detector().rungs
-    tallies = model.scheme.tallies(grid.values, rungs, grid.first_slot, generator(seed))
+    thresholds = model.detector().thresholds
+    tallies = model.scheme.tallies(grid.values, thresholds, grid.first_slot, generator(seed))
     return Checked.of(model.verdicts(tallies, grid.first_slot), unmonitored)
 
 
 def laid_out(
     model: FaultModel, source: File | Readings, **options: Unpack[Options]
-) -> tuple[Grid, dict[str, str]]:
+) -> tuple[SlotGrid, dict[str, str]]:
     """The readings of the model's homes in its slots, and why each other home is left out."""
     options["timezone"] = options.get("timezone") or model.timezone
     readings = homes_in(source, **options)

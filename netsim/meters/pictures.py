@@ -9,10 +9,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from netsim.io.files import File
 from netsim.io.pictures import picture
 from netsim.io.tables.readings import Readings
-from netsim.io.tables.times import DAY, HOUR
+from netsim.io.tables.times import DAY_MS, HOUR_MS
 
 if TYPE_CHECKING:
-    from netsim.meters.findings import Audit
+    from netsim.meters.auditing import Audit
     from netsim.meters.frontier import Frontier
 
 _MOST_COLUMNS, _MOST_ROWS = 800, 400
@@ -22,7 +22,7 @@ def draw_readings(readings: Readings, path: File, force: bool = False) -> None:
     """The mean reading through time, which meters reported when, and the mean day."""
     first, last = readings.times.min(), readings.times.max()
     width = max(next(iter(readings.steps()), 1), -(-(last - first + 1) // _MOST_COLUMNS))
-    width = DAY * -(-width // DAY) if width > 6 * HOUR else width
+    width = DAY_MS * -(-width // DAY_MS) if width > 6 * HOUR_MS else width
     column = (readings.times - first) // width
     meters = len(readings.meters)
     rows, columns = min(meters, _MOST_ROWS), column.max() + 1
@@ -31,7 +31,7 @@ def draw_readings(readings: Readings, path: File, force: bool = False) -> None:
     )
     counts = np.bincount(cell, minlength=rows * columns).reshape(rows, columns)
     edges = (first + width * np.arange(columns + 1)).astype("datetime64[ms]")
-    hour = readings.times % DAY // HOUR
+    hour = readings.times % DAY_MS // HOUR_MS
     with picture(path, 11, 5.5, force) as figure, np.errstate(invalid="ignore"):
         panels = figure.subplot_mosaic([["mean", "day"], ["cover", "day"]], width_ratios=[3, 1])
         panels["mean"].plot(
@@ -53,6 +53,7 @@ def draw_readings(readings: Readings, path: File, force: bool = False) -> None:
 
 
 def draw_roc(audit: "Audit", path: File, force: bool = False) -> None:
+    """An audit's faults caught against false alarms, for each kind of fault."""
     kinds = list(audit.detectors["netsim"].faults)
     with picture(path, 11, 6.5, force) as figure:
         panels = figure.subplots(2, 3, sharex=True, sharey=True)
@@ -71,6 +72,7 @@ def draw_roc(audit: "Audit", path: File, force: bool = False) -> None:
 
 
 def draw_frontier(frontier: "Frontier", path: File, force: bool = False) -> None:
+    """What each encoder keeps against what it gives away."""
     secret = "the appliance being on" if frontier.report == "total" else "the total"
     with picture(path, 11, 4.5, force) as figure:
         one, runs = figure.subplots(1, 2, sharey=True)

@@ -11,7 +11,7 @@ from agents.meters.faults import FAULTS
 from netsim.errors import InputError, suggestion
 from netsim.io.duck import connect, literal
 from netsim.io.files import File, check_free, writing
-from netsim.io.tables.times import DAY, HOUR, LATEST, MINUTE, duration, iso_time
+from netsim.io.tables.times import DAY_MS, HOUR_MS, LATEST, MINUTE_MS, duration, iso_time
 
 MOST_READINGS = 100_000_000
 MOST_DAYS = 3660
@@ -37,38 +37,38 @@ def generate(
     homes = (1 if appliances else 20) if homes is None else homes
     length, first_day = (
         duration(step or ("1min" if appliances else "30min")),
-        iso_time(start) // DAY,
+        iso_time(start) // DAY_MS,
     )
     _check(homes, days, length, first_day, seed)
     spoilt = dict(_fault(text, homes) for text in faults)
     check_free(out, force=force)
     weather = simulation.cold(days, first_day, np.random.default_rng([seed, 0]))
     names = ["total", *simulation.APPLIANCES] if appliances else ["total"]
-    loads = {name: np.empty((homes, days * DAY // length)) for name in names}
+    loads = {name: np.empty((homes, days * DAY_MS // length)) for name in names}
     for home in range(homes):
         watts = simulation.home(weather, first_day, np.random.default_rng([seed, home + 1]))
         for name, load in loads.items():
-            load[home] = watts[name].reshape(-1, length // MINUTE).mean(axis=1)
-    last_week = loads["total"][:, -7 * DAY // length :]
+            load[home] = watts[name].reshape(-1, length // MINUTE_MS).mean(axis=1)
+    last_week = loads["total"][:, -7 * DAY_MS // length :]
     for home, kind in spoilt.items():
         last_week[home] = FAULTS[kind](last_week, np.random.default_rng([seed, home, 1]))[home]
     if appliances:
         columns = {name: load.round(1) for name, load in loads.items()}
     else:
-        columns = {"kwh": (loads.pop("total") * (length / HOUR / 1000)).round(3)}
+        columns = {"kwh": (loads.pop("total") * (length / HOUR_MS / 1000)).round(3)}
     with writing(out, force) as draft:
-        _write(draft, columns, first_day * DAY, length)
-    return homes * days * DAY // length
+        _write(draft, columns, first_day * DAY_MS, length)
+    return homes * days * DAY_MS // length
 
 
 def _check(homes: int, days: int, length: int, first_day: int, seed: int) -> None:
-    if DAY % length or length % MINUTE:
+    if DAY_MS % length or length % MINUTE_MS:
         raise InputError("--step must be whole minutes that divide a day, such as 15min")
     if homes < 1 or not 1 <= days <= MOST_DAYS or seed < 0:
         raise InputError(f"--homes is at least 1, --days from 1 to {MOST_DAYS}, --seed at least 0")
-    if not 0 < first_day < LATEST // DAY - days:
+    if not 0 < first_day < LATEST // DAY_MS - days:
         raise InputError("--start and --days must stay between 1970 and 2100")
-    if homes * days * max(48, DAY // length) > MOST_READINGS:
+    if homes * days * max(48, DAY_MS // length) > MOST_READINGS:
         raise InputError(
             f"that is over {MOST_READINGS:,} readings; ask for fewer --homes or --days"
         )

@@ -26,7 +26,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from netsim.errors import InputError
-from netsim.mqtt.address import Broker
+from netsim.mqtt.broker import Broker
 from netsim.mqtt.wire import MAX_PAYLOAD
 
 log = logging.getLogger(__name__)
@@ -100,6 +100,7 @@ class Connection:
 
     @property
     def congested(self) -> bool:
+        """Whether earlier messages still wait to be written."""
         return self._client is not None and self._client.want_write()
 
     def establish(self) -> Self:

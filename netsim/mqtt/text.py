@@ -1,10 +1,21 @@
-"""Summaries as plain text."""
+"""What the commands print: summaries, log lines, and a running centre on a terminal."""
 
-from collections.abc import Mapping
+import logging
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Self, TextIO, TypeVar
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
 
 from netsim.engines.centres import Decision
+from netsim.mqtt.centre.fuse import Snapshot
+from netsim.mqtt.centre.records import Standing
 
 _METERS_LISTED = 20
 
@@ -18,11 +29,11 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(parts) or "none"
 
 
-def clock(seconds: float) -> str:
+def _clock(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).isoformat(" ", "milliseconds")
 
 
-def verdict_line(verdict: Mapping[str, Any]) -> str:
+def _verdict_line(verdict: Mapping[str, Any]) -> str:
     outcome = "no alarm" if "alarm" in verdict else "too few symbols"
     if verdict.get("alarm"):
         outcome = f"ALARM ({', '.join(verdict['tests'])})"
@@ -30,15 +41,16 @@ def verdict_line(verdict: Mapping[str, Any]) -> str:
 
 
 def decision_line(decision: Decision) -> str:
+    """One decision, with its time."""
     if decision.verdict:
-        return f"{clock(decision.time)} {verdict_line(decision.verdict.to_dict())}"
+        return f"{_clock(decision.time)} {_verdict_line(decision.verdict.to_dict())}"
     return (
-        f"{clock(decision.time)} {decision.centre} decides h{decision.hypothesis} after "
+        f"{_clock(decision.time)} {decision.centre} decides h{decision.hypothesis} after "
         f"{decision.samples:,} samples, at reading {decision.reading:,}"
     )
 
 
-def traffic_line(summary: Mapping[str, Any]) -> str:
+def _traffic_line(summary: Mapping[str, Any]) -> str:
     return (
         f"{summary['readings']:,} readings; {summary['gaps']:,} missed in gaps; "
         f"{summary['repeats']:,} repeats ignored; {summary['early']:,} reports too early; "
@@ -47,7 +59,8 @@ def traffic_line(summary: Mapping[str, Any]) -> str:
 
 
 def centres_text(summary: Mapping[str, Any]) -> str:
-    lines = [traffic_line(summary)]
+    """The summary of `fuse` or `replay`."""
+    lines = [_traffic_line(summary)]
     verdicts = {True: "; the same as journalled", False: "; NOT the same as journalled", None: ""}
     for name, centre in summary["centres"].items():
         decisions, mean = centre["decisions"], centre["mean_samples"]
@@ -61,19 +74,20 @@ def centres_text(summary: Mapping[str, Any]) -> str:
 
 def _verdict_lines(summary: Mapping[str, Any]) -> list[str]:
     return [
-        *(f"  {verdict_line(each)}" for each in summary["windows"] if each["alarm"]),
+        *(f"  {_verdict_line(each)}" for each in summary["windows"] if each["alarm"]),
         f"{len(summary['unchecked']):,} more windows had too few symbols, and "
         f"{len(summary['open']):,} are still open; symbols ignored: {counted(summary['ignored'])}",
-        *(f"  so far, {verdict_line(each)}" for each in summary["open"] if each.get("alarm")),
+        *(f"  so far, {_verdict_line(each)}" for each in summary["open"] if each.get("alarm")),
     ]
 
 
 def status_text(summary: Mapping[str, Any]) -> str:
+    """The same, with the meters that a journal has heard."""
     meters = sorted(summary["meters"].items(), key=lambda item: item[1]["heard"])
     heading = f"{len(meters):,} of {summary['sensors']:,} meters heard, the longest silent first"
     lines = [
         f"  {name}: {each['readings']:,} readings, {each['gaps']:,} missed, "
-        f"boots: {each['boots']:,}, last at {clock(each['heard'])}"
+        f"boots: {each['boots']:,}, last at {_clock(each['heard'])}"
         for name, each in meters[:_METERS_LISTED]
     ]
     rest = ["  ... --json lists them all"] * (len(meters) > _METERS_LISTED)
@@ -81,6 +95,7 @@ def status_text(summary: Mapping[str, Any]) -> str:
 
 
 def fleet_line(summary: Mapping[str, Any]) -> str:
+    """What an emulated fleet has achieved."""
     line = (
         f"{summary['made']:,} symbols made, {summary['lost']:,} lost on the emulated network, "
         f"{summary['delivered']:,} delivered in {summary['messages']:,} messages, "
@@ -97,7 +112,114 @@ def fleet_line(summary: Mapping[str, Any]) -> str:
 
 
 def gateway_line(summary: Mapping[str, Any]) -> str:
+    """A gateway's totals."""
     return (
         f"{summary['readings']:,} readings, {summary['symbols']:,} symbols, "
         f"{summary['unacknowledged']:,} unacknowledged; skipped: {counted(summary['skipped'])}"
+    )
+
+
+log = logging.getLogger(__name__)
+State = TypeVar("State")
+
+_SECONDS_BETWEEN_LINES, _DECISIONS_BETWEEN_LINES = 5.0, 100
+_TRACK, _RECENT = 21, 6
+
+
+def logged(describe: Callable[[State], str]) -> Callable[[State], None]:
+    """A watcher that logs a line every few seconds."""
+    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def watch(state: State) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            log.info("%s", describe(state))
+
+    return watch
+
+
+class View:
+    """A running centre on a terminal, or as log lines where there is none."""
+
+    def __init__(self, decisions_to: TextIO) -> None:
+        console = Console(stderr=True)
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._on_terminal = sys.stderr.isatty() and not console.is_dumb_terminal
+        self._output, self._next_line = decisions_to, time.monotonic() + _SECONDS_BETWEEN_LINES
+        # A terminal shows the latest decisions in the view; a file or a pipe gets lines.
+        self._prints = not (self._on_terminal and decisions_to.isatty())
+        self._recent: deque[Decision] = deque(maxlen=_RECENT)
+        self._decisions = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live.is_started:
+            self._live.stop()
+
+    def on_decision(self, decision: Decision) -> None:
+        """Show a decision."""
+        self._recent.append(decision)
+        self._decisions += 1
+        if self._prints and self._decisions <= _DECISIONS_BETWEEN_LINES:
+            self._output.write(f"{decision_line(decision)}\n")
+            self._output.flush()
+
+    def watch(self, snapshot: Snapshot) -> None:
+        """Show the centre's state."""
+        if self._on_terminal:
+            self._live.start()
+            self._live.update(self._picture(snapshot), refresh=True)
+        if time.monotonic() >= self._next_line:
+            if not self._on_terminal:
+                log.info("%s", self._log_line(snapshot))
+            self._next_line, self._decisions = time.monotonic() + _SECONDS_BETWEEN_LINES, 0
+
+    def _log_line(self, snapshot: Snapshot) -> str:
+        unlisted = self._decisions - _DECISIONS_BETWEEN_LINES
+        centres = [
+            f"{name} {f'at {now.statistic:.2f} ' if (now := snapshot.standings[name]) else ''}"
+            f"(h0 {each['decisions']['h0']:,}, h1 {each['decisions']['h1']:,})"
+            for name, each in snapshot.summary["centres"].items()
+        ]
+        rest = [f"{unlisted:,} more decisions are only in the journal"] * (unlisted > 0)
+        return "; ".join([_health(snapshot), *centres, _traffic_line(snapshot.summary), *rest])
+
+    def _picture(self, snapshot: Snapshot) -> Group:
+        table = Table(
+            "centre", "h0 <- statistic -> h1".center(_TRACK + 14), box=None, pad_edge=False
+        )
+        for heading in ("now", "h0", "h1", "mean samples"):
+            table.add_column(heading, justify="right")
+        for name, centre in snapshot.summary["centres"].items():
+            standing, mean = snapshot.standings[name], centre["mean_samples"]
+            counts = (f"{count:,}" for count in centre["decisions"].values())
+            now = (_track(standing), f"{standing.statistic:6.2f}") if standing else ("", "-")
+            table.add_row(Text(name), *now, *counts, f"{mean:,.1f}" if mean else "-")
+        lines = ["", _health(snapshot), _traffic_line(snapshot.summary), ""]
+        recent = [Text(decision_line(each), no_wrap=True) for each in list(self._recent)]
+        return Group(table, *map(Text, lines), *recent)
+
+
+def _health(snapshot: Snapshot) -> str:
+    names = ", ".join(snapshot.some_silent) + ", ..." * (
+        snapshot.silent > len(snapshot.some_silent)
+    )
+    return (
+        f"{'' if snapshot.connected else 'NO BROKER; '}{snapshot.rate:,.1f} readings/s; "
+        f"lag {1000 * snapshot.lag:,.1f} ms; "
+        f"silent meters: {snapshot.silent:,}{f' ({names})' if snapshot.silent else ''}"
+    )
+
+
+def _track(standing: Standing) -> Text:
+    width = standing.upper - standing.lower  # Zero for a test with one threshold.
+    above = standing.statistic - standing.lower
+    share = above / width if width else 0.5 + above / 20
+    place = round(min(max(share, 0), 1) * (_TRACK - 1))
+    left, right = f"{standing.lower:6.1f} {'-' * place}", "-" * (_TRACK - 1 - place)
+    return Text.assemble(
+        (left, "dim"), ("O", "bold cyan"), (f"{right} {standing.upper:.1f}", "dim")
     )

@@ -1,10 +1,14 @@
 """The messages, as bytes and as values. docs/firmware.md is their specification."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired
 
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
+
+from agents.packet import SLOT_SHIFT, SYMBOL_MASK
+from netsim.mqtt.broker import Broker
 
 MAX_PAYLOAD = 256 * 1024
 MAX_BOOT = 256
@@ -20,20 +24,26 @@ _Boot = Annotated[str, Field(max_length=MAX_BOOT)]
 _Count = Annotated[int, Field(ge=0, le=MAX_SEQ)]
 
 
-class Report(TypedDict):
+class ReportMessage(TypedDict):
+    """A meter's successive symbols, from number `seq`."""
+
     boot: _Boot
     seq: _Count
     symbols: Annotated[list[_Count], Field(fail_fast=True)]
     first: NotRequired[_Count | None]
 
 
-class Stamped(Report):
+class SlotMessage(ReportMessage):
+    """A home's report, with a slot for each symbol."""
+
     slots: NotRequired[
         Annotated[list[Annotated[int, Field(ge=0, le=MAX_SLOT)]], Field(fail_fast=True)]
     ]
 
 
-class Side(TypedDict):
+class SideMessage(TypedDict):
+    """A centre's own readings for a meter's successive symbols."""
+
     boot: _Boot
     seq: _Count
     readings: Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(fail_fast=True)]
@@ -41,6 +51,8 @@ class Side(TypedDict):
 
 
 class Ack(TypedDict):
+    """A centre's answer: it holds all of a boot's symbols before number `next`."""
+
     boot: _Boot
     next: _Count
 
@@ -49,14 +61,14 @@ class Dropped(Exception):
     """A message that cannot be used. Its first argument is the reason that it is counted under."""
 
 
-_REPORT, _ACK = TypeAdapter(Report).validator, TypeAdapter(Ack).validator
-_STAMPED, _SIDE = TypeAdapter(Stamped).validator, TypeAdapter(Side).validator
+_REPORT, _ACK = TypeAdapter(ReportMessage).validator, TypeAdapter(Ack).validator
+_STAMPED, _SIDE = TypeAdapter(SlotMessage).validator, TypeAdapter(SideMessage).validator
 _RANGE_ERRORS = ("greater_than_equal", "less_than_equal")
 
 
-def read_report(payload: Payload, levels: int, stamped: bool = False) -> Stamped:
+def read_report(payload: Payload, levels: int, stamped: bool = False) -> SlotMessage:
     """The report of a sensor that has `levels` symbols. Keys that it does not know are ignored."""
-    report: Stamped = _read(_STAMPED if stamped else _REPORT, payload)
+    report: SlotMessage = _read(_STAMPED if stamped else _REPORT, payload)
     if max(report["symbols"], default=0) >= levels:
         raise Dropped("out_of_range", f"its symbols are 0 to {levels - 1}")
     if stamped and len(report.get("slots", ())) != len(report["symbols"]):
@@ -64,8 +76,9 @@ def read_report(payload: Payload, levels: int, stamped: bool = False) -> Stamped
     return report
 
 
-def read_side(payload: Payload, dim: int) -> Side:
-    side: Side = _read(_SIDE, payload)
+def read_side(payload: Payload, dim: int) -> SideMessage:
+    """Side readings, `dim` for each symbol. It raises `Dropped` for anything else."""
+    side: SideMessage = _read(_SIDE, payload)
     if len(side["readings"]) % dim:
         raise Dropped("malformed", f"each symbol needs {dim} side readings")
     return side
@@ -87,6 +100,7 @@ def _read(validator: Any, payload: Payload) -> Any:
 
 
 def read_ack(payload: Payload) -> Ack | None:
+    """An acknowledgement, or None for anything else."""
     try:
         return _ACK.validate_json(payload, strict=True) if len(payload) <= MAX_PAYLOAD else None
     except ValidationError:
@@ -102,9 +116,63 @@ def report_payload(boot: str, first: int, symbols: list[int], **more: list[int])
     return to_json({"boot": boot, "seq": first, "first": first, "symbols": symbols, **more})
 
 
-def side_payload(boot: str, first: int, readings: list[float]) -> bytes:
+def _side_payload(boot: str, first: int, readings: list[float]) -> bytes:
     return to_json({"boot": boot, "seq": first, "first": first, "readings": readings})
 
 
 def ack_payload(boot: str, following: int) -> bytes:
+    """The acknowledgement of all of a boot's symbols before number `following`."""
     return to_json({"boot": boot, "next": following})
+
+
+_LONGEST_READING = 30
+
+
+class ReportFormat:
+    """Bare symbols."""
+
+    most = 16_384
+    """Symbols in one report."""
+    messages = 1
+    """Messages for one report."""
+
+    def compose(
+        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any]
+    ) -> list[tuple[str, bytes]]:
+        """The topics and payloads that carry a batch, whose first symbol has number `first`."""
+        return [(broker.topic("reports", sensor), report_payload(boot, first, batch))]
+
+
+class SlotFormat(ReportFormat):
+    """Symbols with their time slots."""
+
+    def compose(
+        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any]
+    ) -> list[tuple[str, bytes]]:
+        """The topics and payloads that carry a batch, whose first symbol has number `first`."""
+        symbols = [each & SYMBOL_MASK for each in batch]
+        slots = [each >> SLOT_SHIFT for each in batch]
+        return [
+            (broker.topic("reports", sensor), report_payload(boot, first, symbols, slots=slots))
+        ]
+
+
+class SideFormat(ReportFormat):
+    """Pairs of a symbol and its side readings, [centre][dimension], which only an emulation has."""
+
+    def __init__(self, centres: Sequence[str], dim: int) -> None:
+        self._centres, self.messages = centres, 1 + len(centres)
+        self.most = max(1, MAX_PAYLOAD // (_LONGEST_READING * dim))
+
+    def compose(
+        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any]
+    ) -> list[tuple[str, bytes]]:
+        """The topics and payloads that carry a batch, whose first symbol has number `first`."""
+        sides = [
+            (
+                broker.topic(f"side/{centre}", sensor),
+                _side_payload(boot, first, [value for _, own in batch for value in own[number]]),
+            )
+            for number, centre in enumerate(self._centres)
+        ]
+        return sides + super().compose(broker, sensor, boot, first, [each[0] for each in batch])

@@ -6,8 +6,8 @@ it begins, and a node that cannot afford one dies instead. So no node spends mor
 
 import math
 
+from agents._jit import inner
 from agents.arrays import unsigned
-from agents.jit import inner
 from netsim.clock import DEATH, NEVER, SECOND
 from netsim.network.state import Net, Records, schedule
 

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents._jit import rule
 from agents.arrays import Ints
-from agents.jit import rule
-from agents.streams import draw, exponential, high_half, low_half
+from agents.rng import draw, exponential, high_half, low_half
 from netsim.clock import NEVER
 
 
-class Link(NamedTuple):
+class LinkSpec(NamedTuple):
     """The link from any sensor to one centre. Times are nanoseconds."""
 
     purpose: int
     """Names the centre's own random streams."""
-    loss_cut: int
+    loss_threshold: int
     delay: int
     jitter: int
 
@@ -36,11 +36,11 @@ def gap_before(counter: int, timing_key: int, period: int, poisson: bool) -> int
 
 
 @rule
-def transit(link_key: int, counter: int, loss_cut: int, delay: int, jitter: int) -> int:
+def transit(link_key: int, counter: int, loss_threshold: int, delay: int, jitter: int) -> int:
     """How long report number `counter` takes over a link; NEVER if it is lost."""
     word = draw(link_key, counter)
     flight = delay + int(exponential(high_half(word)) * jitter) if jitter else delay
-    return NEVER if low_half(word) < loss_cut else flight
+    return NEVER if low_half(word) < loss_threshold else flight
 
 
 class DelayLine:

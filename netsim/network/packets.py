@@ -8,13 +8,14 @@ Invariants:
 
 import numpy as np
 
+from agents._jit import inner
 from agents.arrays import unsigned
-from agents.jit import inner
 from netsim.network.state import BINS_IN_OCTAVE, MADE_AT, NOBODY, ORIGIN, Net, Records
 
 
 @inner
 def new_packet(net: Net, origin: int, counter: int) -> int:
+    """The row of an empty packet, which its sender holds."""
     progress = net.progress[0]
     if progress.free == NOBODY:
         index = progress.used
@@ -30,6 +31,7 @@ def new_packet(net: Net, origin: int, counter: int) -> int:
 
 @inner
 def release(net: Net, index: int) -> None:
+    """Let go of a packet. Its row is free once nothing holds it."""
     packet, progress = net.packets[unsigned(index)], net.progress[0]
     packet.holders -= 1
     if not packet.holders:
@@ -38,6 +40,7 @@ def release(net: Net, index: int) -> None:
 
 @inner
 def drop(net: Net, index: int, cause: int) -> None:
+    """Count a packet's reports under a cause, and let go of it."""
     packet = net.packets[unsigned(index)]
     net.counts[unsigned(cause)] += packet.size
     packet.pending = 0
@@ -46,6 +49,7 @@ def drop(net: Net, index: int, cause: int) -> None:
 
 @inner
 def enqueue(net: Net, node: Records, index: int) -> None:
+    """Put a packet at the end of a node's queue."""
     if node.queued:
         net.packets[unsigned(node.tail)].next = index
     else:
@@ -56,6 +60,7 @@ def enqueue(net: Net, node: Records, index: int) -> None:
 
 @inner
 def dequeue(net: Net, node: Records) -> int:
+    """Take the first packet of a node's queue."""
     index = node.head
     node.head = net.packets[unsigned(index)].next
     node.queued -= 1
@@ -68,7 +73,7 @@ def arrive(net: Net, index: int, centre: int, time: int) -> None:
     packet = net.packets[unsigned(index)]
     for place in range(packet.size):
         report = net.reports[unsigned(index), place]
-        net.paths[unsigned(report[ORIGIN]), unsigned(centre)].heard += 1
+        net.paths[unsigned(report[ORIGIN]), unsigned(centre)].received += 1
         if centre == net.settings[0].reference:
             packet.pending = 0
             net.latencies[unsigned(_latency_bin(time - report[MADE_AT]))] += 1

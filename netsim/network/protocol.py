@@ -11,12 +11,12 @@ Invariants:
 - Each call takes at most one new packet and one row of the trace.
 """
 
+from agents._jit import inner, kernel, rule
 from agents.arrays import Ints, unsigned
-from agents.jit import inner, kernel, rule
-from agents.streams import TIMING, draw, exponential, high_half, low_half, uniform
+from agents.rng import TIMING, draw, exponential, high_half, low_half, uniform
 from netsim import clock
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, SENSOR_MASK
-from netsim.network import air, energy, mac, packets, state
+from netsim.network import energy, mac, packets, phy, state
 from netsim.network.links import gap_before
 from netsim.network.routing import grow_tree
 from netsim.network.state import NOBODY, NODE_DEAD, RECEIVED, SINK, Net, node_key, schedule
@@ -32,9 +32,9 @@ def begin_trial(net: Net, key: int, quiet_at: int) -> None:
     progress.sent = progress.emitted = progress.used = 0
     net.counts[:] = 0
     net.cells[:] = NOBODY
-    for centre in range(len(net.ears)):
-        ear = net.ears[centre]
-        ear.on_air, ear.clear, ear.power = 0, NOBODY, 0.0
+    for centre in range(len(net.receivers)):
+        receiver = net.receivers[centre]
+        receiver.on_air, receiver.clear, receiver.power = 0, NOBODY, 0.0
     for sensor in range(len(net.nodes)):
         net.nodes[sensor] = net.fresh_nodes[sensor]
 
@@ -175,7 +175,7 @@ def _start_frame(net: Net, sensor: int, time: int) -> None:
         if node.receiver != SINK:
             state.expect(net, net.nodes[unsigned(node.receiver)].parent)
         net.counts[state.TRANSMISSIONS] += 1
-        air.begin_frame(net, sensor)
+        phy.begin_frame(net, sensor)
         schedule(net, time + settings.airtime, clock.FRAME_END, sensor, 0, 0)
 
 
@@ -183,14 +183,14 @@ def _start_frame(net: Net, sensor: int, time: int) -> None:
 def _end_frame(net: Net, sensor: int, time: int) -> None:
     node, settings = net.nodes[unsigned(sensor)], net.settings[0]
     alive, outcome, heard_by = node.dead_at == NEVER, NODE_DEAD, 0
-    for centre in range(len(net.ears) if alive else 0):
-        result, flight = air.fate(net, sensor, centre)
+    for centre in range(len(net.receivers) if alive else 0):
+        result, flight = phy.fate(net, sensor, centre)
         wanted = centre == settings.reference
         outcome = result if wanted else outcome
         if result == RECEIVED and (node.receiver == SINK or not wanted):
             heard_by |= 1 << centre
             _deliver(net, node.current, centre, time + flight)
-    air.end_frame(net, sensor)
+    phy.end_frame(net, sensor)
     if not alive:
         return
     net.counts[state.COLLISIONS] += outcome == state.COLLISION
@@ -210,7 +210,8 @@ def _end_frame(net: Net, sensor: int, time: int) -> None:
                 _accept(net, node.receiver, node.current, time)
     node.free_at = time + max(settings.ack_time, net.groups[unsigned(node.group)].rest)
     unsure = (
-        settings.ack_loss_cut and low_half(state.access_word(net, sensor)) < settings.ack_loss_cut
+        settings.ack_loss_threshold
+        and low_half(state.access_word(net, sensor)) < settings.ack_loss_threshold
     )
     _conclude_attempt(net, sensor, time, outcome, outcome != RECEIVED or unsure != 0)
 

@@ -6,12 +6,37 @@ Times are nanoseconds. A gain is a received power as a multiple of the radio's s
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.extending import intrinsic
 
+from agents._jit import inner
 from agents.arrays import Floats, Ints, unsigned
-from agents.jit import inner
-from agents.streams import draw, name_key, stream_key
+from agents.rng import draw, name_key, stream_key
 from netsim.clock import COUNTER_BITS, COUNTER_MASK, KIND_SHIFT
-from netsim.network.prefetch import prefetch
+
+_LINE_BYTES = 64
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, rows: Any, index: Any, size: Any) -> Any:
+    """Ask for `size` bytes, a constant, from the start of a row. Any index is harmless."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        offset = builder.mul(arguments[1], builder.extract_value(array.strides, 0))
+        start = builder.add(builder.ptrtoint(array.data, offset.type), offset)
+        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        for within in (*range(0, size.literal_value, _LINE_BYTES), size.literal_value - 1):
+            address = builder.inttoptr(builder.add(start, offset.type(within)), pointer)
+            builder.call(hint, [address, flag(1), flag(3), flag(1)])  # for writing, keep, data
+
+    return types.none(rows, types.intp, size), generate
+
 
 Records = Any
 """A structured array, or one of its rows."""
@@ -40,12 +65,13 @@ ACCESS, BODY, FADING = name_key("access"), name_key("body"), name_key("fading")
 
 
 def record_type(**names_by_type: str) -> np.dtype[Any]:
+    """A structured dtype, from the names of the fields of each type."""
     fields = [(name, kind) for kind, names in names_by_type.items() for name in names.split()]
     return np.dtype(fields, align=True)
 
 
 SETTINGS = record_type(
-    i8="mac airtime ack_time backoff retries ack_loss_cut queue symbols levels reference "
+    i8="mac airtime ack_time backoff retries ack_loss_threshold queue symbols levels reference "
     "wake_interval tree fading grid_columns collides senses",
     f8="capture capture_squared_distances squared_range tx_watts rx_watts units_in_joule",
 )
@@ -61,10 +87,11 @@ NODE = record_type(
     i2="fault_symbol attempts",
     i1="handed backoffs damaged hands_over",
 )
-EAR = record_type(
-    i8="purpose loss_cut cut_after_loss cut_after_success delay jitter on_air clear", f8="power"
+RECEIVER = record_type(
+    i8="purpose loss_threshold loss_after_loss loss_after_success delay jitter on_air clear",
+    f8="power",
 )
-PATH = record_type(f8="gain power", i8="heard")
+PATH = record_type(f8="gain power", i8="received")
 PACKET = record_type(i8="counter seen", i4="origin size next holders pending")
 PROGRESS = record_type(i8="key sent emitted free used traced quiet_at")
 _NODE_BYTES, _PATH_BYTES = NODE.itemsize, 2 * PATH.itemsize
@@ -100,11 +127,13 @@ class Routes(NamedTuple):
 
 
 class Net(NamedTuple):
+    """A running network, which every transition is given."""
+
     settings: Records
     groups: Records
     fresh_nodes: Records
     nodes: Records
-    ears: Records
+    receivers: Records
     """One for each centre: its link, and what is on the air there."""
     paths: Records
     """[node, centre]"""
@@ -125,6 +154,7 @@ class Net(NamedTuple):
 
 @inner
 def schedule(net: Net, time: int, kind: int, sensor: int, counter: int, item: int) -> None:
+    """Ask the driver for an event."""
     progress = net.progress[0]
     row = unsigned(progress.emitted)
     rank = kind << KIND_SHIFT | sensor << COUNTER_BITS | counter & COUNTER_MASK
@@ -141,6 +171,7 @@ def expect(net: Net, sensor: int) -> None:
 
 @inner
 def node_key(net: Net, sensor: int, purpose: int) -> int:
+    """The key of one of a node's random streams in this trial."""
     name = net.groups[unsigned(net.nodes[unsigned(sensor)].group)].name_offset + sensor
     return stream_key(net.progress[0].key, name, purpose)
 

@@ -10,9 +10,9 @@ from .limits import gaussian_limit as gaussian_limit
 from .limits import joint_table as joint_table
 from .models import Densities as Densities
 from .models import design as design
+from .models import frontier as frontier
 from .pictures import plot_cells as plot_cells
 from .pictures import plot_frontier as plot_frontier
 from .pictures import plot_roc as plot_roc
 from .quantizer import Quantizer as Quantizer
 from .quantizer import Report as Report
-from .tradeoff import frontier as frontier

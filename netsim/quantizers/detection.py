@@ -24,9 +24,9 @@ _CURVE = np.unique(np.concatenate([np.geomspace(1e-4, 0.02, 40), np.linspace(0.0
 class NeymanPearson:
     """H0 is that X and Y go together as in the rows or the model; an alarm is a decision for H1.
 
-    `threshold` is in natural-log units. `alpha` and `beta` are the chances of a false alarm and of
-    a miss, measured on rows that set neither the statistic nor the threshold. Each row of `roc`
-    holds another such pair.
+    `threshold` is in natural-log units. `alpha` and `beta` are the probabilities of a false alarm
+    and of a miss, measured on rows that set neither the statistic nor the threshold. Each row of
+    `roc` holds another such pair.
     """
 
     quantizer: Quantizer
@@ -54,9 +54,11 @@ class NeymanPearson:
         return np.asarray(steps.reshape(-1, self.vectors).sum(axis=1) * self._statistic.step)
 
     def alarms(self, symbols: ArrayLike, y: ArrayLike) -> NDArray[np.bool]:
+        """Whether each test on these symbols and side values decides for H1."""
         return self.statistics(symbols, y) > self.threshold
 
     def to_dict(self) -> dict[str, Any]:
+        """What `netsim quantizer test --json` prints."""
         names = ("vectors", "threshold", "alpha", "beta", "intervals")
         return {name: getattr(self, name) for name in names} | {"roc": self.roc.tolist()}
 

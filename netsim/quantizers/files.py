@@ -8,12 +8,13 @@ from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from agents.arrays import Floats
-from agents.quantization.encoders import Dither, Features, Intervals, Linear, Table
+from agents.quantization.encoders import Dither, Features, Intervals, Linear, RandomTable
 from netsim.errors import InputError
 from netsim.io.files import File, Record, Stored, versioned_json, write_text
 from netsim.quantizers.quantizer import Quantizer, Report
 
 MOST_LEVELS, MOST_DIM = 4096, 64
+_KINDS = {Intervals: "intervals", Dither: "dither", RandomTable: "table", Linear: "linear"}
 
 
 class _Intervals(Record):
@@ -45,11 +46,11 @@ class _Table(Record):
     thresholds: list[float]
     chances: list[list[float]]
 
-    def build(self, levels: int, dim: int) -> Table:
+    def build(self, levels: int, dim: int) -> RandomTable:
         chances = _array(self.chances, "chances", len(self.thresholds) + 1, levels)
         if (chances < 0).any() or not np.allclose(chances.sum(axis=1), 1):
             raise ValueError("each row of chances must be positive and sum to 1")
-        return Table(_thresholds(self.thresholds, dim), chances)
+        return RandomTable(_thresholds(self.thresholds, dim), chances)
 
 
 class _Features(Record):
@@ -114,7 +115,7 @@ def save(quantizer: Quantizer, path: File, force: bool = False) -> None:
         "dim": quantizer.dim,
         "report": quantizer.report.model_dump(mode="json", exclude_none=True),
         "codewords": quantizer.codewords,
-        "encoder": {"kind": type(quantizer.encoder).__name__.lower(), **fields},
+        "encoder": {"kind": _KINDS[type(quantizer.encoder)], **fields},
     }
     plain = to_jsonable_python(content, fallback=lambda array: array.tolist())
     write_text(path, versioned_json(_File.KIND, _File.VERSION, plain), force, private=True)

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
 from agents.arrays import Floats
-from agents.quantization import limits, regions
-from agents.quantization.limits import Point
+from agents.quantization import limits
+from agents.quantization import limits as regions
+from agents.quantization.limits import RatePoint
 from netsim.errors import InputError, suggestion
 from netsim.quantizers.quantizer import numbers
 from netsim.quantizers.request import check_correlations
@@ -19,7 +20,7 @@ _MOST_VALUES = 16
 
 def gaussian_limit(
     rho_y: float, rho_z: float = 0, *, rate: float | None = None, equivocation: float | None = None
-) -> Point:
+) -> RatePoint:
     """Proposition 2.6, for unit Gaussians.
 
     >>> round(gaussian_limit(0.8, rate=1).exponent, 4)
@@ -39,7 +40,7 @@ def binary_limit(
     *,
     rate: float | None = None,
     equivocation: float | None = None,
-) -> Point:
+) -> RatePoint:
     """Proposition 2.5: X is a fair bit, Y is X with erasures, and Z is X with flips."""
     if not (0 <= erasure <= 1 and 0 <= crossover <= 1):
         raise InputError("erasure and crossover are chances, from 0 to 1")
@@ -59,8 +60,8 @@ def finite_limit(
     *,
     rate: float | None = None,
     equivocation: float | None = None,
-) -> Point:
-    """The best point found for the chances or counts `joint[x, y]` or `joint[x, y, w]`.
+) -> RatePoint:
+    """The best point found for the probabilities or counts `joint[x, y]` or `joint[x, y, w]`.
 
     By `setting`, W is the eavesdropper's side information (`independence`, Proposition 2.3), Y
     under H1 (`degraded`, 2.2), or the secret (`statistician`, 2.4). The point is achievable.
@@ -75,9 +76,9 @@ def finite_limit(
     return regions.best(table, kind, rate, max(equivocation, 0))
 
 
-def joint_table(x: ArrayLike, y: ArrayLike, w: ArrayLike, chances: ArrayLike) -> Floats:
-    """A joint law from a list of outcomes and their chances. Y and W share one list of values."""
-    values = numbers(np.array([x, y, w, chances]), "the joint law").T
+def joint_table(x: ArrayLike, y: ArrayLike, w: ArrayLike, pmf: ArrayLike) -> Floats:
+    """A joint pmf from outcomes and their probabilities. Y and W share one list of values."""
+    values = numbers(np.array([x, y, w, pmf]), "the joint law").T
     if (values[:, 3] < 0).any():
         raise InputError("the joint law holds a negative chance")
     rows, others = (

@@ -1,5 +1,6 @@
 """Design from a model: unit Gaussians, or any densities."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from agents.arrays import Floats
-from agents.quantization import laws, limits, scalar
+from agents.quantization import joint as laws
+from agents.quantization import limits, scalar
 from agents.quantization.criteria import Scalar
 from agents.quantization.rows import Rows
 from netsim.errors import InputError
-from netsim.quantizers import sampled
+from netsim.quantizers import learning as sampled
 from netsim.quantizers.quantizer import Quantizer, Report
-from netsim.quantizers.request import Request, check_correlations, decibels, request
+from netsim.quantizers.request import Request, check_correlations, check_whole, decibels, request
 
 _MOST_NUMBERS = 1 << 24
 
@@ -23,7 +25,8 @@ class Densities:
     """Joint densities of a scalar reading, as functions of two arrays; they need not be scaled.
 
     `h0(x, y)` and `h1(x, y)` are the hypotheses; with no `h1` it is independence. `side(x, z)` is
-    the law of the eavesdropper's side information. The spans must hold nearly all of the mass.
+    the distribution of the eavesdropper's side information. The spans must hold nearly all of the
+    mass.
     """
 
     h0: laws.Density
@@ -33,7 +36,8 @@ class Densities:
     side: laws.Density | None = None
     z: tuple[float, float] | None = None
 
-    def law(self, levels: int) -> laws.Law:
+    def law(self, levels: int) -> laws.JointDistribution:
+        """The joint distribution, tabulated finely enough for so many symbols."""
         edges = np.linspace(*_span(self.x, "x"), max(400, 8 * levels) + 1)
 
         def table(name: str, span: str) -> Any:
@@ -110,7 +114,9 @@ def _span(span: Any, name: str) -> tuple[float, float]:
     return span[0], span[1]
 
 
-def _scalar(asked: Request, law: laws.Law, rhos: tuple[float, float] | None) -> Quantizer:
+def _scalar(
+    asked: Request, law: laws.JointDistribution, rhos: tuple[float, float] | None
+) -> Quantizer:
     goal, problem = asked.goal, law.problem(asked.goal)
     floor = limits.gaussian_information(rhos[1]) if rhos else laws.information(law.with_z)
     encoder = scalar.design(problem, asked.levels, asked.spare(floor), asked.kinds, problem.score)
@@ -130,9 +136,19 @@ def _scalar(asked: Request, law: laws.Law, rhos: tuple[float, float] | None) -> 
     return Quantizer(goal, 1, encoder, _codewords(encoder, law, goal), report)
 
 
-def _codewords(encoder: Scalar, law: laws.Law, goal: laws.Goal) -> Floats:
+def _codewords(encoder: Scalar, law: laws.JointDistribution, goal: laws.Goal) -> Floats:
     means, variance = law.target(goal)
     problem = law.problem("recover-x" if goal == "recover-x" else "recover-y")
-    chances, moments, *_ = problem.cells(encoder)
-    mass, moment = (chances.T @ moments).T
+    pmf, moments, *_ = problem.cells(encoder)
+    mass, moment = (pmf.T @ moments).T
     return np.asarray(law.mass @ means + np.sqrt(variance) * moment / (mass + 1e-15))[:, None]
+
+
+def frontier(
+    make: Callable[..., Quantizer], *data: Any, points: int = 8, **options: Any
+) -> list[Quantizer]:
+    """Designs by `make` (`design` or `fit`) from the least leakage up to that of no budget."""
+    check_whole("points", points, 2, 200)
+    free = make(*data, **options)
+    budgets = np.linspace(free.report.least_leakage, free.report.leakage, points)[:-1]
+    return [*(make(*data, leakage=float(budget), **options) for budget in budgets), free]

@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from agents.arrays import Floats
-from agents.quantization.encoders import Dither, Linear, Table
+from agents.quantization.encoders import Dither, Linear, RandomTable
 from netsim.io.pictures import picture
 from netsim.quantizers.quantizer import Quantizer
 
@@ -54,12 +54,12 @@ def _line(quantizer: Quantizer, axes: Axes) -> None:
     encoder = quantizer.encoder
     assert not isinstance(encoder, Linear)
     marks = encoder.thresholds if len(encoder.thresholds) else np.zeros(1)
-    room = 0.0 if isinstance(encoder, Table) else np.ptp(marks) / 4 or abs(marks[0]) or 1.0
+    room = 0.0 if isinstance(encoder, RandomTable) else np.ptp(marks) / 4 or abs(marks[0]) or 1.0
     room += 3 * encoder.sigma if isinstance(encoder, Dither) else 0
     readings = np.linspace(marks[0] - room, marks[-1] + room, 2000)
-    chances = quantizer.probabilities(readings).T
+    pmf = quantizer.probabilities(readings).T
     labels = [f"symbol {symbol}" for symbol in range(quantizer.levels)]
-    axes.stackplot(readings, chances, colors=_colours(quantizer.levels).tolist(), labels=labels)
+    axes.stackplot(readings, pmf, colors=_colours(quantizer.levels).tolist(), labels=labels)
     axes.set(xlabel="reading", ylabel="chance of each symbol", ylim=(0, 1), xmargin=0)
     if quantizer.levels <= 8:
         axes.legend(loc="center right")

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from agents.arrays import Floats, Ints
-from agents.quantization.encoders import Dither, Encoder, Intervals, Linear, draw
-from agents.streams import secret_uniforms
+from agents.entropy import secret_uniforms
+from agents.quantization.encoders import Dither, EncodingRule, Intervals, Linear, draw
 from netsim.errors import InputError
 from netsim.io.files import Record
 from netsim.io.text import listing
@@ -57,16 +57,18 @@ class Quantizer:
 
     goal: Literal["detect", "recover-x", "recover-y"]
     dim: int
-    encoder: Encoder
+    encoder: EncodingRule
     codewords: Floats
     report: Report
 
     @property
     def levels(self) -> int:
+        """How many symbols it has."""
         return self.encoder.levels
 
     @property
     def kind(self) -> str:
+        """One of "deterministic", "dither" or "softmax"."""
         if not self.encoder.random:
             return "deterministic"
         return "dither" if isinstance(self.encoder, Dither) else "softmax"
@@ -92,13 +94,13 @@ class Quantizer:
             return encoder.choose(rows)
         symbols, size = np.empty(len(rows), np.int64), _CHANCES_AT_ONCE // self.levels
         for start in range(0, len(rows), size):
-            chances = encoder.probabilities(rows[start : start + size])
-            uniforms = secret_uniforms(len(chances)) if rng is None else rng.random(len(chances))
-            symbols[start : start + size] = draw(chances, uniforms)
+            pmf = encoder.probabilities(rows[start : start + size])
+            uniforms = secret_uniforms(len(pmf)) if rng is None else rng.random(len(pmf))
+            symbols[start : start + size] = draw(pmf, uniforms)
         return symbols
 
     def probabilities(self, readings: ArrayLike) -> Floats:
-        """The chance of each symbol, in a row for each reading or vector."""
+        """The symbol's pmf, in a row for each reading or vector."""
         return self.encoder.probabilities(self._rows(readings))
 
     def decode(self, symbols: ArrayLike) -> Floats:

@@ -9,8 +9,8 @@ from typing import Any, Self, get_args
 from scipy.optimize import brentq
 
 from agents.quantization import limits
-from agents.quantization.budgets import KINDS, Kind
-from agents.quantization.laws import Goal
+from agents.quantization.joint import Goal
+from agents.quantization.scalar import KINDS, Kind
 from netsim.errors import InputError, suggestion
 from netsim.quantizers.files import MOST_DIM, MOST_LEVELS
 from netsim.quantizers.quantizer import Limit, Quantizer
@@ -23,6 +23,8 @@ _MOST_CORRELATION = 0.999
 
 @dataclass(frozen=True)
 class Request:
+    """What a design is asked for."""
+
     goal: Goal
     levels: int
     dim: int
@@ -46,6 +48,7 @@ class Request:
     def limit(
         self, figures: dict[str, Any], rho_y: float, rho_z: float, variance: float, binding: bool
     ) -> Limit | None:
+        """The Gaussian limit beside a design's figures."""
         rate, leakage = math.log2(self.levels) / self.dim, figures["leakage"]
         if self.goal == "detect":
             value = limits.most_information(rate, leakage, rho_y, rho_z)
@@ -92,6 +95,7 @@ def request(
     seed: int,
     at_most: float | None,
 ) -> Request:
+    """A checked request."""
     if goal not in get_args(Goal):
         raise InputError(f"no goal {goal!r}; {suggestion(str(goal), get_args(Goal))}")
     if encoder is not None and encoder not in KINDS:
@@ -121,11 +125,13 @@ def request(
 
 
 def check_whole(name: str, value: object, least: int, most: int) -> None:
+    """Refuse an argument that is not a whole number in this range."""
     if not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
 def check_correlations(rho_y: float, rho_z: float) -> None:
+    """Refuse correlations too near 1 in size."""
     for name, rho in (("rho_y", rho_y), ("rho_z", rho_z)):
         if not abs(rho) <= _MOST_CORRELATION:
             raise InputError(
@@ -135,4 +141,5 @@ def check_correlations(rho_y: float, rho_z: float) -> None:
 
 
 def decibels(variance: float, distortion: float) -> float | None:
+    """A signal-to-distortion ratio; None if either is zero."""
     return 10 * math.log10(variance / distortion) if min(variance, distortion) > 0 else None

@@ -9,18 +9,17 @@ from typing import Any, Self
 import numpy as np
 
 from netsim.engines import batch as fields
-from netsim.engines.batch import Batch
+from netsim.engines.batch import Batch, new_controls
+from netsim.engines.compiled import events
 from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
-from netsim.io.duck import connect, write_parquet
+from netsim.io.duck import Database, connect, write_parquet
 from netsim.io.files import check_folder_free, versioned_json, write_text, writing
-from netsim.reports.network_map import map_svg
-from netsim.reports.network_tables import write_nodes, write_trace
+from netsim.network.state import CAUSES, SINK, TRACE_COLUMNS
 from netsim.reports.page import run_report
-from netsim.reports.paths import draw_paths
-from netsim.results.histograms import Histograms
+from netsim.reports.pictures import draw_paths, map_svg
 from netsim.results.result import Result
-from netsim.results.tally import Tally
+from netsim.results.tally import Histograms, Tally
 from netsim.scenario.files import as_toml
 
 _KIND, _VERSION = "run", 1
@@ -48,7 +47,7 @@ class RunFolder:
         _check_free(folder)
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._plan = folder, plan
-        self._columns = _STREAM_COLUMNS if plan.rules.monitoring else _TRIAL_COLUMNS
+        self._columns = _STREAM_COLUMNS if plan.config.monitoring else _TRIAL_COLUMNS
         self._waiting: list[dict[str, Any]] = []
         self._rows, self._histograms = 0, Histograms()
 
@@ -64,6 +63,7 @@ class RunFolder:
         self._spill.cleanup()
 
     def add(self, batch: Batch) -> None:
+        """Take a batch's trials."""
         self._histograms.add(Histograms.of(self._plan, batch))
         centres = len(batch.records)
         self._waiting.append(
@@ -92,9 +92,10 @@ class RunFolder:
     def finish(
         self, result: Result, tally: Tally, custom: Custom | None, *, rare: bool, trace: bool
     ) -> None:
+        """Write every file."""
         self._flush()
         columns = [f"{sql} AS {name}" for name, (_, sql) in self._columns.items()]
-        if not self._plan.rules.monitoring:
+        if not self._plan.config.monitoring:
             columns.insert(0, "'h' || hypothesis AS hypothesis")
         texts = {
             "result.json": versioned_json(_KIND, _VERSION, result.to_dict()),
@@ -114,10 +115,10 @@ class RunFolder:
         plan = self._plan
         if plan.network:
             with self._writing("nodes.parquet") as file:
-                write_nodes(self._database, plan, tally, file)
+                _write_nodes(self._database, plan, tally, file)
         if trace:
             with self._writing("packets.parquet") as file:
-                write_trace(self._database, plan, file)
+                _write_trace(self._database, plan, file)
         if plan.model.homes:
             with self._writing("verdicts.parquet") as file:
                 _write_verdicts(list(result.centres), tally, file)
@@ -165,3 +166,72 @@ def _check_free(folder: Path) -> None:
     result = folder / "result.json"
     ours = result.is_file() and f'"netsim {_KIND}"'.encode() in result.read_bytes()[:100]
     check_folder_free(folder, () if ours else _FILES)
+
+
+def _write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> None:
+    assert plan.network
+    nodes, runs = plan.network.nodes, tally.trials * len(plan.hypotheses)
+    columns = {name: nodes[name].copy() for name in ("x", "y", "parent")}
+    columns |= {"number": np.arange(len(nodes)), "reports": tally.arrays["made"]}
+    columns["joules"] = tally.arrays["energy"] / plan.network.units_in_joule / runs
+    heard = {
+        f"heard{index}": counts.copy() for index, counts in enumerate(tally.arrays["received"].T)
+    }
+    names = [f'heard{i} AS "heard_by_{name}"' for i, name in enumerate(plan.model.scenario.centres)]
+    _copy(
+        database,
+        plan,
+        columns | heard,
+        f"{_id('number')} AS sensor, x, y, {_id('parent')} AS parent, reports, joules, "
+        f"{', '.join(names)}",
+        file,
+    )
+
+
+def _write_trace(database: Database, plan: Plan, file: Path) -> None:
+    traces = []
+    for hypothesis in plan.hypotheses:
+        batch = Batch.blank(plan, hypothesis, range(1), new_controls())
+        events.simulate(plan, batch, tracing=True)
+        traces.append(batch.totals["trace"])
+    columns = dict(zip(TRACE_COLUMNS, np.concatenate(traces).T.copy(), strict=True))
+    columns["hypothesis"] = np.repeat(plan.hypotheses, list(map(len, traces)))
+    selection = (
+        f"'h' || hypothesis AS hypothesis, time / 1e9 AS time, {_id('sender')} AS sender, "
+        f"{_id('receiver')} AS receiver, {_id('origin')} AS origin, counter, attempt, "
+        f"{[*CAUSES, 'received']}[outcome + 1] AS outcome, "
+        "list_filter($centres, lambda name, place: (heard_by >> (place - 1)) & 1 = 1) AS heard_by"
+    )
+    _copy(database, plan, columns, selection, file)
+
+
+def _id(number: str) -> str:
+    """SQL for the id of the sensor with this number, or the name of the legitimate centre."""
+    group = f"len(list_filter($firsts, lambda first: first <= {number}))"
+    sensor = f"($groups)[{group}] || '-' || ({number} - ($firsts)[{group}])"
+    sensor = (
+        f"if(len($homes::VARCHAR[]) > 0, ($homes::VARCHAR[])[nullif({number} + 1, 0)], {sensor})"
+    )
+    return f"CASE {number} WHEN {SINK} THEN ($centres)[$sink] ELSE {sensor} END"
+
+
+def _copy(
+    database: Database,
+    plan: Plan,
+    columns: dict[str, Any],
+    selection: str,
+    file: Path,
+) -> None:
+    scenario = plan.model.scenario
+    database.register("listed", columns)
+    database.execute(
+        f"COPY (SELECT {selection} FROM listed) TO $file (FORMAT parquet)",
+        {
+            "firsts": plan.fleet.first[: len(scenario.hardware)].tolist(),
+            "groups": [group.name for group in scenario.sensors] or [""],
+            "homes": [group.name for group in plan.model.registry.groups if group.home],
+            "centres": list(scenario.centres),
+            "sink": plan.config.reference + 1,
+            "file": str(file),
+        },
+    )

@@ -7,33 +7,112 @@ text nodes. The page's policy lets no script run but its own.
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+import os
+import platform
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from html import escape
+from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
 
+import tomli_w
+
+import agents
+import netsim
+from netsim.analysis.analysing import analyze_model
 from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
+from netsim.errors import InputError
 from netsim.io.files import file_digest
-from netsim.reports.exact import exact_values
 from netsim.reports.pictures import pictures_of
-from netsim.reports.recipe import paths_in, shareable_toml
-from netsim.reports.versions import versions
-from netsim.results.answer import answer
-from netsim.results.frames import FlatTable
-from netsim.results.histograms import Histograms
-from netsim.results.result import Result
-from netsim.results.tally import Tally
+from netsim.results.frames import HYPOTHESES, FlatTable, answer
+from netsim.results.result import CentreResult, Result
+from netsim.results.tally import Histograms, Tally
 from netsim.scenario.files import as_table
+from netsim.scenario.model import Model
+
+
+def shareable_toml(table: dict[str, Any], files: Collection[Path]) -> str:
+    """Absolute paths become relative to the folder that holds all the files."""
+    root = os.path.commonpath([path.parent for path in files]) if files else ""
+    short = {str(path): path.relative_to(root).as_posix() for path in files}
+
+    def convert(node: Any) -> Any:
+        if isinstance(node, dict):  # TOML has no None, which from Python means the default
+            return {key: convert(value) for key, value in node.items() if value is not None}
+        if isinstance(node, list):
+            return ["(the default)" if item is None else convert(item) for item in node]
+        return short.get(node, node) if isinstance(node, str) else node
+
+    return tomli_w.dumps(convert(table))
+
+
+def _paths_in(node: Any) -> Iterator[Path]:
+    if isinstance(node, Path):
+        yield node
+    elif isinstance(node, dict | list | tuple):
+        for item in node.values() if isinstance(node, dict) else node:
+            yield from _paths_in(item)
+
+
+_LIBRARIES = ("secure-netsim", "numpy", "scipy", "numba", "simpy")
+
+
+@cache
+def code_version() -> str:
+    """A digest of netsim's source, which unlike a release number follows every edit."""
+    digest = hashlib.sha256()
+    for package in (agents, netsim):
+        root = Path(str(package.__file__)).parent
+        for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py")):
+            digest.update(f"{name}\0{(root / name).read_text('utf-8')}\0".encode())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def versions() -> dict[str, str]:
+    """The versions of netsim's source, its libraries and Python."""
+    found = {
+        name: dist.version for name in _LIBRARIES for dist in metadata.distributions(name=name)
+    }
+    return {**found, "netsim source": code_version(), "Python": platform.python_version()}
+
+
+def exact_values(model: Model, result: Result) -> dict[str, Any]:
+    """Shaped like the result's `centres`, for those whose figures the analysis gives exactly."""
+    simulated = [name for name, centre in result.centres.items() if _ran_to_its_end(centre)]
+    try:
+        centres = analyze_model(model).centres if simulated else {}
+    except InputError:
+        return {}
+    exact: dict[str, Any] = {}
+    for name in simulated:
+        if (centre := centres.get(name)) and not centre.within:
+            exact[name] = {
+                hypothesis: {"samples": outcome.samples.value, "error": outcome.error.value}
+                for hypothesis, outcome in zip(HYPOTHESES, (centre.h0, centre.h1), strict=True)
+            }
+            if centre.gap and result.centres[name].gap:
+                exact[name]["gap"] = centre.gap.value
+    return exact
+
+
+def _ran_to_its_end(centre: CentreResult) -> bool:
+    """The analysis knows of no cap, and of no streams."""
+    return all(outcome and not outcome.undecided.value for outcome in (centre.h0, centre.h1))
+
 
 _SCRIPTS = ("dom.js", "scales.js", "chart.js", "curves.js", "table.js", "report.js")
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportPage:
+    """All that a report shows."""
+
     title: str
     table: FlatTable
     axes: Sequence[Sequence[str]]
@@ -52,6 +131,7 @@ class Report:
     versions: dict[str, str]
 
     def html(self) -> str:
+        """The page."""
         script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
         digests = [(path.name, f"SHA-256 {digest}") for path, digest in self.inputs.items()]
         return Template(_asset("page.html")).substitute(
@@ -97,7 +177,7 @@ def run_report(
     """The page for one run. `histograms` is the sum of `Histograms.of` over its batches."""
     table = FlatTable()
     table.add({}, result.to_dict(), {} if custom else exact_values(plan.model, result))
-    return Report(
+    return ReportPage(
         title=result.scenario.title or "A netsim run",
         table=table,
         axes=(),
@@ -106,7 +186,7 @@ def run_report(
         pictures={0: pictures_of(plan, tally, custom)},
         notes=result.notes,
         scenario=as_table(result.scenario),
-        inputs={path: file_digest(path) for path in paths_in(result.scenario.model_dump())},
+        inputs={path: file_digest(path) for path in _paths_in(result.scenario.model_dump())},
         command=f"netsim run scenario.toml --trials {result.trials}" + " --rare" * rare,
         versions={**versions(), "fingerprint": result.fingerprint},
     ).html()

@@ -1,16 +1,156 @@
 """What a report draws of one scenario beyond its figures: sample paths and the network map."""
 
+import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from agents.packet import Packet
 from netsim.clock import NEVER, SECOND, nanoseconds
 from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
-from netsim.reports.network_map import map_svg
-from netsim.reports.paths import SamplePath, sample_paths
+from netsim.engines.runner import choose_engine
+from netsim.engines.simpy.parts import CentreNode
+from netsim.engines.simpy.world import lone_world
+from netsim.network.state import SINK
 from netsim.results.tally import Tally
+
+_MOST_REPORTS = 200_000
+
+
+class SamplePath:
+    """A part before a centre, which notes where its statistic stands after each packet."""
+
+    def __init__(self, out: CentreNode) -> None:
+        self.out, self.seconds, self.levels = out, [0.0], [0.0]
+
+    def put(self, packet: Packet) -> None:
+        """Pass the packet on."""
+        listening = self.out.listening
+        self.out.put(packet)
+        if listening:
+            self.seconds.append(self.out.world.seconds)
+            self.levels.append(self.out.statistic)
+
+
+def sample_paths(
+    plan: Plan, hypothesis: int, custom: Custom | None = None
+) -> dict[str, SamplePath]:
+    """Trial 0, replayed on the SimPy engine for at most its first 200,000 or so reports."""
+    horizon = min(plan.config.horizon, nanoseconds(_MOST_REPORTS / plan.rate))
+    shorter = replace(plan, config=plan.config._replace(horizon=horizon))
+    world = lone_world(shorter, hypothesis, 0, custom)
+    names = [
+        c.name for c in plan.model.centres if c.sequential and c.name not in world.custom.detectors
+    ]
+    paths = {name: SamplePath(world.centres[name]) for name in names}
+    for name, path in paths.items():
+        world.links[name].out = path
+    if paths:
+        world.start(world.sensors).run()
+    return paths
+
+
+def draw_paths(plan: Plan, file: Path, custom: Custom | None = None) -> None:
+    """Draw each centre's statistic against time in the first trial."""
+    from netsim.io.pictures import new_figure, save_figure  # noqa: PLC0415
+
+    figure = new_figure(10, 4)
+    panels = figure.subplots(1, len(plan.hypotheses), sharey=True, squeeze=False)[0]
+    bounds = {c.name: (c.calibration.lower, c.calibration.upper) for c in plan.model.centres}
+    reach = 1.2 * np.abs(list(bounds.values())).max()
+    for hypothesis, axes in zip(plan.hypotheses, panels, strict=True):
+        lines, paths = [], sample_paths(plan, hypothesis, custom)
+        for name, path in paths.items():
+            levels = np.clip(path.levels, -reach, reach)  # a certain symbol's step is infinite
+            lines += axes.step(path.seconds, levels, where="post", linewidth=1.2)
+            for threshold in set(bounds[name]):
+                axes.axhline(threshold, color=lines[-1].get_color(), linestyle="--", linewidth=0.8)
+        end = max((path.seconds[-1] for path in paths.values()), default=0)
+        if plan.config.change_at != NEVER and plan.config.change_at / SECOND < end:
+            axes.axvline(plan.config.change_at / SECOND, color="black", linestyle=":")
+        title = (
+            "The first stream" if plan.config.monitoring else f"The first trial under H{hypothesis}"
+        )
+        cut_short = ", as far as its first 200,000 reports" * (
+            end * plan.rate > 0.99 * _MOST_REPORTS
+        )
+        axes.set(title=title + cut_short, xlabel="seconds")
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel("statistic (dashed: thresholds)")
+    figure.legend(lines, list(paths), loc="outside right center", frameon=False)
+    save_figure(figure, file, force=True)
+
+
+_MOST_PANELS = 12
+_MOST_AS_VECTORS = 1000
+
+
+def map_svg(plan: Plan, tally: Tally | None = None) -> str | None:
+    """The map as inline SVG, from a run's tally or a short run; None if nothing is placed."""
+    scenario = plan.model.scenario
+    if not (
+        plan.network and (scenario.network.path_loss or any(g.placement for g in scenario.hardware))
+    ):
+        return None
+    if tally is None:
+        engine = choose_engine(plan)
+        trials = range(min(scenario.trials, 4 * engine.batch_size(plan)))
+        tally = Tally.of(plan, engine.simulate(plan, 0, trials))
+    from netsim.io.pictures import inline_svg  # noqa: PLC0415
+
+    return inline_svg(_map_figure(plan, tally))
+
+
+def _map_figure(plan: Plan, tally: Tally) -> Any:
+    from matplotlib.collections import LineCollection  # noqa: PLC0415
+
+    from netsim.io.pictures import new_figure  # noqa: PLC0415
+
+    assert plan.network
+    centres, nodes = list(plan.model.scenario.centres.items())[:_MOST_PANELS], plan.network.nodes
+    places, sites = plan.network.geometry.positions, plan.network.geometry.sites
+    sink = sites[plan.config.reference]
+    parents = np.where((nodes["parent"] == SINK)[:, None], sink, places[nodes["parent"].clip(0)])
+    columns, dense = min(len(centres), 3), len(nodes) > _MOST_AS_VECTORS
+    rows = math.ceil(len(centres) / columns)
+    figure = new_figure(3.6 * columns + 1.2, 3.7 * rows)
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    with np.errstate(invalid="ignore"):
+        shares = tally.arrays["received"] / tally.arrays["made"][:, None]
+    size = float(np.clip(5000 / len(nodes), 0.3, 40))
+    for axes, (name, centre), position, received in zip(
+        panels, centres, sites, shares.T, strict=False
+    ):
+        if plan.network.settings["tree"][0]:
+            routes = list(np.stack([places, parents], axis=1))
+            axes.add_collection(
+                LineCollection(routes, colors="0.75", linewidths=0.6, rasterized=dense)
+            )
+        dots = axes.scatter(
+            *places.T,
+            c=received,
+            s=size,
+            vmin=0,
+            vmax=1,
+            zorder=3,
+            plotnonfinite=True,
+            rasterized=dense,
+        )
+        dots.set_cmap(dots.get_cmap().with_extremes(bad="0.85"))
+        axes.plot(*position, marker="*", markersize=16, color="crimson", mec="white", zorder=4)
+        axes.set(title=f"{name} (star), {centre.kind}", xlabel="metres", aspect="equal")
+    everything = np.vstack([places, sites[:_MOST_PANELS]])
+    border = 0.06 * np.ptp(everything, axis=0).max() + 1
+    lowest, highest = everything.min(axis=0) - border, everything.max(axis=0) + border
+    panels[0].set(xlim=(lowest[0], highest[0]), ylim=(lowest[1], highest[1]))
+    for unused in panels[len(centres) :]:
+        unused.set_visible(False)
+    figure.colorbar(dots, ax=panels.tolist(), label="share of its reports heard", shrink=0.8)
+    return figure
+
 
 _MOST_STRETCHES = 400
 _MOST_REPORTS_FOR_A_MAP = 2e6
@@ -27,14 +167,14 @@ def pictures_of(
     for hypothesis in plan.hypotheses:
         for name, path in sample_paths(plan, hypothesis, custom).items():
             steps += len(path.levels)
-            truth = None if plan.rules.monitoring else f"h{hypothesis}"
+            truth = None if plan.config.monitoring else f"h{hypothesis}"
             about = {"centre": name, "hypothesis": truth, "thresholds": bounds[name]}
             paths.append(about | _thinned(path, reach))
-    horizon = min(plan.rules.horizon, nanoseconds(_MOST_REPORTS_FOR_A_MAP / plan.rate))
-    drawing = map_svg(replace(plan, rules=plan.rules._replace(horizon=horizon)), tally)
+    horizon = min(plan.config.horizon, nanoseconds(_MOST_REPORTS_FOR_A_MAP / plan.rate))
+    drawing = map_svg(replace(plan, config=plan.config._replace(horizon=horizon)), tally)
     return {
         "paths": paths,
-        "change": None if plan.rules.change_at == NEVER else plan.rules.change_at / SECOND,
+        "change": None if plan.config.change_at == NEVER else plan.config.change_at / SECOND,
         "map": drawing,
         "work": steps + int(plan.fleet.first[-1] + plan.reports) + _WORK_OF_A_MAP * bool(drawing),
     }

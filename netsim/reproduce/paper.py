@@ -24,7 +24,7 @@ _SLOWDOWNS = [0.1, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 1.75]
 _GAPS = [0.25, 1, 2, 5, 10, 20, 30, 40]
 
 
-class Claim(NamedTuple):
+class _Claim(NamedTuple):
     quantity: str
     printed: str
     computed: str
@@ -76,13 +76,13 @@ def _write_csv(file: Path, rows: list[Row]) -> None:
         write_csv({name: [row[name] for row in rows] for name in rows[0]}, draft)
 
 
-def _number(quantity: str, printed: str, value: float) -> Claim:
-    return Claim(
+def _number(quantity: str, printed: str, value: float) -> _Claim:
+    return _Claim(
         quantity, printed, f"{value:.7g}", math.isclose(value, float(printed), rel_tol=1e-3)
     )
 
 
-def _design_claims(problem: Problem) -> Iterator[Claim]:
+def _design_claims(problem: Problem) -> Iterator[_Claim]:
     """Sections IV-C and IV-D."""
     solution, square = algorithm.solve(problem), numbers.flip_grid()
     yield _number("largest affordable psi0", "0.08", solution.corners[0, 0])
@@ -102,13 +102,13 @@ def _design_claims(problem: Problem) -> Iterator[Claim]:
         "the asymptotic gap is never negative (Lemma 2)": gaps > -1e-9,
     }
     for quantity, holds in everywhere.items():
-        yield Claim(quantity, "everywhere", f"{holds.mean():.1%} of the grid", bool(holds.all()))
+        yield _Claim(quantity, "everywhere", f"{holds.mean():.1%} of the grid", bool(holds.all()))
     psi0, psi1 = square.reshape(-1, 2)[gaps.argmax()]
     peak = f"[{psi0:g}, {psi1:g}]"
-    yield Claim("the peak of Figure 4", "a far corner", peak, {psi0, psi1} == {0, 0.2})
+    yield _Claim("the peak of Figure 4", "a far corner", peak, {psi0, psi1} == {0, 0.2})
 
 
-def _curve_claims(rows: dict[int, list[Row]]) -> Iterator[Claim]:
+def _curve_claims(rows: dict[int, list[Row]]) -> Iterator[_Claim]:
     def means(figure: int, flip: Flip, column: str) -> Floats:
         """The LFC's and the EFC's, from the tightest bound to the loosest."""
         mine = [row for row in rows[figure] if (row["psi0"], row["psi1"]) == flip and row[column]]
@@ -124,13 +124,13 @@ def _curve_claims(rows: dict[int, list[Row]]) -> Iterator[Claim]:
     ratios = np.divide(*means(1, equal, "asymptotic")[::-1])
     yield _number("largest M_E / M_L at [0.05, 0.05]", "1", ratios.max())
     best, weaker = (gaps(7, flip) for flip in ((0, 0.1), (0, 0.05)))
-    yield Claim(
+    yield _Claim(
         "simulated gap at [0, 0.1] against [0, 0.05], at 1e-10",
         "larger",
         f"{best[0]:.2f} against {weaker[0]:.2f}",
         best[0] > weaker[0],
     )
-    yield Claim(
+    yield _Claim(
         "simulated gap at [0, 0.1], from 1e-3 to 1e-10",
         "grows",
         f"{best[-1]:.2f} to {best[0]:.2f}",

@@ -10,7 +10,7 @@ from agents.arrays import Floats
 from agents.encryption import asymptotic
 from agents.encryption.problem import Flip, Problem, Score, flipped
 from agents.sequential import UNIT
-from netsim.analysis.brief import Brief
+from netsim.analysis.spec import DesignSpec
 from netsim.api import run
 from netsim.results.result import Result
 from netsim.scenario.files import load
@@ -28,7 +28,7 @@ _TRIALS = 10_000
 
 def problem_of(overrides: dict[str, Any]) -> Problem:
     """The paper's example as a design problem. The paper asks for no margin."""
-    return Brief.of(load(SCENARIO, overrides), BUDGET, margin=0).problem
+    return DesignSpec.of(load(SCENARIO, overrides), BUDGET, margin=0).problem
 
 
 def curves(model: dict[str, Any], flips: list[Flip]) -> list[Row]:

@@ -74,6 +74,7 @@ def contours(
 
 
 def surface(title: str, rows: list[Row]) -> Figure:
+    """The paper's surface over both flips, beside the exact one."""
     figure = new_figure(10.5, 5, title)
     top = max(row[column] for row in rows for column in _PANELS)
     panels = figure.subplots(1, 2, subplot_kw={"projection": "3d"})

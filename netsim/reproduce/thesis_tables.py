@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.quantization.kmeans import kmeans, nearest_scores
-from agents.quantization.nearest import best_scores
+from agents.quantization.kmeans import best_scores, kmeans, nearest_scores
 from netsim import quantizers
 from netsim.io.text import text_table
 from netsim.quantizers.models import design
@@ -70,10 +69,12 @@ def designed(goal: str, levels: int, rho_y: float = RHO, **options: Any) -> Quan
 
 @cache
 def tested(quantizer: Quantizer, vectors: int) -> "quantizers.NeymanPearson":
+    """A quantizer's Neyman-Pearson test at 1% false alarms."""
     return quantizers.neyman_pearson(quantizer, rho_y=RHO, vectors=vectors, alpha=0.01)
 
 
 def wrapped(text: str) -> str:
+    """Text wrapped for a terminal."""
     return textwrap.fill(text, 100)
 
 
@@ -90,7 +91,7 @@ def _thresholds(quantizer: Quantizer) -> str:
     return " ".join(f"{cut:.4g}" for cut in cuts)
 
 
-def table_3_1() -> str:
+def _table_3_1() -> str:
     rows = []
     for levels, budget, vectors, thresholds, printed in _TABLE_3_1:
         ours = designed("detect", levels, leakage=budget)
@@ -117,6 +118,7 @@ def table_3_1() -> str:
 
 
 def table_3_2() -> str:
+    """One bit, with side information at the eavesdropper."""
     rows = []
     for rho_z, (least, critical, cells) in _TABLE_3_2.items():
         free = designed("detect", 2, rho_z=rho_z).report
@@ -136,7 +138,7 @@ def table_3_2() -> str:
     )
 
 
-def table_3_3() -> str:
+def _table_3_3() -> str:
     rows = []
     for dim, printed in _TABLE_3_3.items():
         test = tested(designed("detect", 2 ** (dim // 2), dim=dim), 16 // dim)
@@ -162,6 +164,7 @@ class Distortions(NamedTuple):
 
 
 def of_y(distortion: float, rho: float = RHO) -> float:
+    """The distortion of Y that follows from one of X."""
     return 1 - rho**2 * (1 - distortion)
 
 
@@ -200,7 +203,7 @@ def _table_4(column: int, title: str, remarks: str) -> str:
     return _section(title, headings, rows, remarks)
 
 
-def table_4_1() -> str:
+def _table_4_1() -> str:
     return _table_4(
         0,
         "Table 4.1: signal-to-distortion ratio of X in dB (exact for n = 1, else within 0.02)",
@@ -213,7 +216,7 @@ def table_4_1() -> str:
     )
 
 
-def table_4_2() -> str:
+def _table_4_2() -> str:
     return _table_4(
         1,
         "Table 4.2: signal-to-distortion ratio of Y in dB",
@@ -224,4 +227,4 @@ def table_4_2() -> str:
     )
 
 
-TABLES = (table_3_1, table_3_2, table_3_3, table_4_1, table_4_2)
+TABLES = (_table_3_1, table_3_2, _table_3_3, _table_4_1, _table_4_2)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from agents.arrays import Ints
-from agents.confidence import normal_margin
+from agents.distributions import normal_margin
 from netsim.clock import SECOND
 from netsim.engines.plan import Plan
 from netsim.estimates import Estimate, Figures, Sums, share, student_margin
@@ -40,6 +40,7 @@ class NetworkResult(Figures):
 
 
 def network_figures(plan: Plan, tally: Tally) -> NetworkResult | None:
+    """The network's part of a result; None over independent links."""
     if not plan.network:
         return None
     deaths, runs = tally.sums["first death", 0, 0], tally.sums["energy", 0, 0].count
@@ -97,10 +98,10 @@ def _quantiles(histogram: Ints) -> dict[str, Estimate]:
 
 def _energy(plan: Plan, tally: Tally) -> Estimate | None:
     assert plan.network
-    if not plan.rules.monitoring:
+    if not plan.config.monitoring:
         spent = tally.sums["energy to decision", 0, 0]
         return spent.mean(plan.network.units_in_joule) if spent.count else None
-    decisions = tally.sums["decisions", plan.rules.reference, 0]
+    decisions = tally.sums["decisions", plan.config.reference, 0]
     if not decisions.total:
         return None
     spent = tally.sums["energy", 0, 0]

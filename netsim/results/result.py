@@ -4,11 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from agents.calibration import Method
+from agents.calibration.thresholds import Method
 from agents.centre import Verdict
 from netsim.estimates import Estimate, Figures
-from netsim.results.answer import table_html
-from netsim.results.frames import FlatTable, as_frame
+from netsim.results.frames import FlatTable, as_frame, table_html
 from netsim.results.network import NetworkResult
 from netsim.results.text import as_text
 from netsim.scenario.schema import Scenario
@@ -40,11 +39,15 @@ class Outcome(Figures):
 
 
 class Decisions(Figures):
+    """How many decisions a centre made for each hypothesis."""
+
     h0: int
     h1: int
 
 
 class FalseAlarms(Figures):
+    """A stream's decisions for H1 before any change."""
+
     count: int
     """Decisions for H1 before the change."""
     share: Estimate | None = None
@@ -54,6 +57,8 @@ class FalseAlarms(Figures):
 
 
 class Change(Figures):
+    """How a centre noticed the change from H0 to H1."""
+
     detected: Estimate
     """The share of streams with a decision for H1 after the change."""
     delay: Estimate | None = None
@@ -92,6 +97,8 @@ class CentreResult(Figures):
 
 
 class Packets(Figures):
+    """Reports that were made, and those that reached the legitimate centre."""
+
     sent: int
     delivered: int
     late: int | None = None
@@ -106,6 +113,8 @@ _StoredVerdict = Annotated[
 
 
 class Result(Figures):
+    """The answer of `netsim.run`."""
+
     engine: str
     schedule: str | None = Field(default=None, exclude=True)
     """Which of the engine's schedules ran. They differ in speed alone."""
@@ -129,6 +138,7 @@ class Result(Figures):
     """With every default resolved."""
 
     def to_dict(self) -> dict[str, Any]:
+        """What `netsim run --json` prints."""
         return self.model_dump(mode="json", exclude_none=True)
 
     def to_frame(self) -> Any:

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Container, Iterator
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from agents.centre import Verdict
+from agents.rng import draw, name_key
 from netsim.clock import NEVER, SECOND
 from netsim.engines.custom import Custom
+from netsim.engines.importance import TiltedRun, Weights, cost_of_a_trial
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
+from netsim.errors import InputError
 from netsim.estimates import Estimate, share, student_margin, time_between
 from netsim.results import result
 from netsim.results.network import network_figures
+from netsim.results.result import Result
 from netsim.results.tally import Tally
 
 if TYPE_CHECKING:
@@ -41,7 +46,7 @@ def summarise(
             if model.homes
             else settings.rule
         )
-        if plan.rules.monitoring:
+        if plan.config.monitoring:
             figures = _stream_figures(plan, tally, index)
         else:
             figures = {f"h{h}": _outcome(plan, tally, index, h) for h in plan.hypotheses}
@@ -53,7 +58,7 @@ def summarise(
     return result.Result(
         engine=engine,
         schedule=choose_engine(plan, engine).schedule,
-        seed=plan.rules.seed,
+        seed=plan.config.seed,
         trials=tally.trials,
         fingerprint=tally.fingerprint,
         packets=result.Packets(**traffic, late=tally.totals["late"] if model.homes else None),
@@ -69,7 +74,7 @@ def summarise(
 def _verdicts(plan: Plan, tally: Tally) -> dict[str, Any]:
     if not (homes := plan.model.homes):
         return {}
-    verdicts = tally.verdicts.get(plan.rules.reference, [])
+    verdicts = tally.verdicts.get(plan.config.reference, [])
     return {
         "windows": [verdict for verdict in verdicts if verdict.alarm is not None],
         "unchecked": [verdict for verdict in verdicts if verdict.alarm is None],
@@ -100,7 +105,7 @@ def _outcome(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> result.O
 
 
 def _guesses(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> result.Guesses | None:
-    if not plan.model.scenario.race or centre == plan.rules.reference:
+    if not plan.model.scenario.race or centre == plan.config.reference:
         return None
     prior, ways = plan.model.scenario.test.prior_h1, ("statistic", "last symbol")
     wrong = {way: [tally.counts[way, centre, h] for h in (0, 1)] for way in ways}
@@ -125,7 +130,7 @@ def _breaks_bounds(plan: Plan, tally: Tally, centre: int) -> bool:
 
 def _gap(plan: Plan, tally: Tally, centre: int) -> Estimate | None:
     """Only where it is fair, and where the run itself shows nothing to the contrary."""
-    pair = (centre, plan.rules.reference)
+    pair = (centre, plan.config.reference)
     if not plan.model.has_fair_gap(centre) or any(
         _undecided(tally, each) or _breaks_bounds(plan, tally, each) for each in pair
     ):
@@ -160,7 +165,7 @@ def _stream_figures(plan: Plan, tally: Tally, centre: int) -> dict[str, Any]:
     )
     if decisions := count("decided h0") + count("decided h1"):
         figures["samples_per_decision"] = count("samples") / decisions
-    if plan.rules.change_at != NEVER:
+    if plan.config.change_at != NEVER:
         delays = tally.sums["delay", centre, 0]
         figures["change"] = result.Change(
             detected=share(delays.count, tally.trials),
@@ -172,7 +177,7 @@ def _stream_figures(plan: Plan, tally: Tally, centre: int) -> dict[str, Any]:
 def _notes(
     plan: Plan, tally: Tally, tests: Container[int], interrupted: bool, customised: bool
 ) -> Iterator[str]:
-    if interrupted and plan.rules.monitoring:
+    if interrupted and plan.config.monitoring:
         yield f"Interrupted after {tally.totals['time'] / SECOND:,.6g} simulated seconds in all."
     elif interrupted:
         yield f"Interrupted after {tally.trials:,} of {plan.model.scenario.trials:,} trials."
@@ -192,11 +197,73 @@ def _notes(
         yield from centre.notes() if index in tests else ()
         if _breaks_bounds(plan, tally, index):
             yield f"{centre.name} breaks the error bounds in this run."
-        if plan.model.scenario.race and index != plan.rules.reference:
+        if plan.model.scenario.race and index != plan.config.reference:
             yield f"{centre.name}'s samples and time run to the silence, where it had not decided."
         elif undecided := _undecided(tally, index):
             yield (
                 f"{centre.name} was undecided in {undecided:,} trials at the cap of "
-                f"{plan.rules.horizon / SECOND:,.6g} s (test.max_time), so its mean samples and "
+                f"{plan.config.horizon / SECOND:,.6g} s (test.max_time), so its mean samples and "
                 "time are lower bounds."
             )
+
+
+_WANTED_MARGIN = 0.01
+_DOUBTFUL_MARGIN = 0.05
+_TRIALS_IN_A_ROUND = 10_000
+_MOST_ROUNDS = 40
+_BUDGET = 1e8
+
+
+def check_measurable(plan: Plan, customised: bool) -> None:
+    """Refuse a run whose errors importance sampling cannot measure."""
+    scenario = plan.model.scenario
+    for present, what in (
+        (scenario.monitor, "[monitor]"),
+        (scenario.meters, "[meters]"),
+        (scenario.race, "[race]"),
+        (scenario.garbles, "stuck or inverted sensors"),
+        (customised, "your own parts"),
+    ):
+        if present:
+            raise InputError(f"importance sampling (--rare) cannot be combined with {what}")
+
+
+def with_rare_errors(plan: Plan, result: Result) -> Result:
+    """After Ctrl-C the result is marked as interrupted, and the errors left are plain counts."""
+    centres, notes = dict(result.centres), ["Errors are measured by importance sampling."]
+    interrupted = False
+    for (index, centre), hypothesis in product(enumerate(plan.model.centres), (0, 1)):
+        weights, key = Weights(), f"h{hypothesis}"
+        try:
+            if (
+                not interrupted
+                and centre.settings.rule == "sprt"
+                and centre.settings.kind != "learning"
+            ):
+                weights = _measure(plan, index, hypothesis)
+        except KeyboardInterrupt:
+            interrupted = True
+        # A wide interval means a few heavy weights, and then the interval itself cannot be trusted.
+        if not weights.total or weights.margin > _DOUBTFUL_MARGIN * weights.mean:
+            notes.append(
+                f"{centre.name}'s error under H{hypothesis} could only be counted plainly."
+            )
+            continue
+        low, high = weights.mean - weights.margin, min(weights.mean + weights.margin, 1)
+        error = Estimate(value=weights.mean, low=low, high=high)
+        outcome = getattr(centres[centre.name], key).model_copy(update={"error": error})
+        centres[centre.name] = centres[centre.name].model_copy(update={key: outcome})
+    changes = {"centres": centres, "notes": result.notes + notes, "interrupted": interrupted}
+    return result.model_copy(update=changes)
+
+
+def _measure(plan: Plan, centre: int, hypothesis: int) -> Weights:
+    run = TiltedRun(plan, centre, hypothesis, seed=draw(plan.config.seed, name_key("rare")))
+    calibration = plan.model.centres[centre].calibration
+    affordable = max(200, int(_BUDGET / cost_of_a_trial(plan)))
+    size, weights = min(_TRIALS_IN_A_ROUND, affordable), Weights()
+    for start in range(0, min(affordable, _MOST_ROUNDS * size), size):
+        weights += run.weigh(calibration.lower, calibration.upper, range(start, start + size))
+        if not weights.total or weights.margin <= _WANTED_MARGIN * weights.mean:
+            break
+    return weights

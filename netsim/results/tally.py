@@ -6,15 +6,16 @@ its trials were split among batches, threads or machines.
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from agents._jit import kernel
 from agents.arrays import Ints
 from agents.centre import Verdict
-from agents.jit import kernel
+from agents.rng import draw, trial_key
 from agents.sequential import UNDECIDED
-from agents.streams import draw, trial_key
+from netsim.clock import SECOND
 from netsim.engines import batch as fields
 from netsim.engines.batch import Batch, outcome_word
 from netsim.engines.plan import Plan
@@ -35,6 +36,8 @@ _STREAM_COUNTS = {
 
 @dataclass
 class Tally:
+    """Sums and counts over trials."""
+
     trials: int = 0
     """Under each hypothesis."""
     digest: int = 0
@@ -49,24 +52,25 @@ class Tally:
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> Self:
+        """The tally of one batch."""
         tally = cls(trials=0 if batch.hypothesis else len(batch), verdicts=batch.verdicts)
         traffic = dict(zip(("sent", "delivered", "time"), batch.traffic, strict=True))
-        if plan.rules.monitoring:
-            traffic["time before change"] = np.minimum(traffic["time"], plan.rules.change_at)
+        if plan.config.monitoring:
+            traffic["time before change"] = np.minimum(traffic["time"], plan.config.change_at)
         for name, values in (traffic | batch.counts).items():
             tally.totals[name] = Sums.of(values).total
         if plan.network:
             tally._add_network(batch)
         for centre, record in enumerate(batch.records):
             tally.digest += _digest(centre, batch.hypothesis, batch.first, record)
-            if plan.rules.monitoring:
+            if plan.config.monitoring:
                 tally._add_streams(centre, record)
             else:
                 tally._add_trials(centre, batch, plan)
         return tally
 
     def _add_trials(self, centre: int, batch: Batch, plan: Plan) -> None:
-        reference = plan.rules.reference
+        reference = plan.config.reference
         record, hypothesis = batch.records[centre], batch.hypothesis
         for what, decision in (("error", 1 - hypothesis), ("undecided", UNDECIDED)):
             hits = np.count_nonzero(record[fields.DECISION] == decision)
@@ -78,8 +82,8 @@ class Tally:
             self.sums["gap", centre, hypothesis] = Sums.of(gaps)
 
         if plan.model.scenario.race:
-            signs = plan.model.centres[centre].steps.ravel()[record[fields.LAST_CODE]]
-            for what, leaning in (("statistic", record[fields.LEVEL]), ("last symbol", signs)):
+            signs = plan.model.centres[centre].llrs.ravel()[record[fields.LAST_CODE]]
+            for what, leaning in (("statistic", record[fields.STATISTIC]), ("last symbol", signs)):
                 guesses = np.where(
                     record[fields.DECISION] == UNDECIDED, leaning > 0, record[fields.DECISION]
                 )
@@ -125,6 +129,7 @@ class Tally:
 
     @property
     def fingerprint(self) -> str:
+        """A digest of every trial's decisions and sample counts."""
         return f"{self.digest % 2**64:016x}"
 
 
@@ -139,3 +144,86 @@ def _digest(centre: int, hypothesis: int, first: int, record: Ints) -> int:
         outcome = digests[trial] if monitored else outcome_word(decisions[trial], samples[trial])
         total += np.uint64(draw(trial_key(centre, first + trial, hypothesis) ^ outcome, 0))
     return total  # type: ignore[return-value]
+
+
+_BITS = 11
+_MOST_BARS = 64
+_SHOWN = 0.999
+"""The rest is a tail that would squeeze the picture."""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Exact and additive, as a bin is the least power of two wide that fits the largest value."""
+
+    shift: int = 0
+    """Bin i counts the values v with v >> shift == i."""
+    counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    @classmethod
+    def of(cls, values: Ints) -> Self:
+        """The histogram of some values."""
+        shift = max(0, int(values.max(initial=0)).bit_length() - _BITS)
+        return cls(shift, np.bincount(values >> shift))
+
+    def __add__(self, other: Self) -> Self:
+        if not len(self.counts):
+            return other
+        shift = max(self.shift, other.shift)
+        short, long = sorted((self._counts_at(shift), other._counts_at(shift)), key=len)
+        long[: len(short)] += short
+        return type(self)(shift, long)
+
+    def _counts_at(self, shift: int) -> Ints:
+        starts = np.arange(0, len(self.counts), 1 << (shift - self.shift))
+        return np.add.reduceat(self.counts, starts)
+
+    def bars(self, unit: float) -> dict[str, Any]:
+        """A few dozen bars for a picture."""
+        last = int(np.searchsorted(self.counts.cumsum(), _SHOWN * self.counts.sum()))
+        merged = (last // _MOST_BARS).bit_length()
+        counts = self._counts_at(self.shift + merged)[: (last >> merged) + 1]
+        width = (1 << self.shift + merged) / unit
+        return {"width": width, "counts": counts.tolist(), "total": int(self.counts.sum())}
+
+
+@dataclass
+class Histograms:
+    """Of each centre's samples and seconds to a decision; in a stream, of its delay."""
+
+    parts: defaultdict[tuple[str, int, int], Histogram] = field(
+        default_factory=lambda: defaultdict(Histogram)
+    )
+    """By (what, centre, hypothesis)."""
+
+    @classmethod
+    def of(cls, plan: Plan, batch: Batch) -> Self:
+        """Those of one batch."""
+        found = cls()
+        for centre, record in enumerate(batch.records):
+            if plan.config.monitoring:
+                rows, kept = {"delay": fields.DELAY}, record[fields.DELAY] != fields.NOT_DETECTED
+            else:
+                rows = {"samples": fields.SAMPLES, "time": fields.TIME}
+                kept = record[fields.DECISION] != UNDECIDED
+            for what, row in rows.items() if kept.any() else ():
+                values = record[row] if kept.all() else record[row][kept]
+                found.parts[what, centre, batch.hypothesis] = Histogram.of(values)
+        return found
+
+    def add(self, other: "Histograms") -> None:
+        """Take in those of other trials."""
+        for key, histogram in other.parts.items():
+            self.parts[key] += histogram
+
+    def bars(self, plan: Plan) -> list[dict[str, Any]]:
+        """Each histogram as a report draws it."""
+        return [
+            {
+                "figure": what,
+                "centre": list(plan.model.scenario.centres)[centre],
+                "hypothesis": None if plan.config.monitoring else f"h{hypothesis}",
+                **self.parts[what, centre, hypothesis].bars(1 if what == "samples" else SECOND),
+            }
+            for what, centre, hypothesis in sorted(self.parts)
+        ]

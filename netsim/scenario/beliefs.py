@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from agents.arrays import Floats, Ints
-from agents.calibration import Calibration, calibrate, calibrate_cusum
+from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusum, calibrate_fixed
 from agents.centre import RULES, CentreSpec
-from agents.fixed_sample import calibrate_fixed
-from agents.sensor import Sensor, bit_errors
-from agents.sequential import steps_of, wald_thresholds
-from agents.side_information import CELLS, cell_chances, directions
+from agents.sensor import SensorDesign, bit_errors
+from agents.sequential import llr_table, wald_thresholds
+from agents.side_information import CELLS, cell_pmf, directions
 from netsim.errors import InputError
 from netsim.scenario.centres import Bounds, Centre
 from netsim.scenario.registry import Group, SensorRegistry
@@ -35,10 +34,10 @@ class CentreModel:
     settings: Centre
     belief: Floats
     truth: Floats
-    steps: Ints
+    llrs: Ints
     """Its log-likelihood ratios in fixed point, [group, observation]."""
     view: Floats | None
-    """Given the symbol sent, the chances of the symbol heard or of the cell of side information:
+    """Given the symbol sent, the pmf of the symbol received or of the cell of side information:
     [group, hypothesis, symbol, outcome]. None if every centre observes just what is sent."""
     calibration: Calibration
     bounds: tuple[float, float]
@@ -78,13 +77,14 @@ class CentreModel:
         thresholds = self.calibration.lower, self.calibration.upper
         rule, how = self.settings.rule, (self.settings.kind == "learning", self.settings.samples)
         return CentreSpec(
-            rule, self.belief, self.steps, thresholds, self.bounds, *how, self.directions
+            rule, self.belief, self.llrs, thresholds, self.bounds, *how, self.directions
         )
 
 
-def build_centres(scenario: Scenario, sensors: tuple[Sensor, ...]) -> tuple[CentreModel, ...]:
-    wire = _stacked([sensor.wire_chances for sensor in sensors])
-    public = _stacked([sensor.public_chances for sensor in sensors])
+def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tuple[CentreModel, ...]:
+    """What each centre receives and believes, and its thresholds."""
+    wire = _stacked([sensor.wire_pmf for sensor in sensors])
+    public = _stacked([sensor.public_pmf for sensor in sensors])
     errors = {n: scenario.network.seen_by(c.link).bit_error for n, c in scenario.centres.items()}
     sided = any(isinstance(group.source, Correlated) for group in scenario.sensors)
     if sided and any(errors.values()):
@@ -106,10 +106,10 @@ def build_centres(scenario: Scenario, sensors: tuple[Sensor, ...]) -> tuple[Cent
             )
             truth, view = wire @ matrices, np.stack([matrices] * 2, axis=1)
         belief = truth if aware else naive
-        steps, heard = steps_of(belief), _groups_heard(scenario, centre)
-        calibration = _thresholds(centre, scenario.test, steps[heard], truth[heard])
+        llrs, received = llr_table(belief), _groups_heard(scenario, centre)
+        calibration = _thresholds(centre, scenario.test, llrs[received], truth[received])
         centres.append(
-            CentreModel(name, centre, belief, truth, steps, view, calibration, bounds, along)
+            CentreModel(name, centre, belief, truth, llrs, view, calibration, bounds, along)
         )
     return tuple(centres)
 
@@ -124,18 +124,18 @@ def _groups_heard(scenario: Scenario, centre: Centre) -> Ints:
     return np.unique(np.searchsorted(ends, tapped, side="right"))
 
 
-def _stacked(chances: list[Floats]) -> Floats:
-    """The groups' chances as one array, padded with symbols that never occur."""
-    stack = np.zeros((len(chances), 2, max(each.shape[1] for each in chances)))
-    for row, each in zip(stack, chances, strict=True):
+def _stacked(pmf: list[Floats]) -> Floats:
+    """The groups' probabilities as one array, padded with symbols that never occur."""
+    stack = np.zeros((len(pmf), 2, max(each.shape[1] for each in pmf)))
+    for row, each in zip(stack, pmf, strict=True):
         row[:, : each.shape[1]] = each
     return stack
 
 
 def _side_views(
-    scenario: Scenario, sensors: tuple[Sensor, ...], centre: Centre, aware: bool
+    scenario: Scenario, sensors: tuple[SensorDesign, ...], centre: Centre, aware: bool
 ) -> tuple[Floats, Floats, dict[int, Floats]]:
-    """The chances of a centre's cells as they are, and as they would be with the public design."""
+    """The pmf of a centre's cells as it is, and as it would be with the public design."""
     levels = max(sensor.levels for sensor in sensors)
     real, public = np.full((2, len(sensors), 2, levels, CELLS), 1 / CELLS)
     found = {}
@@ -145,28 +145,28 @@ def _side_views(
             true_design = sensor.surveys[0], sensor.flips
             public_design = sensor.surveys[1], np.eye(sensor.levels)
             along = found[index] = directions(*(true_design if aware else public_design))
-            real[index, :, : sensor.levels] = cell_chances(*true_design, along, rho)
+            real[index, :, : sensor.levels] = cell_pmf(*true_design, along, rho)
             if not aware:
-                public[index, :, : sensor.levels] = cell_chances(*public_design, along, rho)
+                public[index, :, : sensor.levels] = cell_pmf(*public_design, along, rho)
     return real, public, found
 
 
-def _thresholds(centre: Centre, bounds: Bounds, steps: Ints, truth: Floats) -> Calibration:
+def _thresholds(centre: Centre, bounds: Bounds, llrs: Ints, truth: Floats) -> Calibration:
     given, alpha, beta = centre.thresholds, bounds.alpha, bounds.beta
     if isinstance(given, tuple):
         return Calibration(*given, "explicit")
     if isinstance(given, float):
         return Calibration(given if centre.samples else 0, given, "explicit")
     if centre.samples:
-        return calibrate_fixed(steps, truth, centre.samples, alpha)
+        return calibrate_fixed(llrs, truth, centre.samples, alpha)
     if centre.rule == "cusum":
         if given == "wald":
             return Calibration(0, -math.log(alpha), "wald")
-        return calibrate_cusum(steps, truth, alpha, only_safe=given == "safe")
+        return calibrate_cusum(llrs, truth, alpha, only_safe=given == "safe")
     if given == "wald":
         return Calibration(*wald_thresholds(alpha, beta), "wald")
     if centre.kind == "learning":
         note = "has the thresholds of an informed centre, so it may break the bounds as it learns."
-        informed = calibrate(steps_of(truth), truth, alpha, beta, only_safe=given == "safe")
+        informed = calibrate(llr_table(truth), truth, alpha, beta, only_safe=given == "safe")
         return replace(informed, method="borrowed", note=note)
-    return calibrate(steps, truth, alpha, beta, only_safe=given == "safe")
+    return calibrate(llrs, truth, alpha, beta, only_safe=given == "safe")

@@ -1,4 +1,4 @@
-"""A scenario made concrete: its sensors' laws, and its centres' beliefs and thresholds.
+"""A scenario made concrete: its sensors' distributions, and its centres' beliefs and thresholds.
 
 Every driver, simulated or live, starts from a `Model`.
 """
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
-from agents.sensor import Sensor
+from agents.sensor import SensorDesign
 from netsim.errors import InputError
 from netsim.scenario.beliefs import CentreModel, build_centres
 from netsim.scenario.files import ScenarioLike, load, naming
@@ -29,7 +29,7 @@ class Model:
 
     scenario: Scenario
     """With every default resolved."""
-    sensors: tuple[Sensor, ...] = ()
+    sensors: tuple[SensorDesign, ...] = ()
     """Each group's design."""
     centres: tuple[CentreModel, ...] = ()
     """Each centre's test."""
@@ -64,7 +64,7 @@ class Model:
     @property
     def side_cells(self) -> int:
         """How many cells of side information a centre tells apart; 1 if there is none."""
-        return int(self.centres[0].steps.shape[1]) // self.levels if self.centres else 1
+        return int(self.centres[0].llrs.shape[1]) // self.levels if self.centres else 1
 
     @property
     def report_rate(self) -> float:
@@ -105,8 +105,8 @@ class Model:
             slots = f"Slots(reading_step={model.slots.reading_step}, step={model.slots.step})"
             text = f"{slots} {model.timezone} {model.flip:.9f}"
         else:
-            chances = (self.sensors[group].wire_chances.ravel().tolist() for group in groups)
-            text = ";".join(",".join(f"{abs(chance):.9f}" for chance in each) for each in chances)
+            pmf = (self.sensors[group].wire_pmf.ravel().tolist() for group in groups)
+            text = ";".join(",".join(f"{abs(chance):.9f}" for chance in each) for each in pmf)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -126,16 +126,16 @@ def build_model(scenario: Scenario) -> Model:
         for name in (name for centre in scenario.centres.values() for name in centre.taps or ()):
             model.registry.require(name)
         return model
-    laws_of = cache(lambda source: source.laws())
-    groups = tuple(group.resolved(laws_of(group.source)) for group in scenario.sensors)
-    sensors = tuple(group.build(laws_of(group.source)) for group in groups)
+    distributions_of = cache(lambda source: source.distributions())
+    groups = tuple(group.resolved(distributions_of(group.source)) for group in scenario.sensors)
+    sensors = tuple(group.build(distributions_of(group.source)) for group in groups)
     resolved = scenario.model_copy(update={"sensors": groups})
     centres = build_centres(resolved, sensors)
     if all(abs(c.truth[:, 1] - c.truth[:, 0]).max() < _LEAST_DIFFERENCE for c in centres):
-        chances = ", ".join(f"{chance:.4g}" for chance in sensors[0].wire_chances[0, :4])
+        pmf = ", ".join(f"{chance:.4g}" for chance in sensors[0].wire_pmf[0, :4])
         raise InputError(
             "sensors: the hypotheses cannot be told apart, because every symbol has the same "
-            f"chance under both ({chances}); change the source, or move the quantizer's threshold "
+            f"chance under both ({pmf}); change the source, or move the quantizer's threshold "
             "to where the readings differ"
         )
     return Model(resolved, sensors, centres)

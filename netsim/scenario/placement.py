@@ -36,6 +36,7 @@ class Disc(Table):
     around: Position = (0.0, 0.0)
 
     def positions(self, uniforms: Floats) -> Floats:
+        """[sensor, axis], given two uniform numbers for each sensor."""
         return _polar(self.radius * np.sqrt(uniforms[:, :1]), uniforms[:, 1]) + self.around
 
 
@@ -49,6 +50,7 @@ class Grid(Table):
     around: Position = (0.0, 0.0)
 
     def positions(self, uniforms: Floats) -> Floats:
+        """[sensor, axis], given two uniform numbers for each sensor."""
         columns = self.columns or math.ceil(math.sqrt(len(uniforms)))
         places = np.column_stack(np.divmod(np.arange(len(uniforms)), columns)[::-1])
         return np.asarray(self.spacing * (places - places.max(axis=0) / 2) + self.around)
@@ -64,6 +66,7 @@ class Coordinates(Table):
     y: str = "y"
 
     def positions(self, uniforms: Floats) -> Floats:
+        """[sensor, axis], given two uniform numbers for each sensor."""
         from netsim.io.tables.table import read_columns  # noqa: PLC0415
 
         rows = read_columns(self.path, [self.x, self.y])

@@ -12,13 +12,13 @@ from agents.centre import Verdict
 from agents.meters.encoding import Symbols, encode_all, flipped
 from agents.meters.faults import FAULTS
 from agents.meters.tallies import COVERAGE
-from agents.streams import name_key
+from agents.rng import name_key
 from netsim.clock import NEVER
 from netsim.errors import InputError
 from netsim.io.files import file_stamp
 from netsim.io.tables.columns import Options
 from netsim.io.tables.times import as_datetime, iso_time
-from netsim.meters.grid import Grid
+from netsim.meters.grid import SlotGrid
 from netsim.meters.live import Centre
 from netsim.meters.model import FaultModel
 from netsim.meters.monitoring import laid_out
@@ -32,7 +32,7 @@ class Homes:
         self.table, self._seed, self.model = table, seed, FaultModel.load(table.model)
 
     @cached_property
-    def _grid(self) -> tuple[Grid, dict[str, str]]:
+    def _grid(self) -> tuple[SlotGrid, dict[str, str]]:
         table, slots = self.table, self.model.slots
         if table.readings is None:
             raise InputError(
@@ -81,7 +81,7 @@ class Homes:
         grid, model = self._grid[0], self.model
         readings = _with_faults(grid, model, self.table.faults, self._seed)
         day = model.scheme.calendar.slots_a_day
-        bits = encode_all(readings, model.detector().rungs, grid.first_slot, day)
+        bits = encode_all(readings, model.detector().thresholds, grid.first_slot, day)
         return flipped(bits, model.flip, uniforms)[:, self.first_slot - grid.first_slot :].copy()
 
     def new_centre(self) -> Centre:
@@ -110,10 +110,10 @@ class Homes:
         return {home: start for start, home in sorted(starts, reverse=True)}
 
 
-_LATEST: dict[object, tuple[Grid, dict[str, str]]] = {}
+_LATEST: dict[object, tuple[SlotGrid, dict[str, str]]] = {}
 
 
-def _read(model: FaultModel, table: Meters, stamps: object) -> tuple[Grid, dict[str, str]]:
+def _read(model: FaultModel, table: Meters, stamps: object) -> tuple[SlotGrid, dict[str, str]]:
     """The latest is remembered while its files stay the same, so that a sweep parses them once."""
     if (found := _LATEST.get(key := (stamps, table.read, table.start, table.end))) is None:
         options = table.read.model_dump() | {"start": table.start, "end": table.end}
@@ -123,7 +123,9 @@ def _read(model: FaultModel, table: Meters, stamps: object) -> tuple[Grid, dict[
     return found
 
 
-def _with_faults(grid: Grid, model: FaultModel, faults: Sequence[MeterFault], seed: int) -> Floats:
+def _with_faults(
+    grid: SlotGrid, model: FaultModel, faults: Sequence[MeterFault], seed: int
+) -> Floats:
     readings = grid.values.copy() if faults else grid.values
     for number, fault in enumerate(faults):
         try:

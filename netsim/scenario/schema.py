@@ -177,7 +177,7 @@ class Scenario(Table):
 
     @property
     def garbles(self) -> bool:
-        """Whether some sensor breaks the law of its symbols."""
+        """Whether some sensor breaks the distribution of its symbols."""
         return any(fault.kind != "dead" for group in self.sensors for fault in group.faults)
 
     @property

@@ -8,10 +8,9 @@ import numpy as np
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from agents.arrays import Floats
-from agents.laws import Law
-from agents.sensor import Sensor, bit_flips
-from agents.survey import Designed
-from agents.thresholds import Quantizer, Thresholds
+from agents.distributions import Distribution
+from agents.quantizer import DesignedQuantizer, SensorQuantizer, Thresholds
+from agents.sensor import SensorDesign, bit_flips
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
 from netsim.scenario.base import InputFile, Name, Number, Probability, Seconds, Table, Whole
@@ -46,7 +45,7 @@ class Threshold(Table):
     public_at: Number | None = None
     """The threshold that a mismatched centre believes in, if `at` is a secret."""
 
-    def build(self) -> tuple[Quantizer, Quantizer]:
+    def build(self) -> tuple[SensorQuantizer, SensorQuantizer]:
         """The real quantizer and the public one."""
         assert self.at is not None, "resolve the group first"
         public_at = self.at if self.public_at is None else self.public_at
@@ -59,11 +58,11 @@ class QuantizerFile(Table):
     kind: Literal["file"] = "file"
     path: InputFile
 
-    def build(self) -> tuple[Quantizer, Quantizer]:
+    def build(self) -> tuple[SensorQuantizer, SensorQuantizer]:
         """The real quantizer and the public one, which are the same."""
         from netsim.quantizers.files import load  # noqa: PLC0415
 
-        quantizer = Designed(load(self.path))
+        quantizer = DesignedQuantizer(load(self.path))
         if quantizer.levels > MAX_LEVELS:
             raise InputError(f"{self.path}: a sensor may have at most {MAX_LEVELS} symbols")
         return quantizer, quantizer
@@ -133,7 +132,7 @@ class SensorGroup(NodeGroup):
     quantizer: Threshold | QuantizerFile = Field(default_factory=Threshold, discriminator="kind")
     """How a reading becomes a symbol."""
     flip: Flip = (0.0, 0.0)
-    """The chances that 0 is sent as 1 and 1 as 0; or a matrix, whose row i is what i is sent as."""
+    """How often 0 is sent as 1, and 1 as 0; or a matrix, whose row i is what i is sent as."""
 
     @field_validator("quantizer", mode="before")
     @classmethod
@@ -152,18 +151,21 @@ class SensorGroup(NodeGroup):
             raise ValueError("flips that sum to 1 erase the signal for everyone; lower one of them")
         return flip
 
-    def resolved(self, laws: tuple[Law, Law]) -> Self:
+    def resolved(self, distributions: tuple[Distribution, Distribution]) -> Self:
         """The same group with its default threshold filled in."""
         if not isinstance(self.quantizer, Threshold) or self.quantizer.at is not None:
             return self
-        quantizer = self.quantizer.model_copy(update={"at": self.source.default_threshold(laws)})
+        quantizer = self.quantizer.model_copy(
+            update={"at": self.source.default_threshold(distributions)}
+        )
         return self.model_copy(update={"quantizer": quantizer})
 
-    def build(self, laws: tuple[Law, Law]) -> Sensor:
+    def build(self, distributions: tuple[Distribution, Distribution]) -> SensorDesign:
+        """The design that its sensors share."""
         quantizer, public = self.quantizer.build()
         if any(fault.symbol >= quantizer.levels for fault in self.faults):
             raise InputError(f"{self.name}: a fault's symbol must be below {quantizer.levels}")
-        return Sensor(laws, quantizer, public, self._flips(quantizer.levels))
+        return SensorDesign(distributions, quantizer, public, self._flips(quantizer.levels))
 
     def _flips(self, levels: int) -> Floats:
         flips = np.array(self.flip)

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from agents.laws import Continuous, Discrete, Law, Normal
-from agents.thresholds import most_telling_threshold
+from agents.distributions import Continuous, Discrete, Distribution, Normal
+from agents.quantizer import most_telling_threshold
 from netsim.errors import InputError, suggestion
 from netsim.io.files import file_digest
 from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
@@ -17,13 +17,13 @@ from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
 class SourceTable(Table):
     """A kind of source. Each subclass has a `kind` of its own, by which a scenario names it."""
 
-    def laws(self) -> tuple[Law, Law]:
-        """The law of a reading under H0 and under H1."""
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
         raise NotImplementedError
 
-    def default_threshold(self, laws: tuple[Law, Law]) -> float:
+    def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
         """Where to cut the readings if the scenario does not say."""
-        return most_telling_threshold(*laws)
+        return most_telling_threshold(*distributions)
 
 
 class Gaussian(SourceTable):
@@ -35,10 +35,12 @@ class Gaussian(SourceTable):
     sigma: Annotated[Number, Field(gt=0)] = 1.0
     """The standard deviation under both hypotheses."""
 
-    def laws(self) -> tuple[Law, Law]:
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
         return Normal(0.0, self.sigma), Normal(self.shift, self.sigma)
 
-    def default_threshold(self, laws: tuple[Law, Law]) -> float:
+    def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
+        """Midway between the means."""
         return self.shift / 2
 
 
@@ -51,11 +53,13 @@ class Bernoulli(SourceTable):
     q: Probability
     """The chance of a 1 under H0."""
 
-    def laws(self) -> tuple[Law, Law]:
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
         h0, h1 = (Discrete(np.arange(2.0), np.array([1 - one, one])) for one in (self.q, self.p))
         return h0, h1
 
-    def default_threshold(self, laws: tuple[Law, Law]) -> float:
+    def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
+        """Between 0 and 1."""
         return 0.5
 
 
@@ -68,10 +72,12 @@ class Correlated(SourceTable):
     rho_z: Annotated[Number, Field(gt=-1, lt=1)] = 0.0
     """The correlation at all other centres."""
 
-    def laws(self) -> tuple[Law, Law]:
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
         return Normal(0.0, 1.0), Normal(0.0, 1.0)
 
-    def default_threshold(self, laws: tuple[Law, Law]) -> float:
+    def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
+        """The median."""
         return 0.0
 
 
@@ -86,7 +92,8 @@ class Recorded(SourceTable):
     column: str | None = None
     """The column of readings. It may be left out where only one column holds numbers."""
 
-    def laws(self) -> tuple[Law, Law]:
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
         h0, h1 = (_recording(path, self.column, file_digest(path)) for path in (self.h0, self.h1))
         return h0, h1
 
@@ -100,17 +107,18 @@ def _recording(path: Path, column: str | None, _: str) -> Discrete:
 
 
 class Fitted(SourceTable):
-    """Laws that `netsim meters fit --out` saved. Readings are drawn independently."""
+    """Distributions that `netsim meters fit --out` saved. Readings are drawn independently."""
 
     kind: Literal["fitted"] = "fitted"
     h0: InputFile
-    """The law under H0."""
+    """The distribution under H0."""
     h1: InputFile
-    """The law under H1."""
+    """The distribution under H1."""
     column: Annotated[Whole, Field(ge=0)] = 0
-    """Which of a multivariate law's readings, counting from 0."""
+    """Which of a multivariate distribution's readings, counting from 0."""
 
-    def laws(self) -> tuple[Law, Law]:
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
         from netsim.meters.fitting import load_fit  # noqa: PLC0415
 
         fits = [load_fit(path) for path in (self.h0, self.h1)]
@@ -120,7 +128,7 @@ class Fitted(SourceTable):
 
 
 class ScipyLaw(Table):
-    """A continuous scipy.stats law by name; further keys are its parameters."""
+    """A continuous scipy.stats distribution by name; further keys are its parameters."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Number]
@@ -143,6 +151,7 @@ class ScipyLaw(Table):
         return self
 
     def frozen(self) -> Any:
+        """The scipy.stats distribution with these parameters."""
         from scipy import stats  # noqa: PLC0415
 
         families = {n: f for n, f in vars(stats).items() if isinstance(f, stats.rv_continuous)}
@@ -166,13 +175,14 @@ def _parameters(family: Any) -> list[str]:
 
 
 class Scipy(SourceTable):
-    """Any continuous scipy.stats law under each hypothesis."""
+    """Any continuous scipy.stats distribution under each hypothesis."""
 
     kind: Literal["scipy"] = "scipy"
     h0: ScipyLaw
-    """The law under H0, such as `{ law = "lognorm", s = 0.5, scale = 200 }`."""
+    """The distribution under H0, such as `{ law = "lognorm", s = 0.5, scale = 200 }`."""
     h1: ScipyLaw
-    """The law under H1."""
+    """The distribution under H1."""
 
-    def laws(self) -> tuple[Law, Law]:
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
         return Continuous(self.h0.frozen()), Continuous(self.h1.frozen())

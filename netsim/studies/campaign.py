@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 
 from netsim.errors import InputError
-from netsim.studies.design import Point
-from netsim.studies.evidence import Evidence
-from netsim.studies.jobs import Job
+from netsim.studies.jobs import Evidence, Job
+from netsim.studies.spec import Point
 from netsim.studies.store import SweepStore
 from netsim.studies.workers import Promise, Workers
 
@@ -47,6 +46,8 @@ class _Underway:
 
 
 class Campaign:
+    """Runs points on workers, and stores each as it finishes."""
+
     def __init__(self, store: SweepStore, workers: Workers) -> None:
         self._store, self._workers = store, workers
         self._ready: deque[Iterator[tuple[_Underway, Job]]] = deque()

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from netsim.errors import InputError, suggestion
 from netsim.scenario.base import Number, Table, Whole
-from netsim.scenario.messages import explain
+from netsim.scenario.files import explain
 
 MAX_POINTS = 100_000
 OPTIONS = ("together", "precision", "rare")
@@ -70,7 +70,9 @@ class Range(Table):
 
 
 @dataclass(frozen=True)
-class Grid:
+class SweepGrid:
+    """The values of the swept keys. Iterating gives each point's settings."""
+
     values: dict[str, list[Any]]
     """Each swept key's values, in the order of writing."""
     axes: tuple[tuple[str, ...], ...]
@@ -81,6 +83,7 @@ class Grid:
 
     @property
     def shape(self) -> list[int]:
+        """The length of each axis."""
         return [len(self.values[axis[0]]) for axis in self.axes]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -89,11 +92,11 @@ class Grid:
             yield {key: values[places[axis_of[key]]] for key, values in self.values.items()}
 
 
-def read_grid(entries: Mapping[str, Any], together: Any) -> Grid:
+def read_grid(entries: Mapping[str, Any], together: Any) -> SweepGrid:
     """The grid of some dotted keys' lists and ranges. With no keys it has one point."""
     values = {key: _values(key, entry) for key, entry in entries.items()}
     partners = {key: group for group in _groups(together, values) for key in group}
-    grid = Grid(values, tuple(dict.fromkeys(partners.get(key, (key,)) for key in values)))
+    grid = SweepGrid(values, tuple(dict.fromkeys(partners.get(key, (key,)) for key in values)))
     if (size := math.prod(grid.shape)) > MAX_POINTS:
         raise InputError(
             f"sweep: {' x '.join(f'{length:,}' for length in grid.shape)} = {size:,} points are "

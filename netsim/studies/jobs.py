@@ -4,23 +4,81 @@ import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+
+from netsim.engines.batch import Batch
+from netsim.engines.importance import prepare
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine, run_trials
-from netsim.engines.tuning import prepare
 from netsim.errors import InputError
-from netsim.reports.exact import exact_values
-from netsim.reports.versions import code_version, versions
-from netsim.results.rare import with_rare_errors
-from netsim.results.summary import summarise
+from netsim.estimates import Sums
+from netsim.reports.page import code_version, exact_values, versions
+from netsim.results.summary import summarise, with_rare_errors
+from netsim.results.tally import Histogram, Histograms, Tally
 from netsim.scenario.schema import Scenario
-from netsim.studies.design import Task
-from netsim.studies.evidence import Evidence
-from netsim.studies.inputs import Input, portable, restored
+from netsim.studies.spec import Input, Task, portable, restored
+
+
+@dataclass
+class Evidence:
+    """What some of a point's trials have shown, in a form that adds up and can be stored."""
+
+    tally: Tally = field(default_factory=Tally)
+    histograms: Histograms = field(default_factory=Histograms)
+
+    @classmethod
+    def of(cls, plan: Plan, batch: Batch) -> Self:
+        """That of one batch."""
+        return cls(Tally.of(plan, batch), Histograms.of(plan, batch))
+
+    def add(self, other: "Evidence") -> None:
+        """Take in that of other trials."""
+        self.tally.add(other.tally)
+        self.histograms.add(other.histograms)
+
+    def to_json(self) -> str:
+        """Only the same version of the code ever reads it back."""
+        parts = {"tally": vars(self.tally), "histograms": vars(self.histograms)}
+        return json.dumps(_tagged(parts))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """The inverse of `to_json`."""
+        evidence = cls()
+        for name, stored in json.loads(text, object_hook=_untagged).items():
+            blank = vars(getattr(evidence, name))
+            for key, value in stored.items():
+                if isinstance(value, dict):
+                    blank[key].update(value)  # which keeps its kind of dict
+                else:
+                    blank[key] = value
+        return evidence
+
+
+def _tagged(node: Any) -> Any:
+    """What JSON lacks becomes {type: contents}."""
+    if isinstance(node, dict):
+        return {"dict": [[_tagged(key), _tagged(value)] for key, value in node.items()]}
+    if isinstance(node, np.ndarray):
+        return {"array": [node.dtype.str, node.tolist()]}
+    if isinstance(node, Sums | Histogram):
+        return {type(node).__name__: list(map(_tagged, vars(node).values()))}
+    return {"tuple": node} if isinstance(node, tuple) else node
+
+
+def _untagged(node: dict[str, Any]) -> Any:
+    ((tag, contents),) = node.items()
+    if tag == "array":
+        return np.array(contents[1], contents[0])
+    if tag in ("dict", "tuple"):
+        return dict(contents) if tag == "dict" else tuple(contents)
+    return {"Sums": Sums, "Histogram": Histogram}[tag](*contents)
+
 
 Inputs = Mapping[str, Input | bytes]
 """By name: a file of this machine, or the contents of another machine's."""
@@ -28,6 +86,8 @@ Inputs = Mapping[str, Input | bytes]
 
 @dataclass(frozen=True)
 class Job:
+    """A range of one point's trials."""
+
     task: Task
     trials: range
     before: Evidence | None = None
@@ -71,6 +131,7 @@ class Job:
 
 
 def check_code(wanted: str) -> None:
+    """Refuse to run for a sweep that has other source code."""
     if code_version() != wanted:
         raise InputError(
             f"it runs netsim source {code_version()}, and the sweep runs {wanted}; "

@@ -24,11 +24,14 @@ _DEFAULT_CAP_IN_FIRST_LOOKS = 1000
 
 
 class Goal(NamedTuple):
+    """How narrow one figure's interval must be."""
+
     figure: str
     margin: float
     relative: bool
 
     def met_by(self, row: dict[str, Any]) -> bool:
+        """Whether a row's interval is that narrow."""
         low, high = row.get(f"{self.figure}_low"), row.get(f"{self.figure}_high")
         allowed = self.margin * (abs(row[self.figure]) if self.relative else 1)
         return low is not None and high is not None and (high - low) / 2 <= allowed
@@ -36,6 +39,8 @@ class Goal(NamedTuple):
 
 @dataclass(frozen=True)
 class Precision:
+    """A sweep's goals, and its cap on trials."""
+
     goals: tuple[Goal, ...] = ()
     max_trials: int | None = None
 
@@ -57,11 +62,13 @@ class Precision:
         return all(goal.met_by(row) for goal in self.goals for row in rows if goal.figure in row)
 
     def missing_from(self, result: dict[str, Any]) -> list[str]:
+        """The figures with a goal that a result does not have."""
         rows = figure_rows(result)
         return [goal.figure for goal in self.goals if not any(goal.figure in row for row in rows)]
 
 
 def read_precision(table: Any) -> Precision:
+    """The checked `[sweep.precision]` table."""
     if not isinstance(table, dict):
         raise InputError('sweep.precision: expected a table, as in { samples = "1%" }')
     goals = tuple(_goal(name, table[name]) for name in sorted(table) if name != "max_trials")

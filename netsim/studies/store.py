@@ -4,15 +4,27 @@ SQLite makes each write whole or absent, however the process ends. The stored te
 never a pickle, so opening someone else's folder runs none of their code.
 """
 
-from collections.abc import Iterator
+import json
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
+
+from netsim.engines.importance import prepare
 from netsim.errors import InputError
-from netsim.io.files import check_folder_free
+from netsim.io.duck import write_csv, write_parquet
+from netsim.io.files import check_folder_free, file_digest, writing
 from netsim.io.sqlite import Store
+from netsim.reports.page import ReportPage
+from netsim.reports.pictures import pictures_of
+from netsim.studies.spec import Point
+from netsim.studies.study import Study
 
 FILE = "study.sqlite"
 Kind = Literal["result", "checkpoint", "pictures", "written", "study"]
@@ -25,18 +37,22 @@ class SweepStore(Store):
     TABLES = ("CREATE TABLE entries (kind TEXT, key TEXT, text TEXT, PRIMARY KEY (kind, key))",)
 
     def keys(self, kind: Kind) -> set[str]:
+        """All the keys of one kind."""
         rows = self.db.execute("SELECT key FROM entries WHERE kind = ?", (kind,))
         return {key for (key,) in rows}
 
     def get(self, kind: Kind, key: str) -> str | None:
+        """An entry, or None."""
         query = "SELECT text FROM entries WHERE kind = ? AND key = ?"
         row = self.db.execute(query, (kind, key)).fetchone()
         return row[0] if row else None
 
     def put(self, kind: Kind, key: str, text: str) -> None:
+        """Add or replace an entry."""
         self.db.execute("REPLACE INTO entries VALUES (?, ?, ?)", (kind, key, text))
 
     def remove(self, kind: Kind, key: str) -> None:
+        """Remove an entry, if it is there."""
         self.db.execute("DELETE FROM entries WHERE kind = ? AND key = ?", (kind, key))
 
 
@@ -57,3 +73,83 @@ def open_store(folder: Path | None) -> Iterator[SweepStore]:
         folder = folder or Path(stack.enter_context(TemporaryDirectory(prefix="netsim-")))
         folder.mkdir(parents=True, exist_ok=True)
         yield stack.enter_context(SweepStore(folder / FILE, writing=True))
+
+
+MOST_POINTS_WITH_HISTOGRAMS = 250
+MOST_POINTS_WITH_PATHS = 12
+_WORK_FOR_PICTURES = 300_000
+"""In reports replayed by SimPy: about a second."""
+
+
+def write_outputs(study: Study, store: SweepStore, folder: Path) -> None:
+    """Write a study's tables and its report."""
+    columns = study.table.columns()
+    _publish(folder / "results.csv", store, partial(write_csv, columns))
+    _publish(folder / "results.parquet", store, partial(write_parquet, columns, hypothesis=str))
+    page = _report(study, store).html()
+    _publish(folder / "report.html", store, lambda file: file.write_text(page, "utf-8"))
+
+
+def _publish(file: Path, store: SweepStore, write: Callable[[Path], object]) -> None:
+    """Put a whole file in place at once. One that no sweep wrote is set aside, not lost."""
+    with writing(file, force=True, private=True) as draft:
+        write(draft)
+        store.put("written", file_digest(draft), file.name)
+        if file.exists() and not store.get("written", file_digest(file)):
+            names = (file.with_stem(f"{file.stem}-edited-{number}") for number in count(1))
+            kept = file.rename(next(name for name in names if not name.exists()))
+            logging.getLogger("netsim").warning(
+                "%s had been edited, and is kept as %s.", file, kept
+            )
+
+
+def _report(study: Study, store: SweepStore) -> ReportPage:
+    spec = study.spec
+    finished = [number for number, point in enumerate(study.points) if not point.failure]
+    return ReportPage(
+        title=spec.title or "A netsim sweep",
+        table=study.table,
+        axes=spec.grid.axes,
+        shape=spec.grid.shape,
+        histograms={
+            number: study.points[number].record["histograms"]
+            for number in _spread(finished, MOST_POINTS_WITH_HISTOGRAMS)
+        },
+        pictures=_pictures(spec.points, finished, store),
+        notes=study.notes,
+        scenario=spec.table,
+        inputs={each.path: each.digest for point in spec.points for each in point.inputs},
+        command="netsim sweep scenario.toml --out results",
+        versions=study.versions,
+    )
+
+
+def _spread(numbers: list[int], most: int) -> list[int]:
+    places = np.linspace(0, len(numbers) - 1, min(most, len(numbers))).round().astype(int)
+    return [numbers[place] for place in places]
+
+
+def _pictures(
+    points: list[Point], finished: list[int], store: SweepStore
+) -> dict[int, dict[str, Any]]:
+    """Of points spread over the grid: as many as the cost of its two ends allows."""
+    found: dict[int, dict[str, Any]] = {}
+    for number in _spread(finished, 2):
+        found[number] = _pictures_at(points[number], store)
+    dearest = max((each["work"] for each in found.values()), default=1)
+    for number in _spread(finished, min(MOST_POINTS_WITH_PATHS, _WORK_FOR_PICTURES // dearest)):
+        found[number] = _pictures_at(points[number], store)
+    return found
+
+
+def _pictures_at(point: Point, store: SweepStore) -> dict[str, Any]:
+    if not (text := store.get("pictures", point.key)):
+        try:
+            text = json.dumps(pictures_of(prepare(point.scenario())))
+            for each in point.inputs:
+                each.check_unchanged()
+        except (ValueError, OSError) as error:  # an input file has changed since the point ran
+            logging.getLogger("netsim").warning("The report lacks a sample path: %s", error)
+            return {"paths": [], "work": _WORK_FOR_PICTURES}
+        store.put("pictures", point.key, text)
+    return dict(json.loads(text))

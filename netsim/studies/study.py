@@ -9,10 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from netsim.io.text import paragraphs, text_table
-from netsim.results.answer import answer, main_columns, table_html
-from netsim.results.frames import FlatTable, as_frame, settings_text
+from netsim.results.frames import (
+    FlatTable,
+    answer,
+    as_frame,
+    main_columns,
+    settings_text,
+    table_html,
+)
 from netsim.results.result import Result
-from netsim.studies.design import Design, Point
+from netsim.studies.spec import Point, StudySpec
 
 _MOST_NOTES = 20
 _MOST_PRINTED_ROWS = 40
@@ -33,6 +39,7 @@ class PointResult:
 
     @property
     def record(self) -> dict[str, Any]:
+        """All that is stored of it; empty if it failed."""
         return dict(json.loads(self.stored or "{}"))
 
     @property
@@ -45,7 +52,9 @@ class PointResult:
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    design: Design
+    """The answer of `netsim.sweep`."""
+
+    spec: StudySpec
     points: list[PointResult]
     """In grid order."""
     reused: int
@@ -54,10 +63,12 @@ class Study:
 
     @property
     def failures(self) -> list[PointResult]:
+        """The points that have no result."""
         return [point for point in self.points if point.failure]
 
     @property
     def table(self) -> FlatTable:
+        """Every point's figures."""
         return self._digest[0]
 
     @property
@@ -98,13 +109,13 @@ class Study:
             f"{counts}, {len(about['failed']):,} failed. Intervals are 95%.",
             *([f"The report is {self.folder / 'report.html'}"] if self.folder else []),
         ]
-        parts = [paragraphs(self.design.title)] * bool(self.design.title)
+        parts = [paragraphs(self.spec.title)] * bool(self.spec.title)
         if len(self.table.points) <= _MOST_PRINTED_ROWS:
             parts.append(text_table(*main_columns(self.table, _MOST_PRINTED_ROWS)))
         return "\n".join([*parts, paragraphs(*lines)])
 
     def _repr_html_(self) -> str:
-        return table_html(self.design.title, self.table, self.notes)
+        return table_html(self.spec.title, self.table, self.notes)
 
     @cached_property
     def _digest(self) -> tuple[FlatTable, list[str], dict[str, str]]:

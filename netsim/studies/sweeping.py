@@ -9,15 +9,14 @@ from typing import Any
 from netsim.engines.plan import make_plan
 from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
-from netsim.results.rare import check_measurable
+from netsim.results.summary import check_measurable
 from netsim.scenario.files import ScenarioLike, naming
 from netsim.scenario.model import build_model
 from netsim.studies.campaign import Campaign
-from netsim.studies.design import Design, Point, naming_point, read_design
-from netsim.studies.outputs import write_outputs
-from netsim.studies.store import SweepStore, holds_study, open_store
+from netsim.studies.spec import Point, StudySpec, naming_point, read_spec
+from netsim.studies.store import SweepStore, holds_study, open_store, write_outputs
 from netsim.studies.study import PointResult, Study
-from netsim.studies.workers import Workers, local_workers
+from netsim.studies.workers import Workers, cluster_workers, local_workers
 
 _BATCHES_IN_A_JOB = 32
 
@@ -44,26 +43,26 @@ def sweep(
     if scheduler is not None and threads is not None:
         raise InputError("threads applies only without a scheduler, whose workers set their own")
     changes = {**(grid or {}), **({"precision": precision} if precision else {})}
-    design = read_design(scenario, overrides or {}, changes)
+    spec = read_spec(scenario, overrides or {}, changes)
     folder = None if out is None else Path(out)
     with ExitStack() as stack:
         # A new folder is made only once nothing can be refused any more.
         store = stack.enter_context(open_store(folder)) if folder and holds_study(folder) else None
         stored = store.keys("result") if store else set()
-        if store and not any(point.key in stored for point in design.points):
-            _check_same_study(design, store, folder)
-        missing = {point.key: point for point in design.points if point.key not in stored}
+        if store and not any(point.key in stored for point in spec.points):
+            _check_same_study(spec, store, folder)
+        missing = {point.key: point for point in spec.points if point.key not in stored}
         with _workers(scheduler, threads) as workers:
             with naming(scenario):
                 pieces = [(point, _checked_job_size(point)) for point in missing.values()]
             store = store or stack.enter_context(open_store(folder))
-            store.put("study", "identity", json.dumps(_identity(design)))
+            store.put("study", "identity", json.dumps(_identity(spec)))
             failures = Campaign(store, workers).run(pieces, progress)
         points = [
             PointResult(point, store.get("result", point.key), failures.get(point.key))
-            for point in design.points
+            for point in spec.points
         ]
-        study = Study(design, points, sum(point.key in stored for point in design.points), folder)
+        study = Study(spec, points, sum(point.key in stored for point in spec.points), folder)
         if folder:
             write_outputs(study, store, folder)
     return study
@@ -72,7 +71,6 @@ def sweep(
 def _workers(scheduler: str | None, threads: int | None) -> AbstractContextManager[Workers]:
     if scheduler is None:
         return local_workers(threads)
-    from netsim.studies.cluster import cluster_workers  # noqa: PLC0415
 
     return cluster_workers(scheduler)
 
@@ -86,13 +84,13 @@ def _checked_job_size(point: Point) -> int:
         return _BATCHES_IN_A_JOB * choose_engine(plan).batch_size(plan)
 
 
-def _identity(design: Design) -> dict[str, Any]:
-    return {"file": design.name, "title": design.title, "keys": sorted(design.grid.values)}
+def _identity(spec: StudySpec) -> dict[str, Any]:
+    return {"file": spec.name, "title": spec.title, "keys": sorted(spec.grid.values)}
 
 
-def _check_same_study(design: Design, store: SweepStore, folder: Path | None) -> None:
+def _check_same_study(spec: StudySpec, store: SweepStore, folder: Path | None) -> None:
     """With no point in common, only its names show that this is the folder's study, edited."""
-    new = _identity(design)
+    new = _identity(spec)
     old = json.loads(store.get("study", "identity") or "null") or new
     same_file = new["file"] and new["file"] == old["file"]
     if not same_file and (old["title"], old["keys"]) != (new["title"], new["keys"]):

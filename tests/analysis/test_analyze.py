@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import netsim
+from agents.calibration.lattice import Walk, passage
 from agents.encryption import stopping
-from agents.encryption.ruin import Ruin
-from agents.lattice import Walk, passage
-from agents.sequential import steps_of
+from agents.encryption.stopping import Ruin
+from agents.sequential import llr_table
 from netsim.analysis import analyze
 
 WALD = {"centres.lfc.thresholds": "wald", "centres.efc.thresholds": "wald"}
@@ -145,7 +145,7 @@ def test_a_source_near_one_half_follows_the_inverse_gaussian_law():
 
 @pytest.mark.parametrize("wire", [(0.47, 0.55), (0.53, 0.56)])
 def test_a_bracket_holds_the_exact_figures(wire, monkeypatch):
-    steps = steps_of(np.array([[0.54, 0.46], [0.44, 0.56]]))
+    steps = llr_table(np.array([[0.54, 0.46], [0.44, 0.56]]))
     truth = np.array([[1 - one, one] for one in wire])
     exact = [test.performance for test in stopping.stoppings(steps, truth, -9, 7)]
     monkeypatch.setattr(stopping, "MAX_CELLS", 0)
@@ -255,3 +255,9 @@ def test_command_line(cli):
         "error": {"value": pytest.approx(5.92034939e-07)},
     }
     assert "62.973 (36)" in str(analyze("paper/optimal"))
+
+
+def test_there_is_no_gap_without_a_legitimate_centre():
+    spies = {"centres": {"naive": {"kind": "mismatched"}, "insider": {"kind": "informed"}}}
+    for answer in (analyze("paper/optimal", spies), netsim.run("paper/optimal", spies, trials=50)):
+        assert [centre.gap for centre in answer.centres.values()] == [None, None]

@@ -81,7 +81,7 @@ def test_real_recordings_keep_the_error_bounds_on_both_engines(data):
     )
     group = netsim.SensorGroup(source=source, quantizer={"at": 500}, flip=(0, 0.1))
     scenario = netsim.Scenario(sensors=[group])
-    assert load_model(scenario).sensors[0].raw_chances[:, 1] == pytest.approx([0.1238, 0.4446])
+    assert load_model(scenario).sensors[0].raw_pmf[:, 1] == pytest.approx([0.1238, 0.4446])
     simpy, compiled = (netsim.run(scenario, trials=200, engine=e) for e in ("simpy", "compiled"))
     assert simpy.fingerprint == compiled.fingerprint
     lfc = netsim.run(scenario, trials=2_000_000).centres["lfc"]

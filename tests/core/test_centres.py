@@ -7,12 +7,11 @@ import pytest
 from scipy import integrate, stats
 
 import netsim
-from agents.fixed_sample import calibrate_fixed
-from agents.lattice import Walk, passage
+from agents.calibration.lattice import Walk, passage
+from agents.calibration.thresholds import calibrate_fixed
 from agents.learning import decisions_to_close
-from agents.sequential import fixed_threshold, steps_of
-from netsim.engines.importance import TiltedRun
-from netsim.engines.tuning import prepare
+from agents.sequential import fixed_threshold, llr_table
+from netsim.engines.importance import TiltedRun, prepare
 
 SECRET = {"sensors.0.quantizer": {"at": 0.87434, "public_at": 0.5}, "sensors.0.flip": [0, 0]}
 UNLIKE = [
@@ -26,7 +25,7 @@ def mean_samples(centre):
 
 
 def exact_error(centre, hypothesis):
-    (down, up), (zero, one) = centre.steps[0], centre.truth[0, hypothesis]
+    (down, up), (zero, one) = centre.llrs[0], centre.truth[0, hypothesis]
     lower, upper = map(fixed_threshold, (centre.calibration.lower, centre.calibration.upper))
     return passage(Walk(up, down, one, zero), lower, upper, 1e-24, 10**6)[hypothesis]
 
@@ -102,7 +101,7 @@ def test_cusum_at_one_step_has_a_geometric_run_length():
 @pytest.mark.parametrize(("samples", "alpha"), [(1, 0.4), (20, 0.05), (200, 1e-9), (5000, 1e-3)])
 def test_a_fixed_test_takes_the_binomial_quantile(samples, alpha):
     truth = np.array([[[0.7, 0.3], [0.4, 0.6]]])
-    threshold = calibrate_fixed(steps_of(truth), truth, samples, alpha).upper
+    threshold = calibrate_fixed(llr_table(truth), truth, samples, alpha).upper
     ones = math.ceil((threshold - samples * math.log(4 / 7)) / math.log(2 * 7 / 4))
     assert stats.binom.sf(ones - 1, samples, 0.3) <= alpha
     assert stats.binom.sf(ones - 2 - samples // 1000, samples, 0.3) > alpha

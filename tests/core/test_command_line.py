@@ -1,7 +1,9 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -106,3 +108,12 @@ def test_ctrl_c_prints_the_result_so_far(engine, length):
     assert answer["interrupted"]
     assert 0 < answer["trials"] < 1e9
     assert answer["packets"]["sent"] > 0
+
+
+def test_a_version_1_run_folder_is_known_and_runs_again(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "run-v1", tmp_path / "run")
+    stored = json.loads((folder / "result.json").read_text())
+    assert netsim.run(folder / "scenario.toml").fingerprint == stored["fingerprint"]
+    netsim.run("lossy-star", trials=2, out=folder)
+    assert json.loads((folder / "earlier-1/result.json").read_text()) == stored
+    assert {file.stat().st_mode & 0o777 for file in folder.glob("*.*")} == {0o600}

@@ -10,9 +10,9 @@ import agents
 def test_an_edit_to_an_inlined_function_is_never_served_stale(tmp_path):
     package = tmp_path / "agents"
     package.mkdir()
-    shutil.copy(Path(agents.__file__).with_name("jit.py"), package)
+    shutil.copy(Path(agents.__file__).with_name("_jit.py"), package)
     (package / "__init__.py").touch()
-    header = "from agents.jit import rule\n"
+    header = "from agents._jit import rule\n"
     (package / "outer.py").write_text(
         f"{header}from agents.inner import inner\n@rule\ndef outer(): return inner()"
     )

@@ -30,8 +30,8 @@ def scenario(file, source, **more):
 def test_a_sensors_table_is_what_encoding_real_readings_gives(file):
     quantizer, rng = quantizers.load(file), np.random.default_rng(1)
     symbols = quantizer.encode(rng.normal(1, 1, (400_000, quantizer.dim)), rng)
-    chances = load_model(scenario(file, {"kind": "gaussian"})).sensors[0].raw_chances[1]
-    assert chances == pytest.approx(np.bincount(symbols, minlength=4) / len(symbols), abs=0.003)
+    pmf = load_model(scenario(file, {"kind": "gaussian"})).sensors[0].raw_pmf[1]
+    assert pmf == pytest.approx(np.bincount(symbols, minlength=4) / len(symbols), abs=0.003)
 
 
 def test_a_source_that_forms_real_readings_needs_as_many_samples(file):

@@ -4,8 +4,8 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import netsim
-from netsim.engines import windows
 from netsim.engines.batch import DELIVERED, SENT
+from netsim.engines.compiled import windows
 from netsim.engines.plan import make_plan
 from netsim.engines.runner import Engine, choose_engine
 from netsim.network.state import CAUSES

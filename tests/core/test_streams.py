@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from agents import streams
-from agents.laws import Continuous, Discrete, Normal
-from agents.sensor import Sensor, bit_flips, cuts_of, emit, flip
-from agents.streams import draw, exponential, high_half, low_half, stream_key, trial_key, uniform
-from agents.thresholds import Thresholds, most_telling_threshold
+from agents import rng as streams
+from agents.distributions import Continuous, Discrete, Normal
+from agents.quantizer import Thresholds, most_telling_threshold
+from agents.rng import draw, exponential, high_half, low_half, stream_key, trial_key, uniform
+from agents.sensor import SensorDesign, bit_flips, cdf_of, emit, flip
 
 
 def test_splitmix64_known_answers():
@@ -50,22 +50,22 @@ def test_cuts_give_the_symbol_of_the_reading_that_is_never_formed(law):
     flips = np.array([[0.8, 0.2, 0], [0.1, 0.6, 0.3], [0, 0, 1]])
     words = [word(counter=n) for n in range(3000)]
     symbols = quantizer.encode(law.reading(np.array([uniform(high_half(w)) for w in words])))
-    slow = [flip(symbol, each, cuts_of(flips)) for symbol, each in zip(symbols, words, strict=True)]
-    fast = [emit(each, cuts_of(quantizer.chances(law)), cuts_of(flips)) for each in words]
+    slow = [flip(symbol, each, cdf_of(flips)) for symbol, each in zip(symbols, words, strict=True)]
+    fast = [emit(each, cdf_of(quantizer.pmf(law)), cdf_of(flips)) for each in words]
     assert fast == slow
-    assert stats.chisquare(np.bincount(fast), 3000 * quantizer.chances(law) @ flips).pvalue > 1e-3
+    assert stats.chisquare(np.bincount(fast), 3000 * quantizer.pmf(law) @ flips).pvalue > 1e-3
 
 
 def test_equations_7_and_8():
     bit = Thresholds((0.5,))
-    sensor = Sensor((Normal(0, 1), Normal(1, 1)), bit, bit, bit_flips(0.02, 0.1))
+    sensor = SensorDesign((Normal(0, 1), Normal(1, 1)), bit, bit, bit_flips(0.02, 0.1))
     expected = [0.88 * stats.norm.sf(0.5) + 0.02, 0.88 * stats.norm.sf(-0.5) + 0.02]
-    assert sensor.wire_chances[:, 1] == pytest.approx(expected, rel=1e-14)
+    assert sensor.wire_pmf[:, 1] == pytest.approx(expected, rel=1e-14)
 
 
 def test_a_rare_symbol_keeps_its_digits():
-    chances = Thresholds((-9.0, 9.0)).chances(Normal(0, 1))
-    assert chances[[0, 2]] == pytest.approx([stats.norm.sf(9)] * 2, rel=1e-12, abs=0)
+    pmf = Thresholds((-9.0, 9.0)).pmf(Normal(0, 1))
+    assert pmf[[0, 2]] == pytest.approx([stats.norm.sf(9)] * 2, rel=1e-12, abs=0)
 
 
 def test_the_default_threshold_of_a_shift_is_its_midpoint():

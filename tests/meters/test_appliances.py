@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -70,3 +71,9 @@ def test_the_appliance_is_kept_and_the_total_hidden_from_channel_files(house, sa
 def test_bad_requests_are_refused(house, options, message):
     with pytest.raises(InputError, match=message):
         meters.hide(*house, **options)
+
+
+def test_without_its_extra_the_command_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.ensemble", None)
+    with pytest.raises(InputError, match=r"pip install .\.\[privacy\]"):
+        meters.hide("never-opened.csv", "washer")

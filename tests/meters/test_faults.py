@@ -166,7 +166,7 @@ def test_a_stored_model_of_version_1_gives_its_stored_verdicts(saved):
     content = json.loads((SAMPLES / "model-v1.json").read_text())
     for change, message in [
         ({"version": 2}, "meter model version 1, not 2"),
-        ({"format": "x"}, "not a netsim meter model"),
+        ({"format": "x"}, "not a meter model file"),
         ({"step_seconds": 7}, "damaged"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -178,7 +178,7 @@ def test_the_thesis_detector_keeps_its_bounds_where_its_model_holds():
     readings = np.exp(0.3 * random.normal(size=40_000) + 0.2 * random.normal(size=(8, 40_000)))
     fitted, mean = baseline.Baseline.fit(readings), baseline.neighbourhood_mean(readings)
     for values, wrong in [(readings, 1), (random.permuted(readings, axis=1), 0)]:
-        decided = baseline.decisions(fitted.steps(values, mean), 0.05)
+        decided = baseline.decisions(fitted.llrs(values, mean), 0.05)
         assert 0.001 < np.mean(decided[decided >= 0] == wrong) < 0.05
 
 

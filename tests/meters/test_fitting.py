@@ -71,7 +71,7 @@ def test_the_printed_source_runs_in_a_scenario(saved):
     assert found.best.name == "log-normal"
     line = str(found).splitlines()[-1]
     assert tomllib.loads(line)["source"]["h1"]["scale"] == pytest.approx(150, rel=0.06)
-    h0, _ = netsim.load(saved(f"[[sensors]]\n{line}", "s.toml")).sensors[0].source.laws()
+    h0, _ = netsim.load(saved(f"[[sensors]]\n{line}", "s.toml")).sensors[0].source.distributions()
     assert h0.below(readings) == pytest.approx(found.best.law().below(readings), abs=1e-5)
 
 

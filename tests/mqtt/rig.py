@@ -20,7 +20,7 @@ from pathlib import Path
 
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from netsim.mqtt.journal import Journal
+from netsim.mqtt.centre.journal import Journal
 
 ROOT = Path(__file__).parent.parent.parent
 PATH = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])

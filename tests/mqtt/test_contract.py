@@ -11,7 +11,7 @@ import netsim
 from agents.centre import RULES
 from agents.packet import SymbolBatch
 from netsim import InputError, meters, mqtt
-from netsim.mqtt.centres import LiveCentre, chosen, records_of
+from netsim.mqtt.centre.records import LiveCentre, chosen, records_of
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import eventually, journalled
 
@@ -121,7 +121,7 @@ class Simulated:
 
 @pytest.fixture(params=CASES)
 def simulated(request, street, tmp_path, monkeypatch):
-    monkeypatch.setattr("netsim.mqtt.centres.GRACE", 0)
+    monkeypatch.setattr("netsim.mqtt.centre.records.GRACE", 0)
     case, file = CASES[request.param], tmp_path / "case.toml"
     file.write_text(case.scenario.format(street) if case.scenario is HOMES else case.scenario)
     return Simulated(case, file)

@@ -10,7 +10,7 @@ import pytest
 from agents.sensor import SensorEncoder
 from netsim import InputError, mqtt
 from netsim.mqtt.client import Connection
-from netsim.mqtt.payloads import Reader
+from netsim.mqtt.meter.device import Reader
 from netsim.mqtt.wire import Dropped
 from tests.mqtt.rig import Rig, eventually, journalled
 

@@ -11,8 +11,8 @@ import pytest
 import netsim
 from agents.packet import SymbolBatch
 from netsim import InputError, meters, mqtt
-from netsim.mqtt.centres import LiveCentre, records_of
-from netsim.mqtt.journal import Journal
+from netsim.mqtt.centre.journal import Journal
+from netsim.mqtt.centre.records import LiveCentre, records_of
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import eventually
 from tests.mqtt.test_journal import unpack
@@ -123,7 +123,7 @@ def test_a_silent_home_holds_a_window_open_only_for_a_while(model, tmp_path):
 
 
 def test_overdue_windows_close_without_more_traffic(homes, model, monkeypatch):
-    monkeypatch.setattr("netsim.mqtt.centres.GRACE", 0.3)
+    monkeypatch.setattr("netsim.mqtt.centre.records.GRACE", 0.3)
     found = []
     homes.job(mqtt.fuse, homes.journal, on_decision=found.append)
     mqtt.meters(homes.scenario, homes.url, mqtt.Traffic(model.meters[1:]), speed=math.inf)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netsim import InputError, mqtt
-from netsim.mqtt.intake import Intake
+from netsim.mqtt.centre.intake import Intake
 from netsim.scenario.registry import Group, SensorRegistry
 from tests.mqtt.rig import LEADS, by_hand, decided, eventually, journalled
 
@@ -148,7 +148,7 @@ def test_any_batches_give_each_number_at_most_once(batches, accept_gaps):
     for seq, count in batches:
         report = {"boot": "b", "seq": seq, "symbols": list(range(seq, seq + count))}
         intake.receive("a-0", json.dumps(report).encode(), False, 0)
-    taken = [symbol for run in intake.runs for symbol in run.symbols]
+    taken = [symbol for run in intake.batches for symbol in run.symbols]
     assert taken == sorted(set(taken))
-    assert len(taken) + sum(run.gap for run in intake.runs) == intake.next_of("a-0", "b")
+    assert len(taken) + sum(run.gap for run in intake.batches) == intake.next_of("a-0", "b")
     assert accept_gaps or taken == list(range(len(taken)))

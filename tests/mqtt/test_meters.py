@@ -12,7 +12,7 @@ import pytest
 import netsim
 from netsim import Custom, InputError, mqtt
 from netsim.clock import NEVER, SECOND
-from netsim.mqtt.traffic import Generator
+from netsim.mqtt.meter.traffic import TrafficSource
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import LEADS, ROOT, by_hand, decided, eventually, journalled
 
@@ -51,7 +51,7 @@ def test_a_paced_fleet_takes_its_time(live):
 
 
 def test_an_unanswered_fleet_reports_its_shortfall(live, monkeypatch):
-    monkeypatch.setattr("netsim.mqtt.fleet.TOLERANCE", 0.1)
+    monkeypatch.setattr("netsim.mqtt.meter.emulator.TOLERANCE", 0.1)
     traffic = mqtt.Traffic(symbols=5)
     summary = mqtt.meters(live.scenario, live.url, traffic, speed=1000, linger=0.2)
     assert (summary["unacknowledged"], summary["shortfall"]) == (20, True)
@@ -83,7 +83,7 @@ def test_a_recording_is_played_once_in_order(live):
 
 def test_the_network_loses_and_delays(rig):
     model = load_model(rig.scenario, {"network": {"loss": 0.25, "delay": 5000}})
-    generator = Generator(model, [0] * 4, mqtt.Traffic(duration=5000, network=True))
+    generator = TrafficSource(model, [0] * 4, mqtt.Traffic(duration=5000, network=True))
     assert generator.advance(5000 * SECOND) == []
     arrived = sum(len(symbols) for _, symbols in generator.advance(10_000 * SECOND))
     assert arrived == 20_000 - generator.lost == pytest.approx(15_000, abs=400)
@@ -92,7 +92,7 @@ def test_the_network_loses_and_delays(rig):
 
 def test_two_fleets_with_one_seed_differ(rig):
     model = load_model(rig.scenario, CERTAIN | {"sensors.0.flip": [0.3, 0]})
-    one, other = (Generator(model, [0], mqtt.Traffic()).advance(200 * SECOND) for _ in range(2))
+    one, other = (TrafficSource(model, [0], mqtt.Traffic()).advance(200 * SECOND) for _ in range(2))
     assert one != other
 
 

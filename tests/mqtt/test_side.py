@@ -9,7 +9,7 @@ import pytest
 
 import netsim
 from netsim import InputError, mqtt, quantizers
-from netsim.mqtt.journal import Journal
+from netsim.mqtt.centre.journal import Journal
 from netsim.scenario.model import load_model
 from tests.core.test_designed_quantizers import DESIGNS, FLIPS
 from tests.mqtt.rig import eventually

@@ -8,10 +8,10 @@ import pytest
 
 import netsim
 from netsim.engines.batch import DELIVERED, SENT
+from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine
-from netsim.engines.tuning import prepare
 from netsim.network.state import CAUSES
-from netsim.scenario.radios import Ieee802154, Lora
+from netsim.scenario.network import Ieee802154, Lora
 
 COIN = {"kind": "bernoulli", "p": 0.7, "q": 0.3}
 
@@ -252,7 +252,7 @@ def test_the_grid_finds_the_same_clashes_as_comparing_all_senders():
     plan.network.settings["grid_columns"] = plan.network.nodes["cell"] = 0
     whole = choose_engine(plan).simulate(plan, 0, range(2))
     assert gridded.counts["collisions"].min() > 100
-    np.testing.assert_array_equal(gridded.totals["heard"], whole.totals["heard"])
+    np.testing.assert_array_equal(gridded.totals["received"], whole.totals["received"])
     settled = sum(gridded.counts[what] for what in (*CAUSES, "in_flight"))
     np.testing.assert_array_equal(gridded.traffic[SENT], gridded.traffic[DELIVERED] + settled)
 

@@ -11,7 +11,7 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.metrics import mutual_info_score
 
 from agents.quantization.criteria import SquaredError
-from agents.quantization.nearest import best_scores
+from agents.quantization.kmeans import best_scores
 from netsim import quantizers
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from netsim import quantizers
 from netsim.errors import InputError
-from netsim.reproduce import thesis, thesis_figures, thesis_tables
+from netsim.reproduce import thesis, thesis_tables
+from netsim.reproduce import thesis as thesis_figures
 
 STORED = Path(__file__).parent / "stored"
 X, NOISE = np.random.default_rng(0).standard_normal((2, 2000))
@@ -126,7 +127,7 @@ def test_a_budget_below_the_least_leakage_is_refused_with_it(cli):
 
 def test_reproduce_writes_its_files_once(tmp_path, monkeypatch):
     monkeypatch.setattr(thesis_tables, "TABLES", [thesis_tables.table_3_2])
-    monkeypatch.setattr(thesis_figures, "FIGURES", {"2.4": thesis_figures.figure_2_4})
+    monkeypatch.setattr(thesis_figures, "FIGURES", {"2.4": thesis_figures.FIGURES["2.4"]})
     text = thesis.reproduce(tmp_path)
     assert "±1.7848" in text
     assert sorted(path.name for path in tmp_path.iterdir()) == ["figure-2.4.png", "thesis.txt"]

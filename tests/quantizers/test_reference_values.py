@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from agents.quantization import laws, limits
+from agents.quantization import joint as laws
+from agents.quantization import limits
 from agents.quantization.encoders import Intervals
 from netsim import quantizers
 from netsim.reproduce.thesis_tables import designed, distortion, of_y

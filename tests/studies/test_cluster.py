@@ -90,7 +90,7 @@ def test_a_worker_with_other_code_is_refused(cluster, write_scenario, tmp_path):
 def test_an_unreachable_scheduler_is_refused(
     held_port, write_scenario, tmp_path, monkeypatch, silent
 ):
-    monkeypatch.setattr("netsim.studies.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("netsim.studies.workers.CONNECT_SECONDS", 0.3)
     if silent:
         held_port.listen()
     address = f"tcp://127.0.0.1:{held_port.getsockname()[1]}"

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import netsim
-from netsim.studies.design import read_design
+from netsim.studies.spec import read_spec
 from netsim.studies.sweeping import sweep
 
 
 def settings(path, **changes):
-    return [tuple(point.settings.values()) for point in read_design(path, {}, changes).points]
+    return [tuple(point.settings.values()) for point in read_spec(path, {}, changes).points]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_whole_table_is_set_before_the_keys_inside_it(write_scenario):
         "sensors.0.source.sigma": np.array([2.0]),
         "sensors.0.source": [netsim.Gaussian(shift=3)],
     }
-    (point,) = read_design(write_scenario(), {}, grid).points
+    (point,) = read_spec(write_scenario(), {}, grid).points
     assert point.scenario().sensors[0].source == netsim.Gaussian(shift=3, sigma=2)
 
 
@@ -52,7 +52,7 @@ def test_a_swept_key_may_be_one_that_the_scenario_needs(write_scenario):
 
 def test_overrides_and_changes_replace_the_files_entries(write_scenario):
     path = write_scenario('[sweep]\n"network.loss" = [0]\nseed = [1]')
-    design = read_design(path, {"sweep.network.loss": [0.5]}, {"seed": range(7, 9)})
+    design = read_spec(path, {"sweep.network.loss": [0.5]}, {"seed": range(7, 9)})
     assert [tuple(point.settings.values()) for point in design.points] == [(0.5, 7), (0.5, 8)]
 
 

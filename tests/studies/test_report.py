@@ -13,10 +13,10 @@ from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
 
 import netsim
+from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine, run_trials
-from netsim.engines.tuning import prepare
 from netsim.reports.page import run_report
-from netsim.studies.evidence import Evidence
+from netsim.studies.jobs import Evidence
 from netsim.studies.sweeping import sweep
 
 CSS = "css selector"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import netsim
 from netsim.results.frames import FlatTable
-from netsim.results.histograms import Histogram
+from netsim.results.tally import Histogram
 from netsim.studies.sweeping import sweep
 
 GRID = '[sweep]\n"network.loss" = [0, 0.1]\n"sensors.0.flip" = [[0, 0], [0, 0.1]]\n'

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 import netsim
 from netsim.cli import app
+from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine
-from netsim.engines.tuning import prepare
 from netsim.studies import jobs
-from netsim.studies.evidence import Evidence
+from netsim.studies.jobs import Evidence
 from netsim.studies.store import open_store
 from netsim.studies.sweeping import sweep
 
@@ -114,7 +114,7 @@ def test_inputs_are_known_by_their_contents(write_scenario, recorded, tmp_path):
 def test_other_code_or_precision_reuses_nothing(write_scenario, tmp_path, monkeypatch):
     sweep(write_scenario(), out=tmp_path / "out")
     assert sweep(write_scenario(), precision={"samples": 1}, out=tmp_path / "out").reused == 0
-    for module in ("design", "jobs"):
+    for module in ("spec", "jobs"):
         monkeypatch.setattr(f"netsim.studies.{module}.code_version", lambda: "edited")
     assert sweep(write_scenario(), out=tmp_path / "out").reused == 0
 

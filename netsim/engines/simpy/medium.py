@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
+from collections.abc import Generator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +10,19 @@ import numpy as np
 import simpy
 from pydantic import TypeAdapter
 
+from agents._jit import specialised
 from agents.arrays import Floats
-from agents.jit import specialised
 from agents.packet import Packet
 from netsim import clock
 from netsim.clock import COUNTER_BITS, KIND_SHIFT, NEVER, SECOND, SENSOR_MASK, nanoseconds
-from netsim.engines.accounts import Accounts
-from netsim.engines.batch import Batch
+from netsim.engines.batch import Accounts, Batch
 from netsim.engines.plan import Plan
 from netsim.engines.simpy.parts import Part, Process, Timer
 from netsim.errors import InputError
-from netsim.network import air, mac, protocol
-from netsim.network.geometry import Geometry
+from netsim.network import mac, phy, protocol
 from netsim.network.layout import with_room
 from netsim.network.state import NOBODY
+from netsim.network.topology import Geometry
 from netsim.scenario.placement import Position
 
 if TYPE_CHECKING:
@@ -57,7 +56,7 @@ class Radio:
         """Whether a sender or a jammer is within range. Only a `Custom` MAC or CSMA can ask."""
         if not self._medium.net.settings["senses"][0]:
             raise InputError('channel_busy needs a Custom mac, or network.mac = "csma"')
-        return air.channel_busy(self._medium.net, self._number)
+        return phy.channel_busy(self._medium.net, self._number)
 
     @property
     def retries(self) -> int:
@@ -121,7 +120,7 @@ class Medium:
 
     def _set_jamming(self, at_centres: Floats, starting: bool) -> None:
         self.net.nodes["jamming"] = np.minimum(sum(self._jammers.values()), 1e30)
-        air.jam(self.net, at_centres, starting)
+        phy.jam(self.net, at_centres, starting)
 
     def radio(self, sensor: int) -> Radio:
         """A new trial's radio for a sensor."""
@@ -185,7 +184,7 @@ class Medium:
         places = getattr(self._geometry, field).copy()
         places[row] = _checked(position)
         self._place(replace(self._geometry, **{field: places}))
-        if node >= 0 or row == self.world.plan.rules.reference:
+        if node >= 0 or row == self.world.plan.config.reference:
             protocol.reroute(self.net, NOBODY)
 
     def note_decision(self) -> None:
@@ -250,7 +249,7 @@ class Medium:
     def _run_mac(self, sensor: int, era: int) -> Process:
         assert self.world.custom.mac
         outcome = self.world.custom.mac(self.world.sensors[sensor])
-        if inspect.isgenerator(outcome):
+        if isinstance(outcome, Generator):
             outcome = yield from outcome
         kind = clock.START if outcome is None or outcome else clock.SENSE
         rank = kind << KIND_SHIFT | sensor << COUNTER_BITS

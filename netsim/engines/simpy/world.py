@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import simpy
 
 from agents.arrays import Floats
+from agents.rng import trial_key
 from agents.sensor import hypothesis_at
-from agents.streams import trial_key
 from netsim.clock import MAX_SECONDS, NEVER, SECOND, nanoseconds
-from netsim.engines.audience import silence_after
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
 from netsim.engines.custom import Custom
-from netsim.engines.plan import COVER, Plan
-from netsim.engines.simpy.parts import FIRST, LAST, Broadcast, Centre, Link, Process, Sensor, Timer
-from netsim.engines.tuning import prepare
+from netsim.engines.importance import prepare
+from netsim.engines.plan import COVER, Plan, silence_after
+from netsim.engines.simpy.parts import FIRST, LAST, Broadcast, CentreNode, Link, Process, Timer
+from netsim.engines.simpy.sensor import Sensor
 from netsim.errors import InputError, hypothesis_number
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.placement import Position
@@ -53,8 +53,8 @@ class World:
         """The trial's number."""
         self.hypothesis = self.first_hypothesis = self.regime = batch.hypothesis
         """The truth now: 0 or 1."""
-        self.key = trial_key(plan.rules.seed, self.trial, self.hypothesis)
-        self.cover_from, self.quiet_at, self.over = NEVER, plan.rules.quiet_at, False
+        self.key = trial_key(plan.config.seed, self.trial, self.hypothesis)
+        self.cover_from, self.quiet_at, self.over = NEVER, plan.config.quiet_at, False
         self.ended = self.env.event()
         """Triggers at the last centre's decision, at the cap, or at the end of a stream."""
         self.ended.callbacks.append(self._close)
@@ -63,7 +63,7 @@ class World:
         if self.medium:
             self.medium.begin(self)
         self.centres = {
-            name: Centre(self, number, name, batch.records[number, :, index])
+            name: CentreNode(self, number, name, batch.records[number, :, index])
             for number, name in enumerate(plan.model.scenario.centres)
         }
         """By name."""
@@ -109,11 +109,11 @@ class World:
 
     def start(self, sensors: Sequence[Sensor]) -> World:
         """Start the centres, these sensors and the user's processes."""
-        env, rules = self.env, self.plan.rules
-        Timer(env, rules.horizon, FIRST, [self._end])
-        if rules.change_at != NEVER:
-            Timer(env, rules.change_at, FIRST, [self._change])
-        parts: list[Centre | Sensor] = [*self.centres.values(), *sensors]
+        env, config = self.env, self.plan.config
+        Timer(env, config.horizon, FIRST, [self._end])
+        if config.change_at != NEVER:
+            Timer(env, config.change_at, FIRST, [self._change])
+        parts: list[CentreNode | Sensor] = [*self.centres.values(), *sensors]
         for part in parts:
             part.process = env.process(part.run())
         decided = env.all_of([centre.process for centre in self.centres.values()])
@@ -132,9 +132,9 @@ class World:
             {*self.custom.sources, *self.custom.encoders},
         )
         timing = fleet.periods.tolist(), map(bool, fleet.poisson)
-        by_cuts = (not model.homes and group.name not in own for group in model.groups)
+        by_cdf = (not model.homes and group.name not in own for group in model.groups)
         return list(
-            zip(*timing, map(tuple, fleet.reading_cuts), fleet.flip_cuts, by_cuts, strict=True)
+            zip(*timing, map(tuple, fleet.reading_cdf), fleet.flip_cdf, by_cdf, strict=True)
         )
 
     @cached_property
@@ -167,7 +167,7 @@ class World:
             self.medium.note_decision()
 
     def _change(self, _: simpy.Event) -> None:
-        time, change_at = int(self.env.now), self.plan.rules.change_at
+        time, change_at = int(self.env.now), self.plan.config.change_at
         self.hypothesis = self.regime = hypothesis_at(time, self.first_hypothesis, change_at)
 
     def _end_with_this_instant(self, _: simpy.Event) -> None:
@@ -181,7 +181,7 @@ class World:
         now = int(self.env.now)
         for centre in self.centres.values():
             centre.close(min(now, self.quiet_at))
-        link = self.link_list[self.plan.rules.reference]
+        link = self.link_list[self.plan.config.reference]
         sent = self.medium.end(self._index) if self.medium else link.sent
         self.batch.traffic[:, self._index] = sent, link.delivered, now
         self.over, self.quiet_at = True, 0
@@ -189,7 +189,7 @@ class World:
     def _keep_watch(self) -> Process:
         """Tell the runner how far the trial is, and end it if the runner asks."""
         controls, reports = self.batch.controls, _REPORTS_BETWEEN_CHECKS
-        interval = min(nanoseconds(reports / self.plan.rate), self.plan.rules.horizon)
+        interval = min(nanoseconds(reports / self.plan.rate), self.plan.config.horizon)
         while not (controls[STOP] or self.over):
             yield self.env.timeout(interval)
             controls[CLOCK] = self.env.now

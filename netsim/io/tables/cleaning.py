@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints
 from netsim.errors import InputError
-from netsim.io.tables.times import HOUR, LATEST, as_datetime, may_repeat
+from netsim.io.tables.times import HOUR_MS, LATEST, as_datetime, may_repeat
 
 MOST_METERS = 1_000_000
 _LONGEST_DIP = 100
 
 
 @dataclass
-class Rows:
+class RawRows:
     """Columns of equal length. They are changed one at a time, to keep the peak of memory low."""
 
     meter: NDArray[np.int32]
@@ -28,12 +28,14 @@ class Rows:
     dropped: Counter[str]
 
     def take(self, which: NDArray[Any] | slice) -> None:
+        """Keep these rows, in this order."""
         self.meter = self.meter[which]
         self.time = self.time[which]
         self.value = self.value[which]
         self.offset = None if self.offset is None else self.offset[which]
 
     def drop(self, which: NDArray[np.bool_], cause: str = "") -> None:
+        """Remove rows, and count them under any cause."""
         if count := int(which.sum()):
             self.take(~which)
             self.dropped.update({cause: count} if cause else {})
@@ -41,11 +43,12 @@ class Rows:
     def keys(self) -> Ints:
         """Orders by meter and instant, with room after each hour for its second occurrence."""
         keys = self.time.copy() if self.offset is None else self.time - self.offset
-        keys += keys // HOUR * HOUR
+        keys += keys // HOUR_MS * HOUR_MS
         keys += self.meter * np.int64(2 * LATEST)
         return keys
 
     def sort(self, keys: Ints) -> Ints:
+        """Put the rows in the order of their keys, and return those."""
         if (keys[1:] >= keys[:-1]).all():
             return keys
         order = np.argsort(keys, kind="stable")
@@ -53,7 +56,7 @@ class Rows:
         return keys[order]
 
 
-def put_in_order(rows: Rows, zone: ZoneInfo | None, hint: str) -> int:
+def put_in_order(rows: RawRows, zone: ZoneInfo | None, hint: str) -> int:
     """Sorts, and keeps the last of rows that share a time. Counts the repeated hours' readings."""
     steps = np.sign(np.diff(rows.time[:100_000]))[np.diff(rows.meter[:100_000]) == 0]
     if (steps.sum() if len(steps) else rows.time[-1] - rows.time[0]) < 0:
@@ -61,7 +64,7 @@ def put_in_order(rows: Rows, zone: ZoneInfo | None, hint: str) -> int:
     keys = rows.sort(rows.keys())
     second = _second_occurrences(rows, keys, zone) if rows.offset is None else np.zeros(0, int)
     added = len(np.unique(keys[second]))
-    keys[second] += HOUR
+    keys[second] += HOUR_MS
     keys = rows.sort(keys)
     repeated = np.append(keys[1:] == keys[:-1], False)
     differs = repeated & np.append(rows.value[1:] != rows.value[:-1], False)
@@ -78,7 +81,7 @@ def put_in_order(rows: Rows, zone: ZoneInfo | None, hint: str) -> int:
     return added
 
 
-def _second_occurrences(rows: Rows, keys: Ints, zone: ZoneInfo | None) -> Ints:
+def _second_occurrences(rows: RawRows, keys: Ints, zone: ZoneInfo | None) -> Ints:
     """Rows from the second pass through the hour that ends summer time.
 
     Equal values there are two readings too, unless the night's other rows are as often repeated.
@@ -89,7 +92,7 @@ def _second_occurrences(rows: Rows, keys: Ints, zone: ZoneInfo | None) -> Ints:
     for key in shared.tolist():
         start, end = np.searchsorted(keys, [key, key + 1])
         values = rows.value[start:end]
-        near = keys[slice(*np.searchsorted(keys, [key - 6 * HOUR, key + 6 * HOUR]))]
+        near = keys[slice(*np.searchsorted(keys, [key - 6 * HOUR_MS, key + 6 * HOUR_MS]))]
         usual = np.unique(near, return_counts=True)[1].min()
         if len(values) <= usual and ((values == values[0]).all() or len(near) > len(values)):
             continue  # overlapping downloads, or several series
@@ -100,14 +103,14 @@ def _second_occurrences(rows: Rows, keys: Ints, zone: ZoneInfo | None) -> Ints:
     return np.array(second, np.int64)
 
 
-def only_rises(rows: Rows) -> bool:
+def only_rises(rows: RawRows) -> bool:
     """Whether the values behave as a running total does."""
     steps = np.diff(rows.value[:100_000])[np.diff(rows.meter[:100_000]) == 0]
     rising = len(steps) >= 50 and np.mean(steps < 0) < 0.01 and np.mean(steps > 0) > 0.3
     return bool(rising and len(np.unique(steps.round(9))) > 2)
 
 
-def difference(rows: Rows) -> None:
+def difference(rows: RawRows) -> None:
     """Turns a register into what was used from each reading to the next."""
     same = np.diff(rows.meter) == 0
     falls = np.flatnonzero(same & (np.diff(rows.value) < 0)) + 1
@@ -120,7 +123,7 @@ def difference(rows: Rows) -> None:
     rows.drop(rows.value < 0, "register reset")
 
 
-def _glitches(rows: Rows, falls: Ints) -> NDArray[np.bool_]:
+def _glitches(rows: RawRows, falls: Ints) -> NDArray[np.bool_]:
     """Dips that the register jumps back from, and single spikes. Any other fall is a reset."""
     values, glitch = rows.value, np.zeros(len(rows.value), bool)
     for fall in falls.tolist():

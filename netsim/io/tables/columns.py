@@ -8,8 +8,8 @@ from typing import Literal, TypedDict
 
 from netsim.errors import InputError
 from netsim.io.tables.layout import Kind, plain
-from netsim.io.tables.table import Table
-from netsim.io.tables.times import DAY, HOUR, MINUTE, unix_unit
+from netsim.io.tables.table import TableFile
+from netsim.io.tables.times import DAY_MS, HOUR_MS, MINUTE_MS, unix_unit
 
 _TIME = re.compile(r".*\b(time(stamp)?|date(time)?|unix|epoch|ts|tstp|utc)\b.*")
 _END = re.compile(r".*(\b(to|tot|bis|fin|until|stop)\b|\bend|end\b).*")
@@ -46,6 +46,8 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Columns:
+    """The role of each column that is read."""
+
     date: int
     clock: int | None
     meter: int | None
@@ -55,7 +57,8 @@ class Columns:
     """What each column of values adds to its row's time."""
 
 
-def choose(table: Table, options: Options, many_homes: bool = False) -> Columns:
+def choose(table: TableFile, options: Options, many_homes: bool = False) -> Columns:
+    """The columns' roles, from the options or else from their names and cells."""
     date, clock = _time(table, options.get("time"))
     value, named = options.get("value"), options.get("meter")
     wanted = [table.index(value)] if value else []
@@ -67,8 +70,8 @@ def choose(table: Table, options: Options, many_homes: bool = False) -> Columns:
     values = wanted or _values(table, [n for n in free if n != meter])
     clocks = [_CLOCK_NAME.fullmatch(table.names[n]) for n in values]
     if len(values) > 1 and all(clocks):
-        times = [int(m[1]) * HOUR + int(m[2]) * MINUTE for m in clocks if m]
-        times[-1] = times[-1] or DAY
+        times = [int(m[1]) * HOUR_MS + int(m[2]) * MINUTE_MS for m in clocks if m]
+        times[-1] = times[-1] or DAY_MS
         return Columns(date, clock, meter, values, "a day to a row", times)
     if len(values) == 1 and not options.get("wide"):
         return Columns(date, clock, meter, values, "long", [0])
@@ -80,11 +83,11 @@ def choose(table: Table, options: Options, many_homes: bool = False) -> Columns:
     )
 
 
-def _cells(table: Table, column: int) -> list[str]:
+def _cells(table: TableFile, column: int) -> list[str]:
     return [row[column] for row in table.sample if row[column]]
 
 
-def _time(table: Table, name: str | None) -> tuple[int, int | None]:
+def _time(table: TableFile, name: str | None) -> tuple[int, int | None]:
     known = name is None or plain(name) in map(plain, table.names)
     names = [] if name is None else [name] if known else name.split(",")
     given = [table.index(part) for part in names]
@@ -102,7 +105,7 @@ def _time(table: Table, name: str | None) -> tuple[int, int | None]:
     return date, clocks[0] if clocks and not timed and not unix else None
 
 
-def _date(table: Table) -> int:
+def _date(table: TableFile) -> int:
     numbers = table.having(Kind.NUMBER)
     found = (
         table.having(Kind.DATE)
@@ -118,7 +121,7 @@ def _date(table: Table) -> int:
     raise NoTimes(f"no column holds dates; name one of {every} with --time")
 
 
-def _ends(table: Table, column: int) -> bool:
+def _ends(table: TableFile, column: int) -> bool:
     return bool(_END.fullmatch(plain(table.names[column])))
 
 
@@ -126,7 +129,7 @@ def _look_like_times(numbers: list[str]) -> bool:
     return bool(unix_unit(numbers)) or all(map(_COMPACT_DATE.fullmatch, numbers))
 
 
-def _is_id(table: Table, column: int) -> bool:
+def _is_id(table: TableFile, column: int) -> bool:
     whole = table.kinds[column] == Kind.NUMBER and all(map(str.isdigit, _cells(table, column)))
     named = _METER.fullmatch(plain(table.names[column])) and "grid" not in plain(
         table.names[column]
@@ -134,7 +137,7 @@ def _is_id(table: Table, column: int) -> bool:
     return bool(named) and (whole or table.kinds[column] == Kind.TEXT)
 
 
-def _counts_rows(table: Table, column: int, date: int) -> bool:
+def _counts_rows(table: TableFile, column: int, date: int) -> bool:
     """An index, as pandas or a database writes one."""
     if not re.fullmatch(r"column1|unnamed: 0|index|row|id|#|no\.?", plain(table.names[column])):
         return False
@@ -144,7 +147,7 @@ def _counts_rows(table: Table, column: int, date: int) -> bool:
     return counted and (not _is_id(table, column) or len(set(_cells(table, date))) == len(cells))
 
 
-def _meter(table: Table, free: list[int], date: int) -> int | None:
+def _meter(table: TableFile, free: list[int], date: int) -> int | None:
     texts = [n for n in free if table.kinds[n] == Kind.TEXT]
     found = [n for n in free if _is_id(table, n)]
     if not found and len(texts) == 1 and not _REMARK.fullmatch(plain(table.names[texts[0]])):
@@ -158,7 +161,7 @@ def _meter(table: Table, free: list[int], date: int) -> int | None:
     return min(varied or found, key=lambda n: "meter" not in plain(table.names[n]), default=None)
 
 
-def _values(table: Table, free: list[int]) -> list[int]:
+def _values(table: TableFile, free: list[int]) -> list[int]:
     numbers = [n for n in free if table.kinds[n] == Kind.NUMBER and not _is_id(table, n)]
     empty = [n for n in free if table.kinds[n] == Kind.EMPTY and table.names[n] != f"column{n + 1}"]
     # Columns that start empty are meters that start late, unless they are named as remarks.
@@ -171,7 +174,7 @@ def _values(table: Table, free: list[int]) -> list[int]:
     return numbers
 
 
-def _named_as_meters(table: Table, columns: list[int]) -> bool:
+def _named_as_meters(table: TableFile, columns: list[int]) -> bool:
     """Names that differ only in their digits, as ids do."""
     names = [table.names[n] for n in columns]
     stems = {re.sub(r"\d+", "0", name) for name in names}

@@ -38,20 +38,24 @@ _DATE = re.compile(
 )
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?", re.I)
 
-Rows = list[list[str]]
+Cells = list[list[str]]
 
 
 class Kind(Enum):
+    """What a cell holds."""
+
     EMPTY, NUMBER, DATE, CLOCK, TEXT = range(5)
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
+    """Where a text file's table starts, and how it is split."""
+
     separator: str
     skip: int
     """Rows before the first row of data."""
     names: list[str]
-    sample: Rows
+    sample: Cells
     """The first rows of data, trimmed, and as wide as the names."""
 
 
@@ -66,7 +70,7 @@ def kind_of(cell: str) -> Kind:
     return next((kind for pattern, kind in patterns if pattern.fullmatch(cell)), Kind.TEXT)
 
 
-def column_kinds(rows: Rows, width: int) -> list[Kind]:
+def column_kinds(rows: Cells, width: int) -> list[Kind]:
     """What most of each column's filled cells are."""
     kinds = []
     for index in range(width):
@@ -76,7 +80,7 @@ def column_kinds(rows: Rows, width: int) -> list[Kind]:
     return kinds
 
 
-def find_layout(text: TextIO, expected: Collection[str] = ()) -> Layout:
+def find_layout(text: TextIO, expected: Collection[str] = ()) -> TextLayout:
     """A row that holds the `expected` names is the header."""
     lines = _first_lines(text)
     separator = _separator(lines)
@@ -100,7 +104,7 @@ def find_layout(text: TextIO, expected: Collection[str] = ()) -> Layout:
             break
         first -= 1
     sample = [(row + [""] * len(names))[: len(names)] for row in rows[first:] if any(row)]
-    return Layout(separator, first, names, sample)
+    return TextLayout(separator, first, names, sample)
 
 
 def decimal_mark(cells: set[str], separator: str) -> str | None:
@@ -124,10 +128,11 @@ def decimal_mark(cells: set[str], separator: str) -> str | None:
 
 
 def plain(name: str) -> str:
+    """A name without its case, underscores or extra spaces."""
     return " ".join(name.casefold().replace("_", " ").split())
 
 
-def _header(above: Rows, kinds: list[Kind], expected: set[str]) -> int | None:
+def _header(above: Cells, kinds: list[Kind], expected: set[str]) -> int | None:
     """The fullest of the rows above the first good data, and of equals the lowest."""
     full = [n for n, row in enumerate(above) if 2 * len(row) > len(kinds) and any(row)]
     named = [n for n in full if expected and expected <= set(map(plain, above[n]))]
@@ -168,12 +173,12 @@ def _first_lines(text: TextIO) -> list[str]:
     return lines
 
 
-def _split(lines: list[str], separator: str) -> Rows:
+def _split(lines: list[str], separator: str) -> Cells:
     rows = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     return [[cell.strip() for cell in row] for row in rows]
 
 
-def _usual_width(rows: Rows) -> int:
+def _usual_width(rows: Cells) -> int:
     filled = [len(row) for row in rows if any(row)]
     counts = Counter(filled[len(filled) // 2 :])
     return max(counts, key=lambda width: (counts[width], width), default=0)

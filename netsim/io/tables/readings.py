@@ -16,10 +16,10 @@ from netsim.errors import InputError, suggestion
 from netsim.io.duck import literal
 from netsim.io.files import File
 from netsim.io.tables import cleaning, times
-from netsim.io.tables.cleaning import Rows
+from netsim.io.tables.cleaning import RawRows
 from netsim.io.tables.columns import Columns, Options, choose
 from netsim.io.tables.layout import Kind
-from netsim.io.tables.table import Table, open_table
+from netsim.io.tables.table import TableFile, open_table
 from netsim.io.tables.times import Spelling
 from netsim.io.text import listing
 
@@ -49,6 +49,7 @@ class Readings:
     """Whether the one meter is merely named after its file."""
 
     def named(self, meter: str) -> Self:
+        """The one meter's readings under another name."""
         return replace(self, meters=[meter], unnamed=False)
 
     def select(
@@ -72,9 +73,11 @@ class Readings:
         )
 
     def rows(self, meter: int) -> slice:
+        """Where the readings of the meter with this number are."""
         return slice(self.starts[meter], self.starts[meter + 1])
 
     def series(self, meter: str) -> tuple[NDArray[np.datetime64], Floats]:
+        """One meter's times and values."""
         if meter not in self.meters:
             raise InputError(f"{self.source}: no meter {meter!r}; {suggestion(meter, self.meters)}")
         rows = self.rows(self.meters.index(meter))
@@ -91,6 +94,7 @@ class Readings:
         return {int(found[n]): float(counts[n] / len(gaps)) for n in order}
 
     def to_dict(self) -> dict[str, Any]:
+        """What `netsim meters inspect --json` prints."""
         steps = [(step, share) for step, share in self.steps().items() if share >= 0.01]
         return {
             "meters": len(self.meters),
@@ -115,12 +119,12 @@ class Readings:
             "total": f"{facts['total']:,.10g}",
             "period": "{first} to {last}".format(**facts),
             "steps": steps or "irregular",
-            "dropped": counted(self.dropped) or "nothing",
+            "dropped": _counted(self.dropped) or "nothing",
         }
         return listing(lines.items())
 
 
-def counted(causes: dict[str, int]) -> str:
+def _counted(causes: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {cause}" for cause, count in causes.items())
 
 
@@ -137,13 +141,13 @@ def read(path: File, *, many_homes: bool = False, **options: Unpack[Options]) ->
         rows, meters = query.rows(), query.meters
         table.database.close()
         if not len(rows.value):
-            raise InputError(f"it holds no usable readings ({counted(rows.dropped) or 'no rows'})")
+            raise InputError(f"it holds no usable readings ({_counted(rows.dropped) or 'no rows'})")
         repeated = cleaning.put_in_order(rows, zone, _varied_text(table, columns))
         if zone and rows.offset is not None:
             rows.time = times.on_clock(rows.time - rows.offset, zone)
         _settle_register(rows, options.get("register"))
     if lost := {cause: n for cause, n in rows.dropped.items() if cause != _NOT_SELECTED}:
-        logging.getLogger(__name__).warning("%s: dropped %s", path, counted(lost))
+        logging.getLogger(__name__).warning("%s: dropped %s", path, _counted(lost))
     present = np.flatnonzero(np.bincount(rows.meter))
     understood = query.understood() | (
         {"repeated hour": f"{repeated} readings"} if repeated else {}
@@ -167,7 +171,7 @@ def read(path: File, *, many_homes: bool = False, **options: Unpack[Options]) ->
     return readings.select(start=start, end=end) if start or end else readings
 
 
-def _settle_register(rows: Rows, register: bool | None) -> None:
+def _settle_register(rows: RawRows, register: bool | None) -> None:
     if register:
         cleaning.difference(rows)
         if not len(rows.value):
@@ -179,7 +183,7 @@ def _settle_register(rows: Rows, register: bool | None) -> None:
         )
 
 
-def _varied_text(table: Table, columns: Columns) -> str:
+def _varied_text(table: TableFile, columns: Columns) -> str:
     texts = [n for n in table.having(Kind.TEXT) if n != columns.meter]
     found = {table.names[n]: sorted({row[n] for row in table.sample}) for n in texts}
     varied = [(name, cells) for name, cells in found.items() if len(cells) > 1]
@@ -189,7 +193,7 @@ def _varied_text(table: Table, columns: Columns) -> str:
 class _Query:
     """A quick pass over the file to learn its meters, if it names any, and one for its rows."""
 
-    def __init__(self, table: Table, columns: Columns, options: Options) -> None:
+    def __init__(self, table: TableFile, columns: Columns, options: Options) -> None:
         self.table, self.columns, self.options = table, columns, options
         self.wanted = " AND ".join(map(self._condition, options.get("where") or [])) or "true"
         self.dropped: Counter[str] = Counter()
@@ -278,13 +282,13 @@ class _Query:
             FROM (SELECT {written}, {cell} AS c{sample} FROM {table.source} WHERE {self.wanted})"""
         return {name: np.asarray(v) for name, v in table.database.sql(query).fetchnumpy().items()}
 
-    def rows(self) -> Rows:
+    def rows(self) -> RawRows:
         code, meters = self._meter_codes()
         found, width = self._cells(code), len(self.columns.values)
         meter = meters[found.pop("code")]
         if self.columns.form == "wide":
             meter.reshape(-1, width)[:] = np.arange(width)
-        rows = Rows(
+        rows = RawRows(
             meter, found.pop("time"), found.pop("value"), found.pop("ahead", None), self.dropped
         )
         del meter

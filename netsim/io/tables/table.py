@@ -23,7 +23,7 @@ _SAMPLE_ROWS = 1000
 _TOTALS = "(?i)^ *((grand |sub)?tota+l|sum|gesamt)"
 
 
-class Table:
+class TableFile:
     """A file's columns as SQL over `source`. Column n is `cn`, so no name ever enters a query."""
 
     def __init__(
@@ -82,9 +82,11 @@ class Table:
         return literal(glob.escape(str(self.path.absolute())))
 
     def having(self, *kinds: Kind) -> list[int]:
+        """The columns of these kinds."""
         return [index for index, kind in enumerate(self.kinds) if kind in kinds]
 
     def listed(self, columns: Sequence[int]) -> str:
+        """Columns' names for a message."""
         names = [repr(self.names[index]) for index in columns]
         return ", ".join(names[:12]) + ", ..." * (len(names) > 12)
 
@@ -99,9 +101,11 @@ class Table:
         return found[0]
 
     def is_numeric(self, column: int) -> bool:
+        """Whether the file itself stores a column as numbers."""
         return self.types[column] in _NUMERIC_TYPES
 
     def text(self, column: int) -> str:
+        """SQL for a cell's text, trimmed."""
         return f"trim(c{column}::VARCHAR, ' \t\u00a0')"
 
     def number(self, column: int) -> str:
@@ -148,7 +152,7 @@ class Table:
 @contextmanager
 def open_table(
     path: File, decimal: str | None = None, expected: Sequence[str] = ()
-) -> Iterator[Table]:
+) -> Iterator[TableFile]:
     """Whatever is refused inside the block is refused in the file's name."""
     if decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark is . or , and not {decimal!r}")
@@ -157,7 +161,7 @@ def open_table(
         raise InputError(f"{path}: {cause}")
     try:
         with connect() as database:
-            yield Table(database, Path(path), decimal, expected)
+            yield TableFile(database, Path(path), decimal, expected)
     except InputError as error:
         raise type(error)(f"{path}: {error}") from None
     except UnicodeDecodeError:
@@ -199,7 +203,7 @@ def read_column(path: File, column: str | None, keep_empty: bool = False) -> Flo
     return read_columns(path, [column], keep_empty)[:, 0]
 
 
-def _only_numbers(table: Table) -> int:
+def _only_numbers(table: TableFile) -> int:
     found = table.having(Kind.NUMBER) or table.having(Kind.EMPTY)
     if table.separator == " " and len(found) == 2:  # a channel file: Unix time, then the reading
         return found[1]

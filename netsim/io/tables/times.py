@@ -14,16 +14,23 @@ from agents.arrays import Ints
 from netsim.errors import InputError, suggestion
 from netsim.io.duck import literal
 from netsim.io.tables.layout import Kind
-from netsim.io.tables.table import Table
+from netsim.io.tables.table import TableFile
 
-SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
-LATEST = 4_102_444_800 * SECOND
+SECOND_MS, MINUTE_MS, HOUR_MS, DAY_MS = 1000, 60_000, 3_600_000, 86_400_000
+LATEST = 4_102_444_800 * SECOND_MS
 """Times run from 1970 to 2100."""
 
 ORDERS = ("day-first", "month-first")
 EPOCH = datetime(1970, 1, 1)
 
-_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "min": MINUTE, "m": MINUTE, "s": SECOND}
+_UNITS = {
+    "w": 7 * DAY_MS,
+    "d": DAY_MS,
+    "h": HOUR_MS,
+    "min": MINUTE_MS,
+    "m": MINUTE_MS,
+    "s": SECOND_MS,
+}
 _OFFSET = r"(?i)(:\d\d(?:[.,]\d+)?(?: ?[ap]m)?) ?(?:z|utc|gmt|(?:utc|gmt)?([-+])(\d\d):?(\d\d)?)$"
 _CLOCK = r"(?i)(?:^|[ T,]+)(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?).*$"
 _OTHER_DATES = [
@@ -43,7 +50,7 @@ class Spelling:
     offset: str | None = None
 
 
-def spellings(table: Table, date: int, clock: int | None) -> dict[str, Spelling]:
+def spellings(table: TableFile, date: int, clock: int | None) -> dict[str, Spelling]:
     """How the times may be read: in one way, or in one for each of ORDERS."""
     cells = [row[date] for row in table.sample if row[date]]
     utc = "0" if re.search(r"\b(utc|gmt)\b", table.names[date].replace("_", " "), re.I) else None
@@ -73,7 +80,7 @@ def unix_unit(cells: list[str]) -> float | None:
     return next((1e3 / k for k in (1, 1e3, 1e6, 1e9) if 6e8 < middle / k < 4e9), None)
 
 
-def _numeric(table: Table, column: int) -> Spelling:
+def _numeric(table: TableFile, column: int) -> Spelling:
     cells = [row[column] for row in table.sample if row[column]]
     middle, number = cells[len(cells) // 2], table.number(column)
     if unit := unix_unit(cells):
@@ -93,7 +100,7 @@ def _without_offset(cell: str, text: str) -> tuple[str, str]:
 
     def ahead(sign: str, hours: str, minutes: str) -> str:
         size = f"TRY_CAST({hours} AS INT) * 60 + coalesce(TRY_CAST({minutes} AS INT), 0)"
-        return f"coalesce(if({sign} = '-', -1, 1) * ({size}) * {MINUTE}, 0)"
+        return f"coalesce(if({sign} = '-', -1, 1) * ({size}) * {MINUTE_MS}, 0)"
 
     bare = f"""CASE WHEN ends_with({cell}, 'Z') THEN left({cell}, -1)
         WHEN {usual} THEN left({cell}, -6)
@@ -134,7 +141,7 @@ def _fitting(forms: Sequence[str], example: str) -> str | None:
     return None
 
 
-def _time_of_day(table: Table, column: int) -> str:
+def _time_of_day(table: TableFile, column: int) -> str:
     text = f"c{column}::VARCHAR"
     if form := _fitting(_TWELVE_HOURS, table.sample[-1][column]):
         return f"coalesce(epoch_ms(try_strptime({text}, '{form}')::TIME), {_clock(text)})"
@@ -156,6 +163,7 @@ def _clock(text: str) -> str:
 
 
 def zone_named(name: str) -> ZoneInfo:
+    """The time zone of an IANA name."""
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -165,7 +173,7 @@ def zone_named(name: str) -> ZoneInfo:
 
 def on_clock(instants: Ints, zone: ZoneInfo) -> Ints:
     """What a clock in the zone shows at each instant."""
-    half_hours = instants // (HOUR // 2)
+    half_hours = instants // (HOUR_MS // 2)
     first = int(half_hours.min())
     moments = (datetime.fromtimestamp(n * 1800, zone) for n in range(first, half_hours.max() + 1))
     offsets = np.array([_ahead(moment) for moment in moments])
@@ -175,7 +183,7 @@ def on_clock(instants: Ints, zone: ZoneInfo) -> Ints:
 def clock_time(time: float | datetime, zone: str | None) -> int:
     """One time on the home's clock. A number is Unix seconds; a naive datetime is as it stands."""
     if not isinstance(time, datetime):
-        if not 0 <= time * SECOND < LATEST:
+        if not 0 <= time * SECOND_MS < LATEST:
             raise InputError(f"{time!r} is not a Unix time in seconds")
         time = datetime.fromtimestamp(time, ZoneInfo(zone or "UTC"))
     elif time.tzinfo and zone:
@@ -184,6 +192,7 @@ def clock_time(time: float | datetime, zone: str | None) -> int:
 
 
 def iso_time(text: str) -> int:
+    """An ISO date or time as milliseconds on a home's clock."""
     try:
         return clock_time(datetime.fromisoformat(text), None)
     except ValueError:
@@ -192,8 +201,8 @@ def iso_time(text: str) -> int:
 
 def may_repeat(times: Ints, zone: ZoneInfo | None) -> NDArray[np.bool_]:
     """Whether a clock shows each time twice: in the zone, or else in Europe, America or Oceania."""
-    hours, which = np.unique(times // HOUR, return_inverse=True)
-    return np.array([_repeats(as_datetime(h * HOUR), zone) for h in hours.tolist()], bool)[which]
+    hours, which = np.unique(times // HOUR_MS, return_inverse=True)
+    return np.array([_repeats(as_datetime(h * HOUR_MS), zone) for h in hours.tolist()], bool)[which]
 
 
 def _repeats(hour: datetime, zone: ZoneInfo | None) -> bool:
@@ -208,6 +217,7 @@ def _ahead(moment: datetime) -> int:
 
 
 def as_datetime(time: int) -> datetime:
+    """Milliseconds on a home's clock as a naive datetime."""
     return EPOCH + timedelta(milliseconds=int(time))
 
 
@@ -226,7 +236,7 @@ def duration(text: str) -> int:
 
 def spoken(length: int) -> str:
     """
-    >>> spoken(30 * MINUTE), spoken(7 * DAY), spoken(1500)
+    >>> spoken(30 * MINUTE_MS), spoken(7 * DAY_MS), spoken(1500)
     ('30min', '7d', '1.5s')
     """
     unit = next((u for u in ("d", "h", "min") if length % _UNITS[u] == 0), "s")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, get_args
 
-from agents.jit import inner
+from agents._jit import inner
 from netsim.network.mac.access import Mac
 from netsim.network.state import Net
 from netsim.scenario.network import MacName

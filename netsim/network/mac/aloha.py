@@ -2,7 +2,7 @@
 
 import math
 
-from agents.jit import inner
+from agents._jit import inner
 from netsim.clock import START
 from netsim.network.mac.access import Mac, after_backoff, when_awake
 from netsim.network.state import Net, schedule

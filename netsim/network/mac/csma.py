@@ -2,11 +2,11 @@
 
 import math
 
+from agents._jit import inner
 from agents.arrays import unsigned
-from agents.jit import inner
-from agents.streams import high_half
+from agents.rng import high_half
 from netsim.clock import SENSE, START
-from netsim.network import air, energy
+from netsim.network import energy, phy
 from netsim.network.mac.access import Mac, when_awake
 from netsim.network.state import Net, Records, access_word, schedule
 from netsim.scenario.network import Network
@@ -41,7 +41,7 @@ def _assess(net: Net, sensor: int, time: int) -> bool:
     node, cca = net.nodes[unsigned(sensor)], _cca_time(net)
     if not energy.charge(net, sensor, time, 0, cca):
         return True  # It dies, which settles its packet.
-    if not air.channel_busy(net, sensor):
+    if not phy.channel_busy(net, sensor):
         schedule(net, time + net.settings[0].backoff - cca, START, sensor, 0, 0)
     elif node.backoffs < MAC_MAX_CSMA_BACKOFFS:
         node.backoffs += 1

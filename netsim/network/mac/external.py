@@ -1,6 +1,6 @@
 """A MAC written in Python. The SimPy engine runs it at each SENSE, which stands if it gives up."""
 
-from agents.jit import inner
+from agents._jit import inner
 from netsim.clock import SENSE
 from netsim.network.mac.access import Mac, when_awake
 from netsim.network.state import Net, schedule

@@ -1,6 +1,6 @@
 """No `mac`: a node sends at once, and nothing collides."""
 
-from agents.jit import inner
+from agents._jit import inner
 from netsim.clock import START
 from netsim.network.mac.access import Mac, when_awake
 from netsim.network.state import Net, schedule

@@ -1,6 +1,6 @@
 """Time-division multiple access: each frame has one slot for every node, in order."""
 
-from agents.jit import inner
+from agents._jit import inner
 from netsim.clock import START
 from netsim.network.mac.access import Mac
 from netsim.network.state import Net, schedule

@@ -1,0 +1,358 @@
+"""The compiled schedule for independent links: one trial at a time, a window of time at once.
+
+Nothing that a sensor does depends on another, so all reports of a window are made together, and
+each centre's arrivals are sorted and read. Packets still in flight wait for the next window.
+An inbox is an array [field, packet], whose packets arrive in order of (time, sensor, counter).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from agents._jit import kernel, rule
+from agents.arrays import Ints, unsigned
+from agents.rng import READING, TIMING, draw, stream_key, trial_key
+from agents.sensor import Cdf, as_bit_cdf, emit, hypothesis_at
+from agents.sequential import FINAL_SAMPLES, UNDECIDED, observe
+from netsim.clock import COUNTER_BITS, COUNTER_MASK, NEVER, SECOND
+from netsim.engines.batch import (
+    CLOCK,
+    DECISION,
+    DELIVERED,
+    END,
+    SENT,
+    STOP,
+    TIME,
+    Batch,
+    close_record,
+    record_decision,
+)
+from netsim.engines.plan import (
+    EVERYONE,
+    Fleet,
+    ObservationModel,
+    Plan,
+    TrialConfig,
+    listens,
+    observed,
+    start_test,
+)
+from netsim.network.links import gap_before, transit
+
+WHEN, TAG, CODE = range(3)
+"""A packet's TAG is its sensor's number, shifted by COUNTER_BITS, plus its counter."""
+
+
+@kernel
+def sort_due(inbox: Ints, size: int, before: int, scratch: Ints) -> int:
+    """Count the packets that arrive before a time, and list their places in order in scratch[0].
+
+    Arrivals are spread about evenly, so dealing them into as many buckets as there are packets
+    leaves an insertion sort almost nothing to do.
+    """
+    times, tags = inbox[WHEN], inbox[TAG]
+    order, ordered_times, buckets, starts = scratch[0], scratch[1], scratch[2], scratch[3]
+    earliest, due = NEVER, 0
+    for packet in range(size):
+        earliest, due = min(earliest, times[packet]), due + (times[packet] < before)
+    if not due:
+        return 0
+    scale = (due - 1) / (before - earliest)
+    for packet in range(size):
+        time = times[packet]
+        buckets[packet] = int((min(time, before) - earliest) * scale) if time < before else due
+    starts[: due + 2] = 0
+    for packet in range(size):
+        starts[unsigned(buckets[packet] + 1)] += 1
+    total = 0
+    for bucket in range(due + 1):
+        total += starts[bucket]
+        starts[bucket] = total
+    for packet in range(size):
+        bucket = unsigned(buckets[packet])
+        place = unsigned(starts[bucket])
+        order[place], ordered_times[place] = packet, times[packet]
+        starts[bucket] += 1
+    for index in range(1, due):
+        time = ordered_times[index]
+        if ordered_times[index - 1] >= time:
+            packet, hole = order[index], index
+            while hole and (
+                ordered_times[hole - 1] > time
+                or (ordered_times[hole - 1] == time and tags[order[hole - 1]] > tags[packet])
+            ):
+                order[hole], ordered_times[hole] = order[hole - 1], ordered_times[hole - 1]
+                hole -= 1
+            order[hole], ordered_times[hole] = packet, time
+    return due
+
+
+@kernel
+def keep_later(inbox: Ints, size: int, start: int) -> int:
+    """Keep only the packets that will arrive from `start` on, and count them."""
+    times, tags, codes, kept = inbox[WHEN], inbox[TAG], inbox[CODE], 0
+    for packet in range(size):
+        time, place = times[packet], unsigned(kept)
+        times[place], tags[place], codes[place] = time, tags[packet], codes[packet]
+        kept += (time >= start) & (time != NEVER)
+    return kept
+
+
+@rule
+def _count_before(times: Ints, before: int) -> int:
+    count = 0
+    for index in range(len(times)):
+        count += times[index] < before
+    return count
+
+
+_SENSORS_AT_ONCE = 32
+_CACHED_REPORTS = 2048
+"""A window of this many reports stays in the processor's nearest caches."""
+
+
+class _Work(NamedTuple):
+    spans: tuple[int, int, int]
+    """Of a trial's first window and its second; later ones double, up to the third."""
+    one_order: bool
+    """Whether every centre gets the same packets at the same times."""
+    due: Ints
+    """Each sensor's next report time."""
+    counters: Ints
+    reports: Ints
+    """This window's reports, laid out as an inbox, group after group."""
+    group_starts: Ints
+    inboxes: Ints
+    sizes: Ints
+    scratch: Ints
+    tests: Ints
+
+
+def simulate(plan: Plan, batch: Batch) -> None:
+    """Fill in a batch."""
+    sensors, centres = int(plan.fleet.first[-1]), len(plan.tests)
+    in_flight = plan.rate * max(link.delay + link.jitter for link in plan.links) / SECOND
+    # Each window visits every sensor and every packet in flight, so it must outweigh them.
+    widest = max(_CACHED_REPORTS, sensors / 4, in_flight)
+    first = min(max(_CACHED_REPORTS, sensors / 32), plan.reports + 8)
+    later = max(first / 4, min(widest, sensors / 64))
+    first_span, later_span, widest_span = (
+        max(1, min(int(reports / plan.rate * SECOND), plan.config.horizon))
+        for reports in (first, later, widest)
+    )
+    room, inbox_room = _with_margin(widest), _with_margin(widest + in_flight)
+    work = _Work(
+        (first_span, later_span, widest_span),
+        one_order={link[1:] for link in plan.links} == {(0, plan.links[0].delay, 0)},
+        due=np.empty(sensors, np.int64),
+        counters=np.empty(sensors, np.int64),
+        reports=np.empty((3, room), np.int64),
+        group_starts=np.zeros_like(plan.fleet.first),
+        inboxes=np.empty((centres, 3, inbox_room), np.int64),
+        sizes=np.zeros(centres, np.int64),
+        scratch=np.empty((4, inbox_room + 2), np.int64),
+        tests=plan.tests.copy(),
+    )
+    if not _run(
+        plan.fleet,
+        plan.config,
+        np.array(plan.links),
+        plan.observation,
+        plan.tests,
+        work,
+        *batch.for_kernel(),
+    ):
+        raise RuntimeError("a window held over twelve standard deviations more than its mean")
+
+
+def _with_margin(mean: float) -> int:
+    return int(mean + 12 * math.sqrt(mean)) + 64
+
+
+@kernel
+def _run(
+    fleet: Fleet,
+    config: TrialConfig,
+    links: Ints,
+    observation: ObservationModel,
+    fresh_tests: Ints,
+    work: _Work,
+    hypothesis: int,
+    first: int,
+    records: Ints,
+    traffic: Ints,
+    controls: Ints,
+) -> bool:
+    """Fill in a batch. False if a buffer was too small."""
+    for trial in range(traffic.shape[1]):
+        if controls[STOP]:
+            break
+        root = trial_key(config.seed, first + trial, hypothesis)
+        _start(fleet, work, root)
+        for centre in range(len(links)):
+            start_test(observation, centre, fresh_tests[centre], work.tests[centre], root)
+        now, span, later_span = 0, work.spans[0], work.spans[1]
+        listening = len(links) if config.focus == EVERYONE else 1
+        while listening and now < config.horizon and not controls[STOP]:
+            until = min(
+                now + span, config.horizon, config.change_at if now < config.change_at else NEVER
+            )
+            made = _schedule(fleet, work, root, until)
+            if made < 0:
+                return False
+            truth = hypothesis_at(now, hypothesis, config.change_at)
+            _sense(fleet, work, root, truth)
+            due = -1
+            for centre in range(len(links)):
+                record = records[centre, :, trial]
+                attentive = listens(centre, config.focus) and (
+                    config.monitoring or record[DECISION] == UNDECIDED
+                )
+                if attentive or centre == config.reference:
+                    if work.sizes[centre] + made > work.inboxes.shape[2]:
+                        return False
+                    _transmit(fleet, links[centre], work, root, centre)
+                if not attentive:
+                    continue
+                if observation.view_span:
+                    _view(fleet, observation, work, root, centre, truth)
+                if due < 0 or not work.one_order:
+                    due = sort_due(work.inboxes[centre], work.sizes[centre], until, work.scratch)
+                if _receive(config, work, centre, due, record):
+                    listening -= 1
+                    traffic[END, trial] = max(traffic[END, trial], record[TIME])
+            if listening:
+                traffic[END, trial] = until
+            cutoff = until if listening else traffic[END, trial] + 1
+            arrivals = work.inboxes[config.reference, WHEN, : work.sizes[config.reference]]
+            traffic[SENT, trial] += _count_before(work.reports[WHEN, :made], cutoff)
+            traffic[DELIVERED, trial] += _count_before(arrivals, cutoff)
+            for centre in range(len(links) if listening else 0):
+                work.sizes[centre] = keep_later(work.inboxes[centre], work.sizes[centre], until)
+            controls[CLOCK] = now = until
+            span, later_span = later_span, min(2 * later_span, work.spans[2])
+        for centre in range(len(links)):
+            close_record(records[centre, :, trial], work.tests[centre], config.horizon)
+    return True
+
+
+@rule
+def _start(fleet: Fleet, work: _Work, root: int) -> None:
+    work.sizes[:] = 0
+    work.counters[:] = 0
+    for group in range(len(fleet.periods)):
+        due = work.due[fleet.first[group] : fleet.first[group + 1]]
+        name = fleet.name_offsets[group] + fleet.first[group]
+        period, poisson = fleet.periods[group], fleet.poisson[group] != 0
+        for index in range(len(due)):
+            due[index] = gap_before(0, stream_key(root, name + index, TIMING), period, poisson)
+
+
+@rule
+def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
+    """List the reports made before `until`, and count them; -1 if there is no room.
+
+    Whether a report is due is a coin toss to the processor, so each is written regardless, and
+    then counted or overwritten.
+    """
+    times, tags, made = work.reports[WHEN], work.reports[TAG], 0
+    for group in range(len(fleet.periods)):
+        done, end = made, fleet.first[group + 1]
+        for lowest in range(fleet.first[group], end, _SENSORS_AT_ONCE):
+            due = work.due[lowest : min(lowest + _SENSORS_AT_ONCE, end)]
+            if made + len(due) > len(times):
+                return -1
+            for index in range(len(due) if _count_before(due, until) else 0):
+                sensor, place = lowest + index, unsigned(made)
+                times[place] = due[index]
+                tags[place] = sensor << COUNTER_BITS | work.counters[unsigned(sensor)]
+                made += due[index] < until
+        period, poisson = fleet.periods[group], fleet.poisson[group] != 0
+        offset = fleet.name_offsets[group]
+        while done < made:
+            if made == len(times):
+                return -1
+            tag = tags[unsigned(done)] + 1
+            sensor, counter = tag >> COUNTER_BITS, tag & COUNTER_MASK
+            key = stream_key(root, offset + sensor, TIMING)
+            time = times[unsigned(done)] + gap_before(counter, key, period, poisson)
+            work.due[unsigned(sensor)], work.counters[unsigned(sensor)] = time, counter
+            times[unsigned(made)], tags[unsigned(made)] = time, tag
+            done, made = done + 1, made + (time < until)
+        work.group_starts[group + 1] = made
+    return made
+
+
+@rule
+def _sense(fleet: Fleet, work: _Work, root: int, hypothesis: int) -> None:
+    levels = fleet.reading_cdf.shape[2] + 1
+    for group in range(len(fleet.periods)):
+        start, stop = work.group_starts[group], work.group_starts[group + 1]
+        tags, codes = work.reports[TAG][start:stop], work.reports[CODE][start:stop]
+        cdf, offset = (
+            (fleet.reading_cdf[group, hypothesis], fleet.flip_cdf[group]),
+            fleet.name_offsets[group],
+        )
+        if fleet.flip_cdf.shape[1] == 2:
+            _emit_all(root, offset, tags, as_bit_cdf(cdf[0], cdf[1]), 2 * group, codes)
+        else:
+            _emit_all(root, offset, tags, cdf, levels * group, codes)
+
+
+@rule
+def _emit_all(root: int, offset: int, tags: Ints, cdf: Cdf, base: int, codes: Ints) -> None:
+    for index in range(len(tags)):
+        key = stream_key(root, offset + (tags[index] >> COUNTER_BITS), READING)
+        codes[index] = base + emit(draw(key, tags[index] & COUNTER_MASK), cdf[0], cdf[1])
+
+
+@rule
+def _transmit(fleet: Fleet, link: Ints, work: _Work, root: int, centre: int) -> None:
+    """Add this window's reports to a centre's inbox, each with its time of arrival."""
+    purpose, loss_threshold, delay, jitter = link[0], link[1], link[2], link[3]
+    inbox, size, made = work.inboxes[centre], work.sizes[centre], work.group_starts[-1]
+    for field in range(3):
+        source, target = work.reports[field], inbox[field][size:]
+        for index in range(made):
+            target[index] = source[index]
+    work.sizes[centre] += made
+    for group in range(len(fleet.periods) if loss_threshold or delay or jitter else 0):
+        start, stop = work.group_starts[group], work.group_starts[group + 1]
+        sent, tags = work.reports[WHEN][start:stop], work.reports[TAG][start:]
+        times, offset = inbox[WHEN][size + start :], fleet.name_offsets[group]
+        for index in range(len(sent)):
+            key = stream_key(root, offset + (tags[index] >> COUNTER_BITS), purpose)
+            flight = transit(key, tags[index] & COUNTER_MASK, loss_threshold, delay, jitter)
+            times[index] = sent[index] + min(flight, NEVER - sent[index])
+
+
+@rule
+def _view(
+    fleet: Fleet, observation: ObservationModel, work: _Work, root: int, centre: int, truth: int
+) -> None:
+    """Turn the codes that were just added to an inbox into what that centre observes."""
+    cdf, purpose = observation.view_cdf[centre, truth], observation.view_purposes[centre]
+    codes = work.inboxes[centre, CODE][work.sizes[centre] - work.group_starts[-1] :]
+    for group in range(len(fleet.periods)):
+        for index in range(work.group_starts[group], work.group_starts[group + 1]):
+            tag = work.reports[TAG, index]
+            key = stream_key(root, fleet.name_offsets[group] + (tag >> COUNTER_BITS), purpose)
+            codes[index] = observed(
+                cdf, observation.view_span, key, tag & COUNTER_MASK, codes[index]
+            )
+
+
+@rule
+def _receive(config: TrialConfig, work: _Work, centre: int, due: int, record: Ints) -> bool:
+    """Hand a centre its sorted arrivals. True once it has stopped listening."""
+    inbox, test, order = work.inboxes[centre], work.tests[centre], work.scratch[0]
+    for index in range(due):
+        packet = unsigned(order[index])
+        decision = observe(test, inbox[CODE, packet])
+        if decision != UNDECIDED:
+            time = inbox[WHEN, packet]
+            record_decision(record, decision, test[FINAL_SAMPLES], time, config.change_at)
+            if not config.monitoring:
+                return True
+    return False

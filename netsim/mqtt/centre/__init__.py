@@ -1,0 +1,1 @@
+"""The centre's side: accepting symbols, journalling them and deciding."""

@@ -1,0 +1,159 @@
+"""The centre's record of what it accepted and decided.
+
+Invariants:
+- `batches`, in the order of their ids, and the facts are the record. Everything else follows from
+  them, and is written in the same transaction.
+- A run's `sides` are its centres' side readings end to end, in the order of the fact "centres".
+- It holds no quantizer, seed, address or password. It does hold its own centres' beliefs, side
+  readings and decisions, so only its owner may read it.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from agents.centre import Verdict
+from agents.packet import SymbolBatch
+from netsim.engines.centres import Decision
+from netsim.io.sqlite import Ledger
+from netsim.scenario.registry import Group, SensorRegistry
+
+DROPS = ("malformed", "oversized", "out_of_range", "unknown_sensor", "retained")
+_SYMBOLS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 5000
+
+
+class Journal(Ledger):
+    """The SQLite file of a centre's symbols and decisions."""
+
+    KIND, APPLICATION_ID, VERSION = "journal", int.from_bytes(b"nsjr"), 1
+    TABLES = (
+        *Ledger.TABLES,
+        "CREATE TABLE streams (id INTEGER PRIMARY KEY, sensor TEXT NOT NULL, boot TEXT NOT NULL, "
+        "next INTEGER NOT NULL, readings INTEGER NOT NULL, heard REAL NOT NULL, "
+        "UNIQUE (sensor, boot))",
+        "CREATE TABLE runs (id INTEGER PRIMARY KEY, stream INTEGER NOT NULL REFERENCES streams, "
+        "seq INTEGER NOT NULL, gap INTEGER NOT NULL, time REAL NOT NULL, symbols BLOB NOT NULL, "
+        "slots BLOB NOT NULL, sides BLOB)",
+        "CREATE TABLE decisions (centre TEXT NOT NULL, hypothesis INTEGER, "
+        "reading INTEGER NOT NULL, sensor TEXT NOT NULL, time REAL NOT NULL, "
+        "samples INTEGER NOT NULL, statistic REAL NOT NULL, verdict TEXT)",
+        "CREATE TABLE checkpoints (centre TEXT PRIMARY KEY, run INTEGER NOT NULL, "
+        "state BLOB NOT NULL)",
+    )
+
+    @cached_property
+    def registry(self) -> SensorRegistry:
+        """The sensors that it was begun for."""
+        return SensorRegistry(Group(*group) for group in self.fact("groups"))
+
+    @cached_property
+    def records(self) -> dict[str, Any]:
+        """What defines each centre."""
+        return dict(self.fact("centres"))
+
+    def next_of(self, sensor: str, boot: str) -> int:
+        """The number after the last that is stored of a sensor's boot."""
+        query = "SELECT next FROM streams WHERE sensor = ? AND boot = ?"
+        row = self.db.execute(query, (sensor, boot)).fetchone()
+        return int(row[0]) if row else 0
+
+    def append(
+        self,
+        batches: Sequence[SymbolBatch],
+        decisions: Sequence[Decision],
+        counts: Mapping[str, int],
+    ) -> None:
+        """Call inside a transaction."""
+        self.db.executemany(
+            "INSERT INTO streams VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (sensor, boot) DO UPDATE "
+            "SET next = excluded.next, readings = readings + excluded.readings, "
+            "heard = excluded.heard",
+            [(r.sensor, r.boot, r.seq + len(r.symbols), len(r.symbols), r.time) for r in batches],
+        )
+        self.db.executemany(
+            "INSERT INTO runs SELECT NULL, id, ?, ?, ?, ?, ?, ? FROM streams "
+            "WHERE sensor = ? AND boot = ?",
+            [(*batch[3:8], batch.sides or None, batch.sensor, batch.boot) for batch in batches],
+        )
+        rows = ((*d[:-1], json.dumps(d.verdict.to_dict())) if d.verdict else d for d in decisions)
+        self.db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self.add_counts(counts)
+
+    def save_checkpoint(self, centre: str, state: bytes) -> None:
+        """Keep a centre's state as of the last run."""
+        self.db.execute(
+            "REPLACE INTO checkpoints SELECT ?, coalesce(max(id), 0), ? FROM runs", (centre, state)
+        )
+
+    def checkpoint(self, centre: str) -> tuple[int, bytes]:
+        """A centre's latest state, and the id of the last batch that it covers."""
+        query = "SELECT run, state FROM checkpoints WHERE centre = ?"
+        return self.db.execute(query, (centre,)).fetchone() or (0, b"")
+
+    def blocks(self, after: int = 0) -> Iterator[list[SymbolBatch]]:
+        """The runs whose ids are above `after`, in order, a bounded number at a time."""
+        groups = {"": 0}  # A tick has no sensor.
+        block: list[SymbolBatch] = []
+        size = 0
+        for sensor, boot, seq, gap, time, symbols, slots, sides in self.db.execute(
+            "SELECT sensor, boot, seq, gap, time, symbols, slots, sides FROM runs "
+            "CROSS JOIN streams ON streams.id = stream WHERE runs.id > ? ORDER BY runs.id",
+            (after,),
+        ):
+            if sensor not in groups:
+                groups[sensor] = self.registry.require(sensor)
+            group = groups[sensor]
+            block.append(
+                SymbolBatch(sensor, boot, group, seq, gap, time, symbols, slots, sides or b"")
+            )
+            size += len(symbols) + len(sides or b"") // 8
+            if size >= _SYMBOLS_AT_ONCE or len(block) >= _RUNS_AT_ONCE:
+                yield block
+                block, size = [], 0
+        if block:
+            yield block
+
+    def decisions(self, centre: str, only_verdicts: bool = False) -> Iterator[Decision]:
+        """One centre's decisions, in order."""
+        query = "SELECT * FROM decisions WHERE centre = ? AND (verdict NOT NULL OR NOT ?)"
+        for row in self.db.execute(f"{query} ORDER BY rowid", (centre, only_verdicts)):
+            decision = Decision._make(row)
+            yield (
+                decision._replace(verdict=Verdict.from_dict(json.loads(row[-1])))
+                if row[-1]
+                else decision
+            )
+
+    def last_decided(self, centre: str) -> int:
+        """How many symbols had come at a centre's latest decision."""
+        query = "SELECT coalesce(max(reading), 0) FROM decisions WHERE centre = ?"
+        return int(self.db.execute(query, (centre,)).fetchone()[0])
+
+
+def tally(decisions: Sequence[Decision]) -> Counter[str]:
+    """Decisions as entries for the table of counts."""
+    counts: Counter[str] = Counter()
+    for decision in (each for each in decisions if each.hypothesis is not None):
+        counts[f"{decision.centre}.h{decision.hypothesis}"] += 1
+        counts[f"{decision.centre}.samples"] += decision.samples
+    return counts
+
+
+def summarise(counts: Counter[str], records: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that `fuse`, `status` and `replay` all print."""
+    centres = {}
+    for name, record in records.items():
+        decisions = {key: counts[f"{name}.{key}"] for key in ("h0", "h1")}
+        made = sum(decisions.values())
+        centres[name] = {
+            "decisions": decisions,
+            "mean_samples": counts[f"{name}.samples"] / made if made else None,
+            "thresholds": record.get("thresholds"),
+        }
+    return {
+        **{key: counts[key] for key in ("readings", "gaps", "repeats", "early")},
+        "dropped": {reason: counts[reason] for reason in DROPS},
+        "centres": centres,
+    }

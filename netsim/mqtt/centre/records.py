@@ -1,0 +1,232 @@
+"""Centres as a journal defines them: each one's record, and the running centre made from it."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from datetime import datetime
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents._jit import source_digest
+from agents.calibration.thresholds import alike
+from agents.centre import RULES, CentreSpec, FusionCentre
+from agents.packet import SymbolBatch
+from agents.sequential import UNIT
+from netsim.engines.centres import Decision, RunningCentre
+from netsim.engines.custom import Custom
+from netsim.errors import InputError, suggestion
+from netsim.scenario.beliefs import CentreModel
+from netsim.scenario.centres import Centre
+from netsim.scenario.model import Model
+from netsim.scenario.registry import SensorRegistry
+
+CentreRecord = dict[str, Any]
+"""All that defines a centre, as JSON that later releases read. Its "type" says how to read it."""
+
+GRACE = 15.0
+"""After an outage, the first homes to deliver their backlog must not close windows on the rest."""
+_OPEN_BYTES, _FEWEST_OPEN, _MOST_OPEN = 1 << 27, 8, 2000
+
+
+class Standing(NamedTuple):
+    """Where a centre's statistic stands between its thresholds."""
+
+    statistic: float
+    lower: float
+    upper: float
+    samples: int
+
+
+class LiveCentre(RunningCentre):
+    """A centre on a journal's symbols."""
+
+    def __init__(
+        self,
+        name: str,
+        record: CentreRecord,
+        registry: SensorRegistry,
+        sharers: Sequence[str],
+        custom: Custom | None = None,
+    ) -> None:
+        """A journal's batches hold the side readings of all `sharers` in turn."""
+        self.record, self.legitimate = record, is_legitimate(record)
+        sided = any(group.side for group in registry.groups)
+        self._share = (sharers.index(name), len(sharers)) if sided else None
+        taps, groups = set(record.get("settings", {}).get("taps", ())), registry.groups
+        own = custom.detectors.get(name) if custom and record["type"] == "custom" else None
+        super().__init__(
+            name,
+            own or partial(_built_in, name, record),
+            (lambda b: b.sensor in taps or groups[b.group].name in taps) if taps else None,
+        )
+        source = source_digest(type(self.agent).__module__)
+        self._layout = (
+            b""
+            if own or not hasattr(self.agent, "state")
+            else hashlib.sha256(source.encode()).digest()
+        )
+
+    def take(self, batches: Sequence[SymbolBatch]) -> list[Decision]:
+        """The decisions that batches bring, of whose side readings it sees only its own."""
+        if self._share:
+            place, count = self._share
+            sizes = [len(batch.sides) // count for batch in batches]
+            batches = [
+                batch._replace(sides=batch.sides[place * size : (place + 1) * size])
+                for batch, size in zip(batches, sizes, strict=True)
+            ]
+        return super().take(batches)
+
+    def standing(self) -> Standing | None:
+        """None for a centre that has no thresholds."""
+        if "thresholds" not in self.record:
+            return None
+        lower, upper = self.record["thresholds"]
+        return Standing(self.statistic if self.samples else 0.0, lower, upper, self.samples)
+
+    def findings(self, decisions: Iterable[Decision]) -> dict[str, Any]:
+        """For a fault model: the keys of `netsim meters check`, and how the open windows stand."""
+        if self.record["type"] != "faults":
+            return {}
+        from netsim.meters.monitoring import Checked  # noqa: PLC0415
+
+        model, closed = self.agent.model, [each.verdict for each in decisions if each.verdict]
+        return Checked.of(closed, model.unmonitored).to_dict() | {
+            "open": [each.to_dict() for each in deepcopy(self.agent, {id(model): model}).close()],
+            "ignored": {
+                cause: self.agent.ignored[cause] for cause in ("late", "repeated", "early")
+            },
+        }
+
+    def checkpoint(self) -> bytes:
+        """Its state, which only spares a pass through the journal. A user's class may change."""
+        state = [self.readings, self.samples, self.agent.state] if self._layout else None
+        return self._layout + zlib.compress(json.dumps(state).encode(), 1)
+
+    def restore(self, checkpoint: bytes) -> bool:
+        """Take up a checkpoint. If it is of another release, change nothing and return False."""
+        if usable := bool(self._layout) and checkpoint.startswith(self._layout):
+            state = zlib.decompress(checkpoint[len(self._layout) :])
+            self.readings, self.samples, self.agent.state = json.loads(state)
+        return usable
+
+
+def is_legitimate(record: CentreRecord) -> bool:
+    """Whether it is a matched centre."""
+    return bool(record.get("settings", {}).get("kind", "matched") == "matched")
+
+
+def records_of(model: Model) -> dict[str, CentreRecord]:
+    """The record of each of a model's centres."""
+    if not model.homes:
+        return {centre.name: _sequential_record(centre) for centre in _calibrated(model)}
+    # The centre never uses a meter's thresholds, so they stay out of its journal.
+    trained = model.homes.model.model_dump(mode="json")
+    trained["homes"] = {k: home | {"rungs": [0.0] * 3} for k, home in trained["homes"].items()}
+    record = {"type": "faults", "start": model.homes.table.start, "grace": GRACE, "model": trained}
+    return {
+        name: record | ({} if centre.kind == "matched" else {"settings": _settings(centre)})
+        for name, centre in model.scenario.centres.items()
+    }
+
+
+def chosen(
+    records: dict[str, CentreRecord], name: str | None, custom: Custom | None
+) -> dict[str, CentreRecord]:
+    """The record of that name, or all of them, with a user's detectors in their places."""
+    if name is not None and name not in records:
+        raise InputError(f"there is no centre {name!r}; {suggestion(name, records)}")
+    kept = {each: record for each, record in records.items() if name in (None, each)}
+    for each, make in custom.detectors.items() if custom else ():
+        if each in kept:
+            settings = {
+                k: v for k, v in kept[each].get("settings", {}).items() if k in ("kind", "taps")
+            }
+            title = type(RunningCentre(each, make).agent).__name__
+            kept[each] = {"type": "custom", "class": title, "settings": settings}
+    return kept
+
+
+def agree(record: CentreRecord, stored: CentreRecord) -> bool:
+    """Whether a stored record, perhaps of an earlier release, was made from the same settings.
+
+    A release may calibrate better or wait longer, and then the stored thresholds and grace hold.
+    """
+    if record["type"] != "sequential" or stored["type"] != "sequential":
+        return record | {"grace": None} == stored | {"grace": None}
+    along = stored.get("directions", {})
+    return (
+        Centre.model_validate(stored["settings"]) == Centre.model_validate(record["settings"])
+        and stored["bounds"] == record["bounds"]
+        and np.shape(stored["steps"]) == np.shape(record["steps"])
+        and np.allclose(stored["steps"], record["steps"], rtol=1e-9, atol=1e-9 * UNIT)
+        and all(np.allclose(along[g], own) for g, own in record.get("directions", {}).items())
+    )
+
+
+def _settings(centre: Centre) -> dict[str, Any]:
+    return {"kind": centre.kind, **centre.model_dump(mode="json", exclude_defaults=True)}
+
+
+def _sequential_record(centre: CentreModel) -> CentreRecord:
+    along = {str(group): each.tolist() for group, each in centre.directions.items()}
+    return ({"directions": along} if along else {}) | {
+        "type": "sequential",
+        "settings": _settings(centre.settings),
+        "bounds": list(centre.bounds),
+        "belief": centre.belief.tolist(),
+        "steps": centre.llrs.tolist(),
+        "thresholds": list(centre.spec.thresholds),
+    }
+
+
+def _built_in(name: str, record: CentreRecord) -> FusionCentre:
+    settings = record.get("settings", {})
+    if record["type"] == "faults":
+        from netsim.meters import live, model  # noqa: PLC0415
+
+        trained, start = model.FaultModel.model_validate(record["model"]), record["start"]
+        size = len(trained.homes) * trained.scheme.calendar.slots_a_window
+        horizon = min(max(_OPEN_BYTES // size, _FEWEST_OPEN), _MOST_OPEN)
+        return live.Centre(
+            trained, start and datetime.fromisoformat(start), horizon, record["grace"]
+        )
+    if record["type"] == "custom":
+        raise InputError(
+            f"centre {name!r} is your own class {record['class']}; from Python, give "
+            f"custom=netsim.Custom(detectors={{{name!r}: {record['class']}}}), or else choose "
+            "another with --centre or --scenario"
+        )
+    if record["type"] != "sequential" or (rule := settings.get("rule", "sprt")) not in RULES:
+        raise InputError(f"centre {name!r} is of a type that this netsim does not know; upgrade it")
+    spec = CentreSpec(
+        rule,
+        *(np.array(record["belief"]), np.array(record["steps"], np.int64)),
+        *(tuple(record["thresholds"]), tuple(record["bounds"])),
+        learning=settings["kind"] == "learning",
+        samples=settings.get("samples"),
+        directions={int(g): np.array(each) for g, each in record.get("directions", {}).items()},
+    )
+    return spec.new_centre()
+
+
+def _calibrated(model: Model) -> list[CentreModel]:
+    """With the thresholds of `netsim run`, wherever those do not rest on the order of arrival."""
+    centres = list(model.centres)
+    loose = [
+        index
+        for index, centre in enumerate(centres)
+        if centre.calibration.method in ("safe", "unproven") and alike(centre.llrs, centre.truth)
+    ]
+    if loose:
+        from netsim.engines import importance, plan  # noqa: PLC0415
+
+        with suppress(InputError):  # A fleet past the simulator's limits keeps the safe ones.
+            tuned = importance.calibrated_by_simulation(plan.make_plan(model)).model.centres
+            centres = [tuned[n] if n in loose else each for n, each in enumerate(centres)]
+    return centres

@@ -1,0 +1,119 @@
+"""`replay`: a fresh pass over a journal, with its own centres or with others."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from agents.sequential import MAX_THRESHOLD
+from netsim.engines.centres import Decision
+from netsim.engines.custom import Custom
+from netsim.errors import InputError
+from netsim.mqtt.centre.journal import Journal, summarise, tally
+from netsim.mqtt.centre.records import CentreRecord, LiveCentre, chosen, records_of
+from netsim.scenario.files import ScenarioLike
+from netsim.scenario.model import load_model
+
+
+def replay(
+    journal: Path | str,
+    scenario: ScenarioLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    centre: str | None = None,
+    thresholds: tuple[float, float] | None = None,
+    custom: Custom | None = None,
+    on_decision: Callable[[Decision], None] | None = None,
+) -> dict[str, Any]:
+    """Recompute every decision from the symbols. The journal is not changed.
+
+    The centres are the journal's own, or those of `scenario`, with any detectors of `custom` in
+    their places. For each that is as the journal records it,
+    "matches" says whether every decision equals the stored one; otherwise it is None.
+    """
+    with Journal(journal) as stored:
+        records, known = _records(stored, scenario, overrides), stored.records
+        if custom:
+            custom.check_centres(records)
+        records = chosen(records, centre, custom)
+        _check_sides(stored, records)
+        if thresholds is not None:
+            records = {
+                name: _with_thresholds(name, each, *thresholds) for name, each in records.items()
+            }
+        centres = [
+            LiveCentre(*each, stored.registry, list(known), custom) for each in records.items()
+        ]
+        originals = {
+            name: stored.decisions(name) for name in records if records[name] == known.get(name)
+        }
+        matches = dict.fromkeys(originals, True)
+        counts: Counter[str] = Counter()
+        verdicts: list[Decision] = []
+        for block in stored.blocks():
+            decisions = [found for each in centres for found in each.take(block)]
+            for decision in sorted(decisions, key=lambda decision: decision.reading):
+                if decision.centre in originals:
+                    matches[decision.centre] &= _same(
+                        decision, next(originals[decision.centre], None)
+                    )
+                if on_decision:
+                    on_decision(decision)
+            verdicts += [each for each in decisions if each.verdict]
+            counts.update(tally(decisions), readings=sum(len(batch.symbols) for batch in block))
+        for name, rest in originals.items():
+            matches[name] &= next(rest, None) is None
+        summary = summarise(stored.counts(), {}) | {"readings": counts["readings"]}
+    lead = min(centres, key=lambda each: not each.legitimate)
+    summary |= lead.findings(each for each in verdicts if each.centre == lead.name)
+    results = summarise(counts, records)["centres"].items()
+    return summary | {"centres": {n: each | {"matches": matches.get(n)} for n, each in results}}
+
+
+def _same(decision: Decision, stored: Decision | None) -> bool:
+    """A stored verdict's coverage is rounded."""
+    if decision.verdict and stored and stored.verdict:
+        return (
+            decision[:-1] == stored[:-1] and decision.verdict.to_dict() == stored.verdict.to_dict()
+        )
+    return decision == stored
+
+
+def _records(
+    journal: Journal, scenario: ScenarioLike | None, overrides: Mapping[str, Any] | None
+) -> dict[str, CentreRecord]:
+    if scenario is None:
+        if overrides:
+            raise InputError("a journal does not hold its scenario; give --scenario with --set")
+        return journal.records
+    model = load_model(scenario, overrides)
+    if model.registry.groups != journal.registry.groups:
+        raise InputError(
+            f"{journal.path}: its sensors are {journal.registry}; the scenario must have the same "
+            "groups in the same order, with as many sensors and symbols"
+        )
+    return records_of(model)
+
+
+def _check_sides(journal: Journal, names: Iterable[str]) -> None:
+    strangers = [name for name in names if name not in journal.records]
+    if strangers and any(group.side for group in journal.registry.groups):
+        raise InputError(
+            f"{journal.path}: it holds the side readings of {', '.join(journal.records)}, and not "
+            f"of {strangers[0]}; choose one of those with --centre"
+        )
+
+
+def _with_thresholds(name: str, record: CentreRecord, lower: float, upper: float) -> CentreRecord:
+    if not -MAX_THRESHOLD <= lower < 0 < upper <= MAX_THRESHOLD:
+        raise InputError(
+            f"thresholds must be lower < 0 < upper, and at most {MAX_THRESHOLD:g} in size"
+        )
+    if "thresholds" not in record:
+        raise InputError(f"{name} has no such thresholds; give another centre with --scenario")
+    if record["settings"].get("rule", "sprt") != "sprt":
+        raise InputError(
+            f"{name} has one threshold, not two; choose another with --centre, "
+            "or use --scenario with --set"
+        )
+    return record | {"thresholds": [lower, upper]}

@@ -1,0 +1,80 @@
+"""`demo`: a broker, a fleet, a legitimate centre and an eavesdropper, all in one process."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+from typing import Any
+
+from netsim.engines.centres import Decision
+from netsim.errors import check_positive
+from netsim.mqtt.centre.fuse import Snapshot, fuse
+from netsim.mqtt.embedded import embedded_broker
+from netsim.mqtt.meter.emulator import meters
+from netsim.mqtt.meter.traffic import Traffic
+from netsim.scenario.files import ScenarioLike, load
+from netsim.scenario.model import build_model
+
+_RATE = 250
+"""Symbols a second: slow enough to watch."""
+
+
+def demo(
+    scenario: ScenarioLike = "paper/optimal",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    seconds: float = 8.0,
+    hypothesis: str = "h0",
+    on_decision: Callable[[Decision], None] | None = None,
+    watch: Callable[[Snapshot], None] | None = None,
+    stop: Event | None = None,
+) -> dict[str, Any]:
+    """Race the scenario's centres, each with its own connection and journal, and sum them up."""
+    check_positive(seconds=seconds)
+    loaded, stop, finished = load(scenario, overrides), stop or Event(), Event()
+    loaded.require_sensors("the demo")
+    speed = _RATE / build_model(loaded).report_rate
+    traffic = Traffic(hypothesis=hypothesis, duration=seconds * speed)
+    names = sorted(loaded.centres, key=lambda name: loaded.centres[name].kind != "matched")
+    acks = loaded.centres[names[0]].kind == "matched"
+    latest: dict[str, Snapshot] = {}
+
+    def note(name: str, snapshot: Snapshot) -> None:
+        latest[name] = snapshot
+        if watch and name == names[0] and len(latest) == len(names):
+            watch(_merged([latest[name] for name in names]))
+
+    with TemporaryDirectory() as folder, embedded_broker() as url:
+        run = partial(fuse, loaded, url, on_decision=on_decision, stop=finished)
+        with ThreadPoolExecutor(len(names)) as pool:
+            try:
+                centres = [
+                    pool.submit(
+                        run,
+                        Path(folder, str(i)),
+                        centre=name,
+                        listen=i > 0,
+                        watch=partial(note, name),
+                    )
+                    for i, name in enumerate(names)
+                ]
+                while len(latest) < len(names):
+                    stop.wait(0.02)
+                    for failed in (centre for centre in centres if centre.done()):
+                        failed.result()
+                fleet = meters(loaded, url, traffic, speed=speed, acks=acks, linger=5, stop=stop)
+                stop.wait(0.3)  # Nobody waits for a listener, which may be a moment behind.
+            finally:
+                finished.set()
+        for centre in centres:
+            centre.result()
+    return _merged([latest[name] for name in names]).summary | {"fleet": fleet}
+
+
+def _merged(snapshots: list[Snapshot]) -> Snapshot:
+    centres = {name: each for s in snapshots for name, each in s.summary["centres"].items()}
+    standings = {name: each for s in snapshots for name, each in s.standings.items()}
+    first = snapshots[0]
+    return first._replace(summary=first.summary | {"centres": centres}, standings=standings)

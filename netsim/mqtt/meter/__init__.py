@@ -1,0 +1,1 @@
+"""The meter's side: real devices behind a gateway, and emulated fleets."""
