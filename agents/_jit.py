@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,6 +44,14 @@ def rule(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """A rule that only compiled code may call, which makes it much quicker to compile."""
     return _jit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def _ctpop(typing_context: Any, word: Any) -> Any:
+    return word(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+count_ones: Callable[[int], int] = intrinsic(_ctpop)
+"""How many bits of a word are set, in compiled code."""
 
 
 def specialised(function: Function, *examples: object) -> Function:

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pkgutil import resolve_name
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from agents.arrays import Floats, Ints
 from agents.packet import Packet
 
 RULES = {
-    "sprt": "agents.sequential:SequentialTest",
-    "cusum": "agents.sequential:SequentialTest",
-    "fixed": "agents.sequential:SequentialTest",
+    "sprt": "agents.fusion:SequentialTest",
+    "cusum": "agents.fusion:SequentialTest",
+    "fixed": "agents.fusion:SequentialTest",
 }
 """For each `rule` of a scenario, a class of `FusionCentre` that is made from a `CentreSpec`."""
 
@@ -70,6 +70,15 @@ class FusionCentre(Protocol):
         """Take one packet. Return 0 or 1 to decide, or None to wait for more."""
 
 
+class Memory(NamedTuple):
+    """A belief about symbols that depend on their sender's earlier ones."""
+
+    pmf: Floats
+    """[group, hypothesis, context, symbol]"""
+    bits: Ints
+    """[group, symbol]: what each symbol counts as in a context."""
+
+
 @dataclass(frozen=True)
 class CentreSpec:
     """All that a centre is told before its first packet, which is never the truth."""
@@ -88,6 +97,16 @@ class CentreSpec:
     """The length of a fixed test."""
     directions: dict[int, Floats] = field(default_factory=dict)
     """For each correlated group, what side readings are projected on: [symbol, dimension]."""
+    memory: Memory | None = None
+    leniency: float | None = None
+    """If it screens its meters: how many times the usual evidence it takes to name one."""
+    tolerance: tuple[float, float] | None = None
+    """If it checks its model: the misfit that it allows, for each symbol and in all."""
+
+    @property
+    def watches_senders(self) -> bool:
+        """Whether it keeps anything about each sensor."""
+        return bool(self.memory or self.leniency or self.tolerance)
 
     def new_centre(self) -> FusionCentre:
         """A centre of this rule that has seen nothing."""

@@ -101,3 +101,12 @@ def normal_margin(standard_error: float) -> float:
 def normal_interval(value: float, standard_error: float) -> tuple[float, float]:
     """The interval of a normal estimate of something that cannot be negative."""
     return max(value - normal_margin(standard_error), 0), value + normal_margin(standard_error)
+
+
+def binomial_interval(hits: float, trials: float) -> tuple[float, float]:
+    """Clopper and Pearson's interval of a proportion. Effective counts need not be whole."""
+    from scipy.special import betaincinv  # noqa: PLC0415
+
+    low = betaincinv(hits, trials - hits + 1, TAIL) if hits else 0
+    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
+    return float(low), float(high)

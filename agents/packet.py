@@ -4,6 +4,9 @@ from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
+MISSING = -1
+"""In place of the symbol of a turn that has no reading."""
+
 SLOT_SHIFT = 8
 SYMBOL_MASK = (1 << SLOT_SHIFT) - 1
 """A home's encoder gives a symbol and its time slot as one number: slot << SLOT_SHIFT | symbol."""

@@ -30,6 +30,10 @@ class SymbolMap(Protocol):
 class SensorQuantizer(SymbolMap, Protocol):
     """A map from readings to symbols that also knows its symbols' pmf."""
 
+    @property
+    def intervals(self) -> tuple[Floats, Ints] | None:
+        """Its thresholds and each interval's symbol, if it is scalar and deterministic."""
+
     def pmf(self, distribution: Distribution) -> Floats:
         """The symbol's pmf when readings follow `distribution`."""
 
@@ -53,6 +57,11 @@ class Thresholds:
     def levels(self) -> int:
         """How many symbols it has."""
         return len(self.at) + 1
+
+    @property
+    def intervals(self) -> tuple[Floats, Ints]:
+        """Its thresholds and each interval's symbol."""
+        return np.array(self.at), np.arange(self.levels)
 
     def probabilities(self, readings: Floats) -> Floats:
         """The pmf of the symbol, for each row of readings."""
@@ -135,6 +144,11 @@ class DesignedQuantizer:
     def levels(self) -> int:
         """How many symbols it has."""
         return self.design.levels
+
+    @property
+    def intervals(self) -> tuple[Floats, Ints] | None:
+        """Its thresholds and each interval's symbol, if it is scalar and deterministic."""
+        return self.design.intervals
 
     def encode(self, readings: Floats, rng: np.random.Generator | None = None) -> Ints:
         """A symbol for each row of readings."""

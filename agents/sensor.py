@@ -16,6 +16,7 @@ from agents._jit import kernel, rule
 from agents.arrays import Floats, Ints
 from agents.distributions import Distribution
 from agents.entropy import secret_words
+from agents.memory.processes import Process
 from agents.quantizer import SensorQuantizer, Survey, survey
 from agents.rng import HALF_RANGE, draw, high_half, low_half
 
@@ -101,6 +102,8 @@ class SensorDesign:
     public_quantizer: SensorQuantizer
     flips: Floats
     """flips[i, j] is the chance that symbol i is sent as j."""
+    process: Process | None = None
+    """How its readings depend on each other, if they do."""
 
     @property
     def levels(self) -> int:

@@ -10,17 +10,12 @@ Invariants:
 """
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from agents._jit import compiled, kernel, rule, specialised
+from agents._jit import kernel, rule
 from agents.arrays import Floats, Ints, unsigned
-from agents.centre import CentreSpec, Found
-from agents.packet import Packet, SymbolBatch
-from agents.side_information import CELLS, cells_of
+from agents.centre import CentreSpec
 
 UNIT = 1 << 40
 """One natural-log unit in fixed point."""
@@ -115,89 +110,6 @@ def array_for(spec: CentreSpec) -> Ints:
     return new_test(spec.llrs, *spec.thresholds, CUSUM if spec.rule == "cusum" else SPRT)
 
 
-class SequentialTest:
-    """The `FusionCentre` of every rule here: Wald's SPRT, Page's CUSUM, and the fixed test.
-
-    >>> belief = np.array([[[0.8, 0.2], [0.2, 0.8]]])
-    >>> test = SequentialTest(CentreSpec("sprt", belief, llr_table(belief), (-2, 2), (0.1, 0.1)))
-    >>> [test.update(Packet("meter-0", 0, seq, 0.0, 1)) for seq in range(2)]
-    [None, 1]
-    """
-
-    persistent = True
-
-    def __init__(self, spec: CentreSpec, array: Ints | None = None) -> None:
-        self.array = array_for(spec) if array is None else array
-        """The running test, which the compiled engines update by the same kernel."""
-        self._width, self._directions = spec.llrs.shape[1], spec.directions
-        self._observe = _observe_unchecked()
-
-    @property
-    def statistic(self) -> float:
-        """The log-likelihood ratio after the latest packet."""
-        return float(self.array[STATISTIC if self.array[SAMPLES] else FINAL_STATISTIC] / UNIT)
-
-    @property
-    def state(self) -> list[int]:
-        """The part of the array that packets change."""
-        return list(self.array[: None if self.array[MODE] == LEARNING else LLRS].tolist())
-
-    @state.setter
-    def state(self, state: list[int]) -> None:
-        self.array[: len(state)] = state
-
-    def update(self, packet: Packet) -> int | None:
-        """Add one packet's log-likelihood ratio, and decide if that reaches a threshold."""
-        code = packet.symbol
-        if self._directions:
-            code *= CELLS
-            if packet.side:
-                code += int(self._cells(packet.group, [packet.symbol], np.array(packet.side))[0])
-        decision = self._observe(self.array, packet.group * self._width + code)
-        return None if decision == UNDECIDED else decision
-
-    def update_many(self, batches: Sequence[SymbolBatch]) -> list[Found]:
-        """The same for many symbols, in one compiled loop."""
-        groups = np.array([batch.group for batch in batches], np.int64)
-        lengths = np.array([len(batch.symbols) for batch in batches], np.int64)
-        symbols = np.frombuffer(b"".join([batch.symbols for batch in batches]), np.uint8)
-        codes = symbols.astype(np.int64) * (CELLS if self._directions else 1)
-        for group in self._directions:
-            if sides := b"".join([batch.sides for batch in batches if batch.group == group]):
-                theirs = np.repeat(groups == group, lengths)
-                codes[theirs] += self._cells(group, symbols[theirs], np.frombuffer(sides))
-        found = _observe_all(self.array, codes, groups * self._width, lengths).tolist()
-        return [
-            (batch, taken, decision, statistic / UNIT)
-            for batch, taken, decision, statistic in found
-        ]
-
-    def _cells(self, group: int, symbols: ArrayLike, readings: Floats) -> Ints:
-        known = self._directions.get(group)
-        along = np.ones((len(readings), 1)) if known is None else known[np.asarray(symbols)]
-        return cells_of(readings.reshape(along.shape), along)
-
-
-@cache
-def _observe_unchecked() -> Callable[[Ints, int], int]:
-    return specialised(observe, np.empty(0, np.int64), 0)
-
-
-@compiled
-def _observe_all(test: Ints, codes: Ints, bases: Ints, lengths: Ints) -> Ints:
-    """A row of (batch, its symbols taken, hypothesis, statistic) for each decision."""
-    found, count, first = np.empty((len(codes), 4), np.int64), 0, 0
-    for batch in range(len(lengths)):
-        for place in range(lengths[batch]):
-            decision = observe(test, bases[batch] + codes[first + place])
-            if decision != UNDECIDED:
-                row = found[count]
-                row[0], row[1], row[2], row[3] = batch, place + 1, decision, test[FINAL_STATISTIC]
-                count += 1
-        first += lengths[batch]
-    return found[:count]
-
-
 @rule
 def between(statistic: int, lower: int, upper: int) -> bool:
     """Whether lower < statistic < upper, so that the test goes on. It takes one comparison."""
@@ -213,7 +125,13 @@ def verdict(statistic: int, lower: int, upper: int) -> int:
 @rule
 def observe(test: Ints, code: int) -> int:
     """Take one report into a test, and return its verdict."""
-    statistic = test[STATISTIC] + test[unsigned(LLRS + code)]
+    return advance(test, code, test[unsigned(LLRS + code)])
+
+
+@rule
+def advance(test: Ints, code: int, step: int) -> int:
+    """The same, with another step than the code's own LLR."""
+    statistic = test[STATISTIC] + step
     test[STATISTIC], test[LAST_CODE] = statistic, code
     test[SAMPLES] += 1
     if test[MODE] <= CUSUM and between(statistic, test[LOWER], test[UPPER]):

@@ -25,6 +25,7 @@ from .scenario.homes import Meters as Meters
 from .scenario.network import CentreLink as CentreLink
 from .scenario.network import Network as Network
 from .scenario.network import PathLoss as PathLoss
+from .scenario.recorded import Recorded as Recorded
 from .scenario.schema import Monitor as Monitor
 from .scenario.schema import Scenario as Scenario
 from .scenario.sensors import Fault as Fault
@@ -35,7 +36,7 @@ from .scenario.sources import Bernoulli as Bernoulli
 from .scenario.sources import Correlated as Correlated
 from .scenario.sources import Fitted as Fitted
 from .scenario.sources import Gaussian as Gaussian
-from .scenario.sources import Recorded as Recorded
+from .scenario.sources import Markov as Markov
 from .scenario.sources import Scipy as Scipy
 from .studies.study import PointResult as PointResult
 from .studies.study import Study as Study

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from agents._jit import kernel
 from agents.arrays import Ints
-from agents.distributions import TAIL
+from agents.distributions import TAIL, binomial_interval
 
 
 class Figures(BaseModel):
@@ -67,17 +67,14 @@ def student_margin(variance_of_mean: float, count: int) -> float:
     return float(stdtrit(count - 1, 1 - TAIL)) * math.sqrt(variance_of_mean)
 
 
-def share(hits: int, trials: int) -> Estimate:
+def share(hits: float, trials: float) -> Estimate:
     """A proportion with the Clopper-Pearson interval, so that no hits is a bound and not zero.
 
     >>> round(share(0, 10_000).high, 6)
     0.000369
     """
-    from scipy.special import betaincinv  # noqa: PLC0415
-
-    low = betaincinv(hits, trials - hits + 1, TAIL) if hits else 0
-    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1
-    return Estimate(value=hits / trials, low=float(low), high=float(high))
+    low, high = binomial_interval(hits, trials)
+    return Estimate(value=hits / trials, low=low, high=high)
 
 
 def time_between(events: int, seconds: float) -> Estimate:

@@ -88,7 +88,7 @@ def test_whole_shipped_scenarios():
 @pytest.mark.parametrize("engine", ["compiled", "simpy"])
 def test_real_recordings(data, engine):
     off, on = (data / "recorded" / f"washer_{state}.csv" for state in ("off", "on"))
-    source = {"kind": "recorded", "h0": off, "h1": on}
+    source = {"kind": "recorded", "h0": off, "h1": on, "order": "shuffled"}
     overrides = {"sensors.0.source": source, "sensors.0.quantizer": {"at": 500}, "trials": 50}
     assert netsim.run("paper/optimal", overrides, engine=engine).fingerprint == "6217bacddb5ed67a"
 

@@ -85,11 +85,31 @@ def least_height(side: Side, previous: float, depth: float) -> float:
 
 
 Method = Literal[
-    "wald", "explicit", "exact", "simulated", "borrowed", "safe", "unproven", "unattainable"
+    "wald",
+    "explicit",
+    "exact",
+    "simulated",
+    "replayed",
+    "cautious",
+    "borrowed",
+    "safe",
+    "unproven",
+    "unattainable",
 ]
 
 _MAX_LATTICE_CELLS = 2e9
 _MAX_STEPS_AGAINST_DRIFT = 1000
+
+
+class Support(NamedTuple):
+    """What a finite sample of one hypothesis can show."""
+
+    shown: float
+    """The upper end of the error's interval, over all tests on readings that were not learnt."""
+    held_out_tests: float
+    """How many independent tests the part that `run` plays is worth."""
+    drift_error: float
+    """The relative standard error of that part's mean step."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +120,10 @@ class Calibration:
     upper: float
     method: Method
     note: str = ""
+    supports: tuple[Support, ...] = ()
+    """For each bounded error, where the thresholds rest on a finite sample."""
+    spread: float = 1.0
+    """How much further a sensor's statistic strays than an exact model's would."""
 
 
 def alike(llrs: Ints, truth: Floats) -> bool:
@@ -121,7 +145,7 @@ def calibrate(
     pairs = list(zip(llrs, truth, strict=True))
     exponents = np.array([[error_exponent(s, t[0]), error_exponent(-s, t[1])] for s, t in pairs])
     if not llrs.any():
-        return _unmet("unattainable", "it believes that no symbol tells anything", alpha, beta)
+        return unmet("unattainable", "it believes that no symbol tells anything", alpha, beta)
     if only_safe:
         obstacle = "safe thresholds were asked for"
     elif not alike(llrs, truth):
@@ -141,9 +165,9 @@ def _safe(exponents: Floats, obstacle: str, alpha: float, beta: float) -> Calibr
         drifting = exponents[:, hypothesis] > -math.log((alpha, beta)[hypothesis]) / MAX_THRESHOLD
         reason = f"under H{hypothesis} its statistic does not drift {way}"
         if not drifting.any():
-            return _unmet("unattainable", reason, alpha, beta)
+            return unmet("unattainable", reason, alpha, beta)
         if not drifting.all():
-            return _unmet("unproven", f"{reason} on some sensors' reports", alpha, beta)
+            return unmet("unproven", f"{reason} on some sensors' reports", alpha, beta)
     under_h0, under_h1 = exponents.min(axis=0).tolist()
     note = (
         f"has no exact calibration, because {obstacle}. Its thresholds are provably safe in any "
@@ -152,7 +176,8 @@ def _safe(exponents: Floats, obstacle: str, alpha: float, beta: float) -> Calibr
     return Calibration(math.log(beta) / under_h1, -math.log(alpha) / under_h0, "safe", note)
 
 
-def _unmet(method: Method, reason: str, alpha: float, beta: float) -> Calibration:
+def unmet(method: Method, reason: str, alpha: float, beta: float) -> Calibration:
+    """Wald's thresholds, with the reason why no better ones were found."""
     claim = "cannot meet" if method == "unattainable" else "cannot be proved to meet"
     note = f"{claim} the error bounds: {reason}. It runs with Wald's thresholds."
     return Calibration(*wald_thresholds(alpha, beta), method, note)

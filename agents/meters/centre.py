@@ -11,9 +11,9 @@ import numpy as np
 from agents.arrays import Ints
 from agents.centre import Found, Verdict
 from agents.meters.detector import Scheme
-from agents.meters.encoding import MISSING, Symbols
+from agents.meters.encoding import Symbols
 from agents.meters.tallies import Tallies, tally
-from agents.packet import Packet, SymbolBatch
+from agents.packet import MISSING, Packet, SymbolBatch
 
 _FEWEST_AT_ONCE = 256
 _LONGEST_PAUSE = 1.0

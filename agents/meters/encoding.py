@@ -20,12 +20,11 @@ from numpy.typing import NDArray
 from agents._jit import compiled, kernel
 from agents.arrays import Floats, Ints
 from agents.entropy import secret_uniforms
-from agents.packet import SLOT_SHIFT
+from agents.packet import MISSING, SLOT_SHIFT
 from agents.sensor import bit_flips, cdf_of, flip_bit
 
 Symbols = NDArray[np.int8]
 
-MISSING = -1
 FIXED_THRESHOLDS = SHAPE = 3
 TURNS = (SHAPE, 0, SHAPE, 1, SHAPE, 2, SHAPE)
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from agents._jit import compiled
 from agents.arrays import Floats
-from agents.meters.encoding import FIXED_THRESHOLDS, MISSING, SHAPE, TURNS, Symbols
+from agents.meters.encoding import FIXED_THRESHOLDS, SHAPE, TURNS, Symbols
+from agents.packet import MISSING
 
 COVERAGE = 0.75
 """The share of its slots that a window needs for a verdict."""

@@ -13,6 +13,7 @@ from agents.sequential import CERTAIN, UNIT
 from netsim.analysis.results import Analysis, CentreAnalysis, ExactOutcome, Formula, StoppingTime
 from netsim.errors import InputError
 from netsim.estimates import Estimate
+from netsim.results.recorded import source_notes
 from netsim.scenario.beliefs import CentreModel
 from netsim.scenario.centres import Bounds
 from netsim.scenario.files import ScenarioLike, naming
@@ -60,6 +61,11 @@ def analyze_model(model: Model) -> Analysis:
 
 def _obstacles(model: Model) -> Iterator[str]:
     scenario = model.scenario
+    if model.has_memory or any(centre.traffic for centre in model.centres):
+        yield (
+            "its readings have memory or are played in their own order (a recorded source takes "
+            'them as independent only with order = "shuffled")'
+        )
     if scenario.race:
         yield "a [race] cuts the tests short"
     if scenario.garbles:
@@ -158,6 +164,7 @@ def _notes(
         yield "The figures are for one decision under one hypothesis, not for a whole stream."
     if model.scenario.mortal or model.scenario.test.max_time:
         yield "The figures are for tests that run to their end, past any cap or death of sensors."
+    yield from source_notes(model)
     for centre in model.centres:
         yield from centre.notes()
         if within := centres[centre.name].within:

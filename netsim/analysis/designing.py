@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +16,20 @@ from agents.learning import decisions_to_close
 from agents.sequential import CERTAIN
 from netsim.analysis.results import Asymptotic, Conditions, Design, Sensitivity
 from netsim.analysis.spec import DesignSpec
+from netsim.engines.importance import prepare
+from netsim.engines.runner import choose_engine, run_trials, thread_count
 from netsim.errors import InputError, suggestion
 from netsim.io.files import check_free, write_text
+from netsim.results.recorded import source_notes
+from netsim.results.result import Result
+from netsim.results.summary import summarise
+from netsim.results.tally import Tally
 from netsim.scenario.files import ScenarioLike, as_toml, load, naming
-from netsim.scenario.sources import Recorded
+from netsim.scenario.schema import Scenario
 
 METHODS = ("paper", "exact", "joint")
 MAX_SLOWDOWN = 1e6
+_TRIALS = 10_000
 
 
 class Choice(NamedTuple):
@@ -61,6 +69,8 @@ def design(
         loaded.require_sensors("a design")
         spec = DesignSpec.of(loaded, budget, margin)
         result = _result(spec, _choose(spec, method, progress or (lambda _: None)))
+        if spec.plain.has_memory:
+            result = _measured(spec, result)
     if out is not None:
         write_text(out, as_toml(result.scenario), force, private=True)
     return result
@@ -166,6 +176,47 @@ def _result(spec: DesignSpec, choice: Choice) -> Design:
     )
 
 
+def _tried(scenario: Scenario) -> Result:
+    plan, tally = prepare(scenario.model_copy(update={"monitor": None, "race": None})), Tally()
+    engine, digest = choose_engine(plan), partial(Tally.of, plan)
+    if not run_trials(plan, engine, range(_TRIALS), thread_count(None), digest, tally.add):
+        raise KeyboardInterrupt
+    return summarise(plan, tally, engine.name)
+
+
+def _measured(spec: DesignSpec, chosen: Design) -> Design:
+    """A design that was chosen for independent readings, with its figures on those with memory."""
+    plain, designed = (
+        _tried(scenario) for scenario in (spec.scenario((0.0, 0.0), None, ""), chosen.scenario)
+    )
+    baseline, own, other = (
+        np.array([outcome.samples.value for outcome in (centre.h0, centre.h1) if outcome])
+        for centre in (plain.centres[spec.names[0]], *map(designed.centres.get, spec.names))
+        if centre
+    )
+    prior, slowdown = spec.plain.scenario.test.prior_h1, own / baseline - 1
+    notes = [
+        "The readings have memory. The design was chosen as if they had none, and its figures "
+        f"come from {_TRIALS:,} trials with it, so they are not exact. `netsim run` has intervals."
+    ]
+    if (slowdown > np.array(spec.budget)).any():
+        notes.append("The measured slowdown is over the budget; ask for a smaller one.")
+    if not designed.centres[spec.names[1]].gap:
+        notes.append(
+            "The centres are not shown to keep the same bounds, so the gap is not a fair one."
+        )
+    figures = {
+        "exact": False,
+        "slowdown": tuple(slowdown.tolist()),
+        "gap": float((other - own) @ [1 - prior, prior]),
+        "samples": dict(zip(spec.names, (tuple(own.tolist()), tuple(other.tolist())), strict=True)),
+        "notes": [*notes, *designed.notes, chosen.notes[-1]],
+    }
+    return chosen.model_copy(
+        update=figures | dict.fromkeys(("learner_decisions", "nearby", "asymptotic"))
+    )
+
+
 def _notes(spec: DesignSpec, choice: Choice, exact: bool, slowdown: Floats) -> Iterator[str]:
     if choice.note:
         yield choice.note
@@ -193,8 +244,7 @@ def _notes(spec: DesignSpec, choice: Choice, exact: bool, slowdown: Floats) -> I
     scenario = spec.plain.scenario
     if scenario.race or any(group.faults for group in scenario.sensors):
         yield "The figures leave out faults and any race; `netsim run` measures those."
-    if isinstance(scenario.sensors[0].source, Recorded):
-        yield "The recordings are taken as the whole law. On other readings the gap will differ."
+    yield from source_notes(spec.plain)
     yield (
         f"The gap is a delay, not secrecy. It holds while {spec.names[1]} does not know the "
         "design; one that learns it is as fast as the legitimate centre."

@@ -114,7 +114,7 @@ class Design(Answer):
     public_at: float | None = None
     """The one that the eavesdropper believes in."""
     exact: bool
-    """False if the lattice is too large, so that `slowdown`, `gap` and `samples` are asymptotic."""
+    """False if `slowdown`, `gap` and `samples` are asymptotic, or simulated for their memory."""
     slowdown: tuple[float, float]
     """The legitimate centre's relative increase in samples, under H0 and H1."""
     gap: float

@@ -351,18 +351,31 @@ def replay(
     ] = None,
     settings: common.SetOption = None,
     listed: Annotated[bool, typer.Option("--list", help="Print every decision.")] = False,
+    truth: Annotated[
+        str | None, typer.Option(metavar="h0|h1|FILE", help="Score the decisions against this.")
+    ] = None,
+    truth_column: Annotated[str | None, typer.Option(metavar="NAME", help="Of that file.")] = None,
+    truth_above: Annotated[float, typer.Option(help="H1 holds where it is over this.")] = 0.0,
+    refit: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Add the symbols and their truth, to learn from."),
+    ] = None,
     as_json: common.JsonOption = False,
 ) -> None:
     """Recompute every decision from a journal. Exits 1 if they differ from the stored ones."""
     from netsim.mqtt import text
 
-    output = sys.stderr if as_json else sys.stdout
+    output, from_file = sys.stderr if as_json else sys.stdout, truth not in (None, "h0", "h1")
+    if (truth_column or truth_above) and not from_file:
+        raise InputError("--truth-column and --truth-above need --truth FILE")
     summary = mqtt.replay(
         journal,
         scenario,
         common.overrides_from(settings),
         centre=centre,
         thresholds=thresholds,
+        truth=mqtt.Truth(truth, truth_column, truth_above) if truth and from_file else truth,
+        refit=refit,
         on_decision=(lambda each: print(text.decision_line(each), file=output)) if listed else None,
     )
     _show(summary, as_json, text.centres_text)

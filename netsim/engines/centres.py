@@ -28,6 +28,8 @@ class Decision(NamedTuple):
     statistic: float
     verdict: Verdict | None = None
     """A fault model's verdict on one home."""
+    doubt: str = ""
+    """Why the traffic that it rests on did not fit the model; empty if it did."""
 
 
 def _as_hypothesis(alarm: bool | None) -> int | None:

@@ -134,6 +134,7 @@ def calibrated_by_simulation(plan: Plan) -> Plan:
     centres, scenario = list(plan.model.centres), plan.model.scenario
     for index, centre in enumerate(centres):
         wanted = centre.settings.thresholds == "calibrated" and centre.settings.rule == "sprt"
+        wanted &= not centre.traffic
         # A restart after each decision, or a death, changes the mix of reports that a test meets.
         steady = alike(centre.llrs, centre.truth) or not (scenario.monitor or scenario.mortal)
         if wanted and steady and centre.calibration.method in ("safe", "unproven"):

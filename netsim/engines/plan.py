@@ -8,13 +8,25 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from agents._jit import rule
-from agents.arrays import Floats, Ints
+from agents.arrays import Floats, Ints, unsigned
 from agents.calibration.exponents import rough_samples
+from agents.fusion import Senders, forget, hear, new_senders
 from agents.learning import rehearse
+from agents.memory.processes import INDEPENDENT, Processes, next_symbol, stacked
 from agents.meters.encoding import Symbols
-from agents.rng import HALF_RANGE, draw, exponential, high_half, name_key, stream_key, threshold_of
-from agents.sensor import bit_errors, cdf_of, cell, hypothesis_at
-from agents.sequential import LLRS, array_for
+from agents.packet import MISSING
+from agents.rng import (
+    HALF_RANGE,
+    READING,
+    draw,
+    exponential,
+    high_half,
+    name_key,
+    stream_key,
+    threshold_of,
+)
+from agents.sensor import bit_errors, cdf_of, cell, emit, flip, hypothesis_at
+from agents.sequential import LLRS, array_for, observe
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, MAX_SECONDS, NEVER, nanoseconds
 from netsim.errors import InputError
 from netsim.network.links import LinkSpec
@@ -87,6 +99,15 @@ class ObservationModel(NamedTuple):
     prior_threshold: int
 
 
+class Stateful(NamedTuple):
+    """What a compiled trial keeps about each sensor, where readings have memory or are screened."""
+
+    processes: Processes
+    states: Floats
+    groups: Ints
+    senders: Senders
+
+
 class Silence(NamedTuple):
     """A race's timing, in nanoseconds."""
 
@@ -127,6 +148,25 @@ class Plan:
             for number, sensor in enumerate(registry.ids(group), registry.firsts[group])
         }
 
+    @cached_property
+    def processes(self) -> Processes:
+        """Each group's source of readings with memory."""
+        return stacked([(sensor.process, sensor.quantizer) for sensor in self.model.sensors])
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether a source or a centre keeps anything about each sensor."""
+        watching = any(centre.spec.watches_senders for centre in self.model.centres)
+        return (self.model.has_memory or watching) and self.config.focus == EVERYONE
+
+    def new_state(self) -> Stateful | None:
+        """With None, a schedule is compiled without any of that."""
+        if not self.keeps_state:
+            return None
+        sensors, specs = int(self.fleet.first[-1]), [centre.spec for centre in self.model.centres]
+        groups = np.repeat(np.arange(len(self.fleet.periods)), np.diff(self.fleet.first))
+        return Stateful(self.processes, np.zeros(sensors), groups, new_senders(specs, sensors))
+
     @property
     def shares(self) -> Floats:
         """Each group's share of the reports."""
@@ -140,7 +180,7 @@ class Plan:
 
 def make_plan(model: Model) -> Plan:
     """The plan of a model. It refuses one that is past a limit, or cannot work."""
-    scenario, fleet = model.scenario, _fleet(model)
+    scenario, fleet = model.scenario, fleet_of(model)
     rate = model.report_rate
     _check("reports a second", rate, MAX_REPORT_RATE, "lengthen the period")
     seen = [scenario.network.seen_by(centre.link) for centre in scenario.centres.values()]
@@ -230,10 +270,11 @@ def _need(centre: CentreModel, deliveries: Floats) -> tuple[float, float]:
     mean, cap, delivery = 1.0, float(_LEAST_CAP), float(deliveries.sum())
     if threshold_of(delivery) == 0:
         return cap, cap
+    llrs, truth = centre.steps
     for hypothesis in (0, 1):
-        pmf = centre.truth[:, hypothesis] * deliveries[:, None] / delivery
+        pmf = truth[:, hypothesis] * deliveries[:, None] / delivery
         samples, drifts = rough_samples(
-            centre.llrs, pmf, centre.calibration.lower, centre.calibration.upper
+            llrs, pmf, centre.calibration.lower, centre.calibration.upper
         )
         if centre.settings.samples:
             samples, drifts = centre.settings.samples, True
@@ -247,7 +288,8 @@ def _need(centre: CentreModel, deliveries: Floats) -> tuple[float, float]:
     return mean, cap
 
 
-def _fleet(model: Model) -> Fleet:
+def fleet_of(model: Model) -> Fleet:
+    """A model's sensors as plain numbers."""
     groups, levels, first = model.groups, model.levels, np.array(model.registry.firsts)
     names = model.homes.model.meters if model.homes else [f"sensor {g.name}" for g in groups]
     reading_cdf = np.full((len(groups), 3, levels - 1), HALF_RANGE)
@@ -299,6 +341,42 @@ def start_test(
         key = stream_key(trial, 0, observation.view_purposes[centre])
         cdf = observation.history_cdf[centre]
         rehearse(test, cdf, observation.prior_threshold, key, observation.histories[centre])
+
+
+@rule
+def sense(
+    fleet: Fleet,
+    processes: Processes,
+    states: Floats,
+    sensor: int,
+    group: int,
+    when: tuple[int, int, int],
+) -> int:
+    """A sensor's symbol on the wire at (trial, turn, regime), or MISSING, whatever its source."""
+    trial, turn, regime = when
+    first = fleet.first[unsigned(group)]
+    name, flip_cdf = fleet.name_offsets[unsigned(group)] + first, fleet.flip_cdf[unsigned(group)]
+    if regime == COVER or processes.kinds[unsigned(group)] == INDEPENDENT:
+        word = draw(stream_key(trial, name + sensor - first, READING), turn)
+        return emit(word, fleet.reading_cdf[unsigned(group), unsigned(regime)], flip_cdf)
+    who = sensor, group, name, sensor - first
+    symbol, word = next_symbol(processes, states, who, trial, turn, regime)
+    return MISSING if symbol == MISSING else flip(symbol, word, flip_cdf)
+
+
+@rule
+def take(state: Stateful | None, centre: int, test: Ints, sensor: int, seq: int, code: int) -> int:
+    """A centre's verdict on a packet with this sender and number."""
+    if state is None:
+        return observe(test, code)
+    return hear(state.senders, centre, test, sensor, state.groups[unsigned(sensor)], seq, code)[0]
+
+
+@rule
+def start_state(state: Stateful | None, centre: int) -> None:
+    """Make a centre forget its senders."""
+    if state is not None:
+        forget(state.senders, centre)
 
 
 @rule

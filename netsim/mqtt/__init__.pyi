@@ -3,6 +3,7 @@ from .centre.fuse import fuse as fuse
 from .centre.replay import replay as replay
 from .centre.simulation import Simulation as Simulation
 from .centre.status import status as status
+from .centre.truth import Truth as Truth
 from .demonstration import demo as demo
 from .embedded import embedded_broker as embedded_broker
 from .meter.device import Device as Device

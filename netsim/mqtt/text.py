@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from itertools import islice
 from typing import Any, Self, TextIO, TypeVar
 
 from rich.console import Console, Group
@@ -16,6 +17,7 @@ from rich.text import Text
 from netsim.engines.centres import Decision
 from netsim.mqtt.centre.fuse import Snapshot
 from netsim.mqtt.centre.records import Standing
+from netsim.results.scoring import Score
 
 _METERS_LISTED = 20
 
@@ -47,6 +49,8 @@ def decision_line(decision: Decision) -> str:
     return (
         f"{_clock(decision.time)} {decision.centre} decides h{decision.hypothesis} after "
         f"{decision.samples:,} samples, at reading {decision.reading:,}"
+        + f" (doubtful: {decision.doubt})"
+        * bool(decision.doubt)
     )
 
 
@@ -69,7 +73,27 @@ def centres_text(summary: Mapping[str, Any]) -> str:
         if "windows" in summary:
             counts, cost = f"{decisions['h1']:,} alarms in {sum(decisions.values()):,} windows", ""
         lines.append(f"{name}: {counts}{cost}{verdicts[centre.get('matches')]}")
+        if centre["doubtful"]:
+            lines.append(
+                f"  {centre['doubtful']:,} are doubtful, as the traffic did not fit the model: "
+                + counted(centre["doubts"])
+            )
+        if centre.get("score"):
+            lines += [f"  {line}" for line in Score.model_validate(centre["score"]).lines()]
+    if summary["health"]:
+        lines.append(_named(summary["health"]))
+    if refit := summary.get("refit"):
+        lines.append(
+            f"{refit['file']} holds {counted(refit['symbols'])}; use it with refit = in a centre"
+        )
     return "\n".join(lines + (_verdict_lines(summary) if "windows" in summary else []))
+
+
+def _named(health: Mapping[str, list[str]]) -> str:
+    named = [
+        f"{meter} is {' and '.join(its)}" for meter, its in islice(health.items(), _METERS_LISTED)
+    ]
+    return "; ".join(named) + "; ..." * (len(health) > _METERS_LISTED)
 
 
 def _verdict_lines(summary: Mapping[str, Any]) -> list[str]:
@@ -211,6 +235,8 @@ def _health(snapshot: Snapshot) -> str:
         f"{'' if snapshot.connected else 'NO BROKER; '}{snapshot.rate:,.1f} readings/s; "
         f"lag {1000 * snapshot.lag:,.1f} ms; "
         f"silent meters: {snapshot.silent:,}{f' ({names})' if snapshot.silent else ''}"
+        + f"; {_named(snapshot.summary['health'])}" * bool(snapshot.summary["health"])
+        + f"; DOUBTFUL: {snapshot.summary['doubt']}" * bool(snapshot.summary["doubt"])
     )
 
 

@@ -7,9 +7,9 @@ it begins, and a node that cannot afford one dies instead. So no node spends mor
 import math
 
 from agents._jit import inner
-from agents.arrays import unsigned
+from agents.arrays import Records, unsigned
 from netsim.clock import DEATH, NEVER, SECOND
-from netsim.network.state import Net, Records, schedule
+from netsim.network.state import Net, schedule
 
 
 @inner

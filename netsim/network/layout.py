@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.arrays import Floats, Ints
+from agents.arrays import Floats, Ints, Records
 from agents.rng import HALF_RANGE, threshold_of
 from netsim.clock import NEVER, SECOND, nanoseconds
 from netsim.errors import InputError
@@ -13,7 +13,7 @@ from netsim.network import state
 from netsim.network.links import LinkSpec
 from netsim.network.mac import MACS, NAMES
 from netsim.network.routing import grow_tree
-from netsim.network.state import INVERTED, NOBODY, SINK, Net, Records, Routes
+from netsim.network.state import INVERTED, LYING, NOBODY, SINK, Net, Routes
 from netsim.network.topology import Geometry
 from netsim.scenario.model import Model
 from netsim.scenario.network import Network
@@ -216,7 +216,7 @@ def _receiver(link: LinkSpec, name: str, network: Network) -> dict[str, Any]:
 def _nodes(model: Model, group_of: Ints) -> Records:
     nodes = np.zeros(len(group_of), state.NODE)
     nodes["group"], nodes["parent"] = group_of, SINK
-    nodes["fails_at"] = nodes["dead_at"] = nodes["fault_at"] = NEVER
+    nodes["fails_at"] = nodes["dead_at"] = nodes["fault_at"] = nodes["hurry_at"] = NEVER
     nodes["filling"] = nodes["current"] = NOBODY
     first = 0
     for group in model.scenario.sensors:
@@ -226,10 +226,13 @@ def _nodes(model: Model, group_of: Ints) -> Records:
             if fault.kind == "dead":
                 earlier = members["fails_at"][chosen]
                 members["fails_at"][chosen] = np.minimum(earlier, nanoseconds(fault.at))
+            elif fault.kind == "chatty":
+                members["hurry_at"][chosen] = nanoseconds(fault.at)
+                members["haste"][chosen] = fault.factor
             else:
                 members["fault_at"][chosen] = nanoseconds(fault.at)
-                members["fault_symbol"][chosen] = (
-                    fault.symbol if fault.kind == "stuck" else INVERTED
+                members["fault_symbol"][chosen] = {"inverted": INVERTED, "lying": LYING}.get(
+                    fault.kind, fault.symbol
                 )
     return nodes
 

@@ -9,8 +9,8 @@ Invariants:
 import numpy as np
 
 from agents._jit import inner
-from agents.arrays import unsigned
-from netsim.network.state import BINS_IN_OCTAVE, MADE_AT, NOBODY, ORIGIN, Net, Records
+from agents.arrays import Records, unsigned
+from netsim.network.state import BINS_IN_OCTAVE, MADE_AT, NOBODY, ORIGIN, Net
 
 
 @inner

@@ -6,7 +6,7 @@ of a frame does not depend on the size of the network.
 """
 
 from agents._jit import inner, kernel, rule
-from agents.arrays import Floats, unsigned
+from agents.arrays import Floats, Records, unsigned
 from agents.rng import draw, exponential, high_half
 from netsim.clock import NEVER
 from netsim.network.links import transit
@@ -19,7 +19,6 @@ from netsim.network.state import (
     SINK,
     WEAK_SIGNAL,
     Net,
-    Records,
     node_key,
 )
 

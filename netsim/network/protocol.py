@@ -65,9 +65,17 @@ def take_turn(net: Net, sensor: int, time: int, off: bool) -> int:
         return NEVER
     node.counter += 1
     timing, poisson = node_key(net, sensor, TIMING), net.groups[unsigned(node.group)].poisson != 0
-    node.next_report = time + gap_before(node.counter, timing, node.period, poisson)
+    period = node.period if time < node.hurry_at else max(1, node.period // node.haste)
+    node.next_report = time + gap_before(node.counter, timing, period, poisson)
     energy.watch_for_death(net, sensor, time)
     return int(node.next_report)
+
+
+@rule
+def as_told(net: Net, sensor: int, time: int, regime: int) -> int:
+    """The hypothesis that a sensor reports under, which for a liar is the other one."""
+    node = net.nodes[unsigned(sensor)]
+    return regime ^ (time >= node.fault_at and node.fault_symbol == state.LYING and regime < 2)
 
 
 @rule
@@ -80,7 +88,7 @@ def submit(net: Net, sensor: int, time: int, symbol: int, made: tuple[int, int, 
         net.counts[state.AGGREGATED] -= 1
     else:
         net.progress[0].sent += 1
-    if time >= node.fault_at and origin == sensor:
+    if time >= node.fault_at and origin == sensor and node.fault_symbol != state.LYING:
         highest = net.groups[unsigned(node.group)].levels - 1
         symbol = highest - symbol if node.fault_symbol == state.INVERTED else node.fault_symbol
     if node.filling == NOBODY:

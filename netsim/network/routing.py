@@ -3,9 +3,9 @@
 import math
 
 from agents._jit import kernel, rule
-from agents.arrays import Ints, unsigned
+from agents.arrays import Ints, Records, unsigned
 from netsim.clock import NEVER
-from netsim.network.state import NOBODY, SINK, Records, Routes
+from netsim.network.state import NOBODY, SINK, Routes
 
 
 @rule

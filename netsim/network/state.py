@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from agents._jit import inner
-from agents.arrays import Floats, Ints, unsigned
+from agents.arrays import Floats, Ints, Records, record_type, unsigned
 from agents.rng import draw, name_key, stream_key
 from netsim.clock import COUNTER_BITS, COUNTER_MASK, KIND_SHIFT
 
@@ -38,13 +38,10 @@ def prefetch(_: Any, rows: Any, index: Any, size: Any) -> Any:
     return types.none(rows, types.intp, size), generate
 
 
-Records = Any
-"""A structured array, or one of its rows."""
-
 NOBODY, SINK = -1, -2
 """In place of a node or a packet. The sink is the legitimate centre."""
 
-INVERTED = -1
+INVERTED, LYING = -1, -2
 """In place of the symbol that a faulty sensor is stuck at."""
 
 CAUSES = ["collision", "link_loss", "weak_signal", "channel_busy", "queue_full", "node_dead"]
@@ -64,12 +61,6 @@ ACCESS, BODY, FADING = name_key("access"), name_key("body"), name_key("fading")
 """Purposes of random streams. BODY is for what is drawn once about a node in each trial."""
 
 
-def record_type(**names_by_type: str) -> np.dtype[Any]:
-    """A structured dtype, from the names of the fields of each type."""
-    fields = [(name, kind) for kind, names in names_by_type.items() for name in names.split()]
-    return np.dtype(fields, align=True)
-
-
 SETTINGS = record_type(
     i8="mac airtime ack_time backoff retries ack_loss_threshold queue symbols levels reference "
     "wake_interval tree fading grid_columns collides senses",
@@ -79,12 +70,12 @@ GROUP = record_type(
     i8="name_offset period poisson mean_life awake rest levels", f8="drift battery idle_watts"
 )
 NODE = record_type(
-    i8="period counter next_report fails_at dead_at fault_at sends draws free_at last_lost "
-    "tx_time rx_time cost downtime",
+    i8="period counter next_report fails_at dead_at fault_at hurry_at sends draws free_at "
+    "last_lost tx_time rx_time cost downtime",
     f8="x y uplink",
     f4="jamming",
     i4="group parent receiver cell earlier later head tail queued filling current",
-    i2="fault_symbol attempts",
+    i2="fault_symbol haste attempts",
     i1="handed backoffs damaged hands_over",
 )
 RECEIVER = record_type(

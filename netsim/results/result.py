@@ -9,6 +9,7 @@ from agents.centre import Verdict
 from netsim.estimates import Estimate, Figures
 from netsim.results.frames import FlatTable, as_frame, table_html
 from netsim.results.network import NetworkResult
+from netsim.results.scoring import Score
 from netsim.results.text import as_text
 from netsim.scenario.schema import Scenario
 
@@ -94,6 +95,10 @@ class CentreResult(Figures):
     false_alarms: FalseAlarms | None = None
     change: Change | None = None
     windows: Windows | None = None
+    shown: tuple[float, ...] | None = None
+    """The bounds on false alarms and misses that a finite sample shows, with 97.5% confidence."""
+    score: Score | None = None
+    """Where a recording has a column of truth: on its held-out part, played as it came."""
 
 
 class Packets(Figures):

@@ -6,6 +6,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from agents.centre import Verdict
+from agents.memory.processes import Recording
 from agents.rng import draw, name_key
 from netsim.clock import NEVER, SECOND
 from netsim.engines.custom import Custom
@@ -16,6 +17,7 @@ from netsim.errors import InputError
 from netsim.estimates import Estimate, share, student_margin, time_between
 from netsim.results import result
 from netsim.results.network import network_figures
+from netsim.results.recorded import as_recordings_allow, source_notes
 from netsim.results.result import Result
 from netsim.results.tally import Tally
 
@@ -54,6 +56,7 @@ def summarise(
         if test := tests.get(index):
             figures |= {"thresholds": test.spec.thresholds, "calibration": test.calibration.method}
         centres[name] = result.CentreResult(kind=settings.kind, rule=rule, **figures)
+    centres = as_recordings_allow(plan, tally.trials, centres, custom)
     traffic = {key: tally.totals[key] for key in ("sent", "delivered")}
     return result.Result(
         engine=engine,
@@ -122,6 +125,10 @@ def _breaks_bounds(plan: Plan, tally: Tally, centre: int) -> bool:
     """Whether its errors pass a bound by far more than chance allows."""
     test, fixed = plan.model.scenario.test, plan.model.centres[centre].settings.samples
     allowed = [bound * tally.trials for bound in (test.alpha, 1 if fixed else test.beta)]
+    if any(isinstance(sensor.process, Recording) for sensor in plan.model.sensors):
+        return (
+            False  # Its trials repeat a few tests, and the calibration's note says what they show.
+        )
     return any(
         tally.counts["error", centre, hypothesis] > mean + 5 * math.sqrt(mean) + 3
         for hypothesis, mean in enumerate(allowed)
@@ -186,6 +193,7 @@ def _notes(
     yield from plan.model.scenario.idle_keys()
     if plan.model.scenario.garbles:
         yield "Thresholds take no account of stuck or inverted sensors."
+    yield from source_notes(plan.model)
     lost = tally.totals["collision"] + tally.totals["channel_busy"]
     if lost > 9 * tally.totals["delivered"]:
         yield "The medium is overloaded: it loses over nine reports for each that it delivers."
@@ -222,6 +230,7 @@ def check_measurable(plan: Plan, customised: bool) -> None:
         (scenario.meters, "[meters]"),
         (scenario.race, "[race]"),
         (scenario.garbles, "stuck or inverted sensors"),
+        (any(centre.traffic for centre in plan.model.centres), "a source with memory"),
         (customised, "your own parts"),
     ):
         if present:

@@ -15,6 +15,8 @@ _METHODS = {
     "explicit": "as given",
     "exact": "calibrated exactly",
     "simulated": "calibrated by simulation",
+    "replayed": "calibrated by replay",
+    "cautious": "cautious; bounds not shown",
     "borrowed": "an informed centre's",
     "safe": "safe but cautious",
     "unproven": "Wald's; bounds not proved",
@@ -27,6 +29,8 @@ def as_text(result: "Result") -> str:
     scenario, packets = result.scenario, result.packets
     sensors = _counted(sum(group.count for group in scenario.sensors), "sensor")
     bounds = f"error bounds {scenario.test.alpha:g} and {scenario.test.beta:g}"
+    if any(centre.calibration == "cautious" for centre in result.centres.values()):
+        bounds = "error bounds as far as the notes show them"
     if scenario.meters:
         homes = {verdict.meter for verdict in [*(result.windows or ()), *(result.unchecked or ())]}
         about, table = f"{_counted(len(homes), 'home')} heard", _stream_table(result)
@@ -164,5 +168,7 @@ def _about(name: str, centre: "CentreResult") -> Iterator[str]:
     if centre.rule != "sprt":
         levels = f"{centre.rule}, threshold {upper:.4g}"
     yield f"{name}: {centre.kind}, {levels} ({_METHODS[centre.calibration]})"
+    if centre.score:
+        yield f"{name} against the column of truth: {'; '.join(centre.score.lines())}."
     if centre.gap:
         yield f"Gap: {name} needs {mean_text(centre.gap)} samples more than the legitimate centre."

@@ -1,26 +1,32 @@
 """What each centre really receives, what it believes, and so what its test is."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from agents.arrays import Floats, Ints
+from agents.calibration.tables import learn
 from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusum, calibrate_fixed
-from agents.centre import RULES, CentreSpec
+from agents.centre import RULES, CentreSpec, Memory
+from agents.fusion import ones_of
+from agents.memory.contexts import CONTEXTS
 from agents.sensor import SensorDesign, bit_errors
 from agents.sequential import llr_table, wald_thresholds
 from agents.side_information import CELLS, cell_pmf, directions
 from netsim.errors import InputError
 from netsim.scenario.centres import Bounds, Centre
 from netsim.scenario.registry import Group, SensorRegistry
+from netsim.scenario.remembering import Heard, beliefs, calibrated, tolerance_of, traffic_of
 from netsim.scenario.schema import Scenario
 from netsim.scenario.sources import Correlated
 
 MAX_TABLE_CELLS = 2e7
 _DEFAULT_HISTORY = 10
+_INEXACT = 1.5
+"""A learnt model is not exact, so it takes more evidence to name a meter."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,11 @@ class CentreModel:
     bounds: tuple[float, float]
     directions: dict[int, Floats] = field(default_factory=dict)
     """For each correlated group, what it projects its side readings on: [symbol, dimension]."""
+    traffic: tuple[Heard | None, ...] = ()
+    """Each group's, if any has memory."""
+    memory: Memory | None = None
+    screens: bool = False
+    """Whether it screens its meters in simulation."""
 
     @property
     def history(self) -> int:
@@ -57,6 +68,19 @@ class CentreModel:
         """Whether it is a `SequentialTest`, which the compiled engines can run."""
         return RULES[self.settings.rule] == RULES["sprt"]
 
+    @property
+    def steps(self) -> tuple[Ints, Floats]:
+        """Its steps [group, step], and roughly their pmf [group, hypothesis, step]."""
+        if not self.traffic:
+            return self.llrs, self.truth
+        pmf = np.repeat(self.truth[:, :, None], CONTEXTS, axis=2) / CONTEXTS
+        for group, heard in enumerate(self.traffic):
+            if heard:
+                pmf[group, ..., : heard.real.levels] = learn(heard.real).joint
+        llrs = llr_table(self.memory.pmf.swapaxes(1, 2)) if self.memory else self.llrs[:, None]
+        llrs = np.broadcast_to(llrs, pmf[:, 0].shape)
+        return llrs.reshape(len(pmf), -1), pmf.reshape(len(pmf), 2, -1)
+
     def notes(self) -> Iterator[str]:
         """What a reader must know about its thresholds."""
         if self.calibration.note:
@@ -64,6 +88,8 @@ class CentreModel:
         if self.settings.kind == "mismatched" and self.calibration.method in (
             "exact",
             "simulated",
+            "replayed",
+            "cautious",
             "safe",
         ):
             yield (
@@ -73,12 +99,27 @@ class CentreModel:
 
     @cached_property
     def spec(self) -> CentreSpec:
-        """What the centre itself is told."""
+        """What the centre itself is told in a simulation."""
         thresholds = self.calibration.lower, self.calibration.upper
         rule, how = self.settings.rule, (self.settings.kind == "learning", self.settings.samples)
         return CentreSpec(
-            rule, self.belief, self.llrs, thresholds, self.bounds, *how, self.directions
+            *(rule, self.belief, self.llrs, thresholds, self.bounds, *how, self.directions),
+            memory=self.memory,
+            leniency=self._leniency if self.screens else None,
         )
+
+    @property
+    def live_spec(self) -> CentreSpec:
+        """What it is told live, where a matched centre screens its meters and checks its model."""
+        if self.settings.kind != "matched":
+            return self.spec
+        leniency = None if self.settings.screening is False else self._leniency
+        tolerance = tolerance_of(self.traffic, ones_of(self.spec), bool(self.memory))
+        return replace(self.spec, leniency=leniency, tolerance=tolerance)
+
+    @property
+    def _leniency(self) -> float:
+        return round(_INEXACT * self.calibration.spread, 2) if self.traffic else 1.0
 
 
 def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tuple[CentreModel, ...]:
@@ -106,10 +147,25 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
             )
             truth, view = wire @ matrices, np.stack([matrices] * 2, axis=1)
         belief = truth if aware else naive
-        llrs, received = llr_table(belief), _groups_heard(scenario, centre)
-        calibration = _thresholds(centre, scenario.test, llrs[received], truth[received])
+        traffic, memory = traffic_of(scenario, sensors, centre), None
+        if any(traffic):
+            if sided:
+                raise InputError("a correlated source cannot be combined with one that has memory")
+            if wire.size * CONTEXTS * len(errors) > MAX_TABLE_CELLS:
+                raise InputError("there are too many groups and centres for sources with memory")
+            belief, memory = beliefs(traffic, belief)
+        llrs, received = llr_table(belief), _groups_heard(scenario, centre).tolist()
+        plain = [group for group in received if not traffic[group]]
+        remembered = [heard for group in received if (heard := traffic[group])]
+        calibration = _thresholds(centre, scenario.test, llrs[plain], truth[plain], remembered)
+        faulty_stream = bool(scenario.monitor and scenario.garbles and centre.kind == "matched")
         centres.append(
-            CentreModel(name, centre, belief, truth, llrs, view, calibration, bounds, along)
+            CentreModel(
+                *(name, centre, belief, truth, llrs, view, calibration, bounds, along),
+                traffic=tuple(traffic) if any(traffic) else (),
+                memory=memory if centre.memory and centre.kind != "learning" else None,
+                screens=faulty_stream if centre.screening is None else centre.screening,
+            )
         )
     return tuple(centres)
 
@@ -151,12 +207,19 @@ def _side_views(
     return real, public, found
 
 
-def _thresholds(centre: Centre, bounds: Bounds, llrs: Ints, truth: Floats) -> Calibration:
+def _thresholds(
+    centre: Centre, bounds: Bounds, llrs: Ints, truth: Floats, remembered: Sequence[Heard] = ()
+) -> Calibration:
+    """For independent groups with these LLRs and pmfs, and for those with memory."""
     given, alpha, beta = centre.thresholds, bounds.alpha, bounds.beta
     if isinstance(given, tuple):
         return Calibration(*given, "explicit")
     if isinstance(given, float):
         return Calibration(given if centre.samples else 0, given, "explicit")
+    if remembered and given != "wald":
+        safe = centre.model_copy(update={"thresholds": "safe"})
+        others = _thresholds(safe, bounds, llrs, truth) if len(llrs) else None
+        return calibrated(remembered, others, centre, (alpha, beta))
     if centre.samples:
         return calibrate_fixed(llrs, truth, centre.samples, alpha)
     if centre.rule == "cusum":

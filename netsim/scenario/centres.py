@@ -14,7 +14,7 @@ from pydantic import (
 from agents.centre import RULES
 from agents.sequential import MAX_THRESHOLD
 from netsim.clock import MAX_SECONDS
-from netsim.scenario.base import Number, Probability, Table, Whole
+from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
 from netsim.scenario.network import CentreLink
 from netsim.scenario.placement import Position
 
@@ -58,6 +58,13 @@ class Centre(Table):
     """The length of a fixed test."""
     history: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
     """How many decisions a learning centre has overheard before a trial starts; 10 if unset."""
+    memory: bool = True
+    """Whether its steps depend on each sensor's recent symbols, where the source has memory."""
+    screening: bool | None = None
+    """Whether it names meters that misbehave, and bounds their weight. By default a matched centre
+    does so live, and on a simulated stream with faults."""
+    refit: InputFile | None = None
+    """Traffic that `netsim mqtt replay --refit` saved, to learn from in place of the sources."""
     position: Position | None = None
     """Where it stands, in metres. By default, at (0, 0)."""
     link: CentreLink | None = None
@@ -84,6 +91,10 @@ class Centre(Table):
             raise ValueError('history is for kind = "learning"')
         if self.kind == "learning" and self.rule != "sprt":
             raise ValueError('a learning centre needs rule = "sprt"')
+        if self.screening and self.kind not in ("matched", "informed"):
+            raise ValueError("screening needs the true model, so a matched or informed centre")
+        if self.refit and self.kind not in ("matched", "informed"):
+            raise ValueError("refit is for a matched or informed centre")
         single = self.rule in ("cusum", "fixed")
         if not single and isinstance(self.thresholds, float):
             raise ValueError("thresholds: an SPRT needs two, as [lower, upper]")

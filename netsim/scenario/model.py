@@ -6,9 +6,10 @@ Every driver, simulated or live, starts from a `Model`.
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from agents.memory.processes import MarkovBits
 from agents.sensor import SensorDesign
 from netsim.errors import InputError
 from netsim.scenario.beliefs import CentreModel, build_centres
@@ -72,6 +73,11 @@ class Model:
         return sum(group.count / group.period for group in self.groups)
 
     @cached_property
+    def has_memory(self) -> bool:
+        """Whether any sensor's readings depend on others."""
+        return any(sensor.process for sensor in self.sensors)
+
+    @cached_property
     def reference(self) -> int:
         """The index of the legitimate centre: the first matched one, or else the first."""
         kinds = [centre.kind for centre in self.scenario.centres.values()]
@@ -88,7 +94,7 @@ class Model:
             and pair[0].settings.kind == "matched"
             and not (self.scenario.race or self.scenario.garbles)
             and all(each.settings.rule == "sprt" for each in pair)
-            and all(each.calibration.method in ("exact", "simulated") for each in pair)
+            and all(each.calibration.method in ("exact", "simulated", "replayed") for each in pair)
         )
 
     def sensor_named(self, name: str) -> str:
@@ -126,12 +132,16 @@ def build_model(scenario: Scenario) -> Model:
         for name in (name for centre in scenario.centres.values() for name in centre.taps or ()):
             model.registry.require(name)
         return model
-    distributions_of = cache(lambda source: source.distributions())
-    groups = tuple(group.resolved(distributions_of(group.source)) for group in scenario.sensors)
-    sensors = tuple(group.build(distributions_of(group.source)) for group in groups)
+    known = {(group.source, group.count): group for group in scenario.sensors}
+    distributions = {key: group.distributions() for key, group in known.items()}
+    groups = tuple(g.resolved(distributions[g.source, g.count]) for g in scenario.sensors)
+    sensors = tuple(g.build(distributions[g.source, g.count]) for g in groups)
     resolved = scenario.model_copy(update={"sensors": groups})
     centres = build_centres(resolved, sensors)
-    if all(abs(c.truth[:, 1] - c.truth[:, 0]).max() < _LEAST_DIFFERENCE for c in centres):
+    chains = (s.process.changes for s in sensors if isinstance(s.process, MarkovBits))
+    if all(h0 == h1 for h0, h1 in chains) and all(
+        abs(c.truth[:, 1] - c.truth[:, 0]).max() < _LEAST_DIFFERENCE for c in centres
+    ):
         pmf = ", ".join(f"{chance:.4g}" for chance in sensors[0].wire_pmf[0, :4])
         raise InputError(
             "sensors: the hypotheses cannot be told apart, because every symbol has the same "

@@ -9,12 +9,15 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from agents.arrays import Floats
 from agents.distributions import Distribution
+from agents.memory.processes import Autoregression, Process, Recording
+from agents.packet import MISSING
 from agents.quantizer import DesignedQuantizer, SensorQuantizer, Thresholds
 from agents.sensor import SensorDesign, bit_flips
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
 from netsim.scenario.base import InputFile, Name, Number, Probability, Seconds, Table, Whole
 from netsim.scenario.placement import Placement
+from netsim.scenario.recorded import Recorded
 from netsim.scenario.sources import SourceTable
 
 MAX_SENSORS = 10_000_000
@@ -71,13 +74,15 @@ class QuantizerFile(Table):
 class Fault(Table):
     """Something that goes wrong at a set time. Calibration knows nothing of it."""
 
-    kind: Literal["dead", "stuck", "inverted"]
-    """A sensor stops for good, always sends `symbol`, or sends its symbols mirrored."""
+    kind: Literal["dead", "stuck", "inverted", "lying", "chatty"]
+    """A sensor stops for good, always sends `symbol`, sends its symbols mirrored, reports as under
+    the other hypothesis, or reports `factor` times too often."""
     sensors: tuple[Annotated[Whole, Field(ge=0)], ...] | None = None
     """Their numbers within the group. By default, all of it."""
     at: Annotated[Number, Field(ge=0, le=MAX_SECONDS)] = 0.0
     """The second from which it holds."""
     symbol: Annotated[Whole, Field(ge=0, lt=MAX_LEVELS)] = 0
+    factor: Annotated[Whole, Field(ge=2, le=1000)] = 30
 
 
 class Hardware(Table):
@@ -113,14 +118,18 @@ class NodeGroup(Hardware):
     @model_validator(mode="after")
     def _check_faults(self) -> Self:
         garbled: set[int] = set()
+        hurried: set[int] = set()
         for fault in self.faults:
             sensors = range(self.count) if fault.sensors is None else fault.sensors
             if max(sensors, default=0) >= self.count:
                 raise ValueError(f"faults: the group's sensors are 0 to {self.count - 1}")
             if fault.kind != "dead":
-                if garbled.intersection(sensors):
-                    raise ValueError("faults: a sensor may be stuck or inverted only once")
-                garbled.update(sensors)
+                earlier = hurried if fault.kind == "chatty" else garbled
+                if earlier.intersection(sensors):
+                    raise ValueError(
+                        "faults: a sensor may be stuck, inverted, lying or chatty only once"
+                    )
+                earlier.update(sensors)
         return self
 
 
@@ -151,6 +160,15 @@ class SensorGroup(NodeGroup):
             raise ValueError("flips that sum to 1 erase the signal for everyone; lower one of them")
         return flip
 
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
+        source = self.source
+        return (
+            source.distributions(self.count)
+            if isinstance(source, Recorded)
+            else source.distributions()
+        )
+
     def resolved(self, distributions: tuple[Distribution, Distribution]) -> Self:
         """The same group with its default threshold filled in."""
         if not isinstance(self.quantizer, Threshold) or self.quantizer.at is not None:
@@ -165,7 +183,33 @@ class SensorGroup(NodeGroup):
         quantizer, public = self.quantizer.build()
         if any(fault.symbol >= quantizer.levels for fault in self.faults):
             raise InputError(f"{self.name}: a fault's symbol must be below {quantizer.levels}")
-        return SensorDesign(distributions, quantizer, public, self._flips(quantizer.levels))
+        if process := self.source.process(self.count):
+            self._check_memory(process, quantizer)
+        return SensorDesign(
+            distributions, quantizer, public, self._flips(quantizer.levels), process
+        )
+
+    def _check_memory(self, process: Process, quantizer: SensorQuantizer) -> None:
+        if isinstance(process, Recording):
+            if any(
+                (process.tape(quantizer, h, part) == MISSING).all()
+                for h in (0, 1)
+                for part in (False, True)
+            ):
+                raise InputError(
+                    f"{self.name}: its recordings have too few runs of {quantizer.dim} successive "
+                    "readings for this quantizer"
+                )
+        elif not quantizer.intervals:
+            raise InputError(
+                f"{self.name}: a source with memory needs a quantizer that cuts single readings at "
+                "thresholds; for any other, use a recorded source"
+            )
+        shared = isinstance(process, Autoregression) and process.cross_correlation
+        if (shared or getattr(process, "side_by_side", False)) and self.arrivals == "poisson":
+            raise InputError(
+                f'{self.name}: sensors that share each period\'s noise need arrivals = "periodic"'
+            )
 
     def _flips(self, levels: int) -> Floats:
         flips = np.array(self.flip)

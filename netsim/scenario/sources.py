@@ -1,16 +1,14 @@
 """Where a sensor's readings come from: one table for each `kind` of source."""
 
-from functools import lru_cache
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from agents.distributions import Continuous, Discrete, Distribution, Normal
+from agents.memory.processes import Autoregression, MarkovBits, Process
 from agents.quantizer import most_telling_threshold
 from netsim.errors import InputError, suggestion
-from netsim.io.files import file_digest
 from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
 
 
@@ -20,6 +18,10 @@ class SourceTable(Table):
     def distributions(self) -> tuple[Distribution, Distribution]:
         """The distribution of a reading under H0 and under H1."""
         raise NotImplementedError
+
+    def process(self, sensors: int) -> Process | None:
+        """How a group of so many sensors' readings depend on each other; None if they do not."""
+        return None
 
     def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
         """Where to cut the readings if the scenario does not say."""
@@ -34,6 +36,17 @@ class Gaussian(SourceTable):
     """The mean under H1."""
     sigma: Annotated[Number, Field(gt=0)] = 1.0
     """The standard deviation under both hypotheses."""
+    autocorrelation: Annotated[Number, Field(ge=-0.999, le=0.999)] = 0.0
+    """The correlation of a sensor's successive readings, which are first-order autoregressive."""
+    cross_correlation: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    """The correlation of two readings of the group in one period."""
+
+    def process(self, sensors: int) -> Process | None:
+        """The autoregression, unless readings are independent."""
+        shared = self.cross_correlation * (sensors > 1)
+        if not (self.autocorrelation or shared):
+            return None
+        return Autoregression((0.0, self.shift), self.sigma, self.autocorrelation, shared)
 
     def distributions(self) -> tuple[Distribution, Distribution]:
         """The distribution of a reading under H0 and under H1."""
@@ -63,6 +76,32 @@ class Bernoulli(SourceTable):
         return 0.5
 
 
+_Change = Annotated[Number, Field(ge=1e-6, le=1)]
+
+
+class Markov(SourceTable):
+    """Bits that depend on the one before."""
+
+    kind: Literal["markov"] = "markov"
+    h0: tuple[_Change, _Change]
+    """Under H0, the probabilities that 0 is followed by 1, and that 1 is followed by 0."""
+    h1: tuple[_Change, _Change]
+    """The same under H1."""
+
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """The distribution of a reading under H0 and under H1."""
+        h0, h1 = (Discrete(np.arange(2.0), np.array(each[::-1])) for each in (self.h0, self.h1))
+        return h0, h1
+
+    def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
+        """Between 0 and 1."""
+        return 0.5
+
+    def process(self, sensors: int) -> Process:
+        """The chain."""
+        return MarkovBits((self.h0, self.h1))
+
+
 class Correlated(SourceTable):
     """Unit Gaussian readings. Each centre has its own, correlated with them only under H1."""
 
@@ -79,31 +118,6 @@ class Correlated(SourceTable):
     def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
         """The median."""
         return 0.0
-
-
-class Recorded(SourceTable):
-    """Readings drawn with replacement from a recording of each hypothesis."""
-
-    kind: Literal["recorded"] = "recorded"
-    h0: InputFile
-    """A CSV or Parquet file of readings under H0."""
-    h1: InputFile
-    """The same under H1."""
-    column: str | None = None
-    """The column of readings. It may be left out where only one column holds numbers."""
-
-    def distributions(self) -> tuple[Distribution, Distribution]:
-        """The distribution of a reading under H0 and under H1."""
-        h0, h1 = (_recording(path, self.column, file_digest(path)) for path in (self.h0, self.h1))
-        return h0, h1
-
-
-@lru_cache(maxsize=8)
-def _recording(path: Path, column: str | None, _: str) -> Discrete:
-    """Remembered by content, so that a sweep parses each file once."""
-    from netsim.io.tables.table import read_column  # noqa: PLC0415
-
-    return Discrete(read_column(path, column))
 
 
 class Fitted(SourceTable):

@@ -147,7 +147,8 @@ def test_a_design_on_recordings_runs_from_another_folder(cli, tmp_path):
         readings = np.random.default_rng(scale).gamma(3, scale, 2000).round()
         np.savetxt(tmp_path / f"in/{name}.csv", readings, header="watts", comments="")
     (tmp_path / "in/home.toml").write_text(
-        '[[sensors]]\nsource = { kind = "recorded", h0 = "off.csv", h1 = "on.csv" }\n'
+        '[[sensors]]\nsource = { kind = "recorded", h0 = "off.csv", h1 = "on.csv", '
+        'order = "shuffled" }\n'
         '[centres.hub]\nthresholds = "wald"\n'
     )
     call = [

@@ -83,7 +83,11 @@ def test_a_recording_is_played_once_in_order(live):
 
 def test_the_network_loses_and_delays(rig):
     model = load_model(rig.scenario, {"network": {"loss": 0.25, "delay": 5000}})
-    generator = TrafficSource(model, [0] * 4, mqtt.Traffic(duration=5000, network=True))
+    generator = TrafficSource(
+        model,
+        dict.fromkeys(list(model.registry.ids(0))[:4], 0),
+        mqtt.Traffic(duration=5000, network=True),
+    )
     assert generator.advance(5000 * SECOND) == []
     arrived = sum(len(symbols) for _, symbols in generator.advance(10_000 * SECOND))
     assert arrived == 20_000 - generator.lost == pytest.approx(15_000, abs=400)
@@ -92,7 +96,10 @@ def test_the_network_loses_and_delays(rig):
 
 def test_two_fleets_with_one_seed_differ(rig):
     model = load_model(rig.scenario, CERTAIN | {"sensors.0.flip": [0.3, 0]})
-    one, other = (TrafficSource(model, [0], mqtt.Traffic()).advance(200 * SECOND) for _ in range(2))
+    one, other = (
+        TrafficSource(model, {model.registry.id_of(0): 0}, mqtt.Traffic()).advance(200 * SECOND)
+        for _ in range(2)
+    )
     assert one != other
 
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from agents._jit import inner, kernel
-from agents.arrays import Ints, unsigned
-from agents.meters.encoding import MISSING, Symbols
+from agents.arrays import Ints, Records, record_type, unsigned
+from agents.meters.encoding import Symbols
+from agents.packet import MISSING
 from agents.rng import READING, draw, trial_key
 from agents.sensor import emit
-from agents.sequential import FINAL_SAMPLES, UNDECIDED, observe
+from agents.sequential import FINAL_SAMPLES, UNDECIDED
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, REPORT, SECOND, SENSOR_MASK
 from netsim.engines import batch as fields
 from netsim.engines.batch import (
@@ -33,17 +34,21 @@ from netsim.engines.plan import (
     ObservationModel,
     Plan,
     Silence,
+    Stateful,
     TrialConfig,
     listens,
     observed,
     regime_at,
+    sense,
     silence_after,
+    start_state,
     start_test,
+    take,
 )
 from netsim.network import protocol, state
 from netsim.network.layout import doubled, with_room
 from netsim.network.routing import drop_first, push
-from netsim.network.state import NOBODY, Net, Records, expect, node_key, prefetch, record_type
+from netsim.network.state import NOBODY, Net, expect, node_key, prefetch
 
 _REPORTS_IN_A_SLOT = 0.5
 _SLOTS_AHEAD = 4
@@ -98,11 +103,12 @@ def simulate(plan: Plan, batch: Batch, tracing: bool = False) -> None:
     config = plan.fleet, plan.config, plan.observation, plan.silence, racing
     arrays = plan.tests, plan.tests.copy(), accounts.counts, accounts.by_node, plan.recording
     setting, driver, done = _Setting(*config, *arrays, arrivals), queue.driver[0], False
+    kept = plan.new_state()
     while not done:
         net = with_room(net)
         if _crowded(len(queue.heap), driver["size"], sensors):
             queue = queue._replace(heap=doubled(queue.heap))
-        done = _run(setting, net, queue, *batch.for_kernel())
+        done = _run(setting, net, queue, kept, *batch.for_kernel())
         if detectors:
             logged, driver["logged"] = arrivals[: driver["logged"]], 0
             for centre in range(len(plan.links)):
@@ -123,6 +129,7 @@ def _run(
     setting: _Setting,
     net: Net,
     queue: _Queue,
+    kept: Stateful | None,
     hypothesis: int,
     first: int,
     records: Ints,
@@ -135,6 +142,8 @@ def _run(
         trial = driver.trial
         if not driver.begun:
             _begin(setting, net, queue, trial_key(setting.config.seed, first + trial, hypothesis))
+            for centre in range(len(records)):
+                start_state(kept, centre)
         while _load(net, queue) and not controls[STOP]:
             full = progress.used == len(net.packets) or progress.traced == len(net.trace) > 0
             full |= driver.logged + _LARGEST_PACKET > len(setting.arrivals) > 0
@@ -144,10 +153,12 @@ def _run(
             driver.size, controls[CLOCK] = drop_first(queue.heap, driver.size), time
             if rank >> KIND_SHIFT == REPORT:
                 sensor = rank >> COUNTER_BITS & SENSOR_MASK
-                _report(setting, net, queue, sensor, hypothesis, time)
+                _report(setting, net, queue, kept, sensor, hypothesis, time)
             else:
                 if rank >> KIND_SHIFT == ARRIVAL:
-                    _receive(setting, net, driver, hypothesis, time, item, records[:, :, trial])
+                    _receive(
+                        setting, net, driver, kept, hypothesis, time, item, records[:, :, trial]
+                    )
                 protocol.step(net, time, rank, item)
             _take_outbox(net, queue)
         end = driver.horizon if driver.listening else driver.end
@@ -231,7 +242,15 @@ def _load(net: Net, queue: _Queue) -> bool:
 
 
 @inner
-def _report(setting: _Setting, net: Net, queue: _Queue, sensor: int, first: int, time: int) -> None:
+def _report(
+    setting: _Setting,
+    net: Net,
+    queue: _Queue,
+    kept: Stateful | None,
+    sensor: int,
+    first: int,
+    time: int,
+) -> None:
     node, fleet = net.nodes[unsigned(sensor)], setting.fleet
     turn, group = node.counter, unsigned(node.group)
     following = protocol.take_turn(net, sensor, time, False)
@@ -241,8 +260,13 @@ def _report(setting: _Setting, net: Net, queue: _Queue, sensor: int, first: int,
         symbol = int(setting.recording[unsigned(sensor), unsigned(turn)])
     else:
         regime = regime_at(time, first, setting.config.change_at, queue.driver[0].cover_from)
-        word = draw(node_key(net, sensor, READING), turn)
-        symbol = emit(word, fleet.reading_cdf[group, unsigned(regime)], fleet.flip_cdf[group])
+        regime = protocol.as_told(net, sensor, time, regime)
+        if kept is None:
+            word = draw(node_key(net, sensor, READING), turn)
+            symbol = emit(word, fleet.reading_cdf[group, unsigned(regime)], fleet.flip_cdf[group])
+        else:
+            when = net.progress[0].key, turn, regime
+            symbol = sense(fleet, kept.processes, kept.states, sensor, node.group + 0, when)
     if symbol != MISSING:
         protocol.submit(net, sensor, time, symbol, (time, turn, sensor))
     _await_report(queue, sensor, following)
@@ -253,6 +277,7 @@ def _receive(
     setting: _Setting,
     net: Net,
     driver: Records,
+    kept: Stateful | None,
     hypothesis: int,
     time: int,
     item: int,
@@ -278,7 +303,7 @@ def _receive(
             row, driver.logged = setting.arrivals[driver.logged], driver.logged + 1
             row[0], row[1], row[2], row[3] = centre, packet.origin, counter, code & 1
             continue
-        decision = observe(test, code)
+        decision = take(kept, centre, test, packet.origin + 0, counter, code)
         if decision != UNDECIDED:
             record_decision(record, decision, test[FINAL_SAMPLES], time, config.change_at)
             if not config.monitoring:

@@ -43,6 +43,7 @@ def suits(plan: Plan) -> bool:
     fleet = plan.fleet
     return bool(
         not (plan.config.monitoring or plan.network or plan.observation.view_span)
+        and not plan.keeps_state
         and not any(link.jitter or link.delay != plan.links[0].delay for link in plan.links)
         and not fleet.poisson.any()
         and (fleet.periods == fleet.periods[0]).all()

@@ -5,7 +5,7 @@ import numpy as np
 from agents._jit import kernel
 from agents.arrays import Ints
 from agents.centre import Verdict
-from agents.meters.encoding import MISSING
+from agents.packet import MISSING
 from agents.rng import stream_key, trial_key
 from netsim.clock import NEVER
 from netsim.engines.batch import CLOCK, DELIVERED, END, SENT, STOP, Batch

@@ -12,9 +12,10 @@ import numpy as np
 
 from agents._jit import kernel, rule
 from agents.arrays import Ints, unsigned
+from agents.packet import MISSING
 from agents.rng import READING, TIMING, draw, stream_key, trial_key
 from agents.sensor import Cdf, as_bit_cdf, emit, hypothesis_at
-from agents.sequential import FINAL_SAMPLES, UNDECIDED, observe
+from agents.sequential import FINAL_SAMPLES, UNDECIDED
 from netsim.clock import COUNTER_BITS, COUNTER_MASK, NEVER, SECOND
 from netsim.engines.batch import (
     CLOCK,
@@ -33,10 +34,14 @@ from netsim.engines.plan import (
     Fleet,
     ObservationModel,
     Plan,
+    Stateful,
     TrialConfig,
     listens,
     observed,
+    sense,
+    start_state,
     start_test,
+    take,
 )
 from netsim.network.links import gap_before, transit
 
@@ -161,6 +166,7 @@ def simulate(plan: Plan, batch: Batch) -> None:
         plan.observation,
         plan.tests,
         work,
+        plan.new_state(),
         *batch.for_kernel(),
     ):
         raise RuntimeError("a window held over twelve standard deviations more than its mean")
@@ -178,6 +184,7 @@ def _run(
     observation: ObservationModel,
     fresh_tests: Ints,
     work: _Work,
+    state: Stateful | None,
     hypothesis: int,
     first: int,
     records: Ints,
@@ -192,6 +199,7 @@ def _run(
         _start(fleet, work, root)
         for centre in range(len(links)):
             start_test(observation, centre, fresh_tests[centre], work.tests[centre], root)
+            start_state(state, centre)
         now, span, later_span = 0, work.spans[0], work.spans[1]
         listening = len(links) if config.focus == EVERYONE else 1
         while listening and now < config.horizon and not controls[STOP]:
@@ -202,7 +210,7 @@ def _run(
             if made < 0:
                 return False
             truth = hypothesis_at(now, hypothesis, config.change_at)
-            _sense(fleet, work, root, truth)
+            _sense(fleet, work, state, root, truth)
             due = -1
             for centre in range(len(links)):
                 record = records[centre, :, trial]
@@ -219,7 +227,7 @@ def _run(
                     _view(fleet, observation, work, root, centre, truth)
                 if due < 0 or not work.one_order:
                     due = sort_due(work.inboxes[centre], work.sizes[centre], until, work.scratch)
-                if _receive(config, work, centre, due, record):
+                if _receive(config, work, state, centre, due, record):
                     listening -= 1
                     traffic[END, trial] = max(traffic[END, trial], record[TIME])
             if listening:
@@ -285,11 +293,22 @@ def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
 
 
 @rule
-def _sense(fleet: Fleet, work: _Work, root: int, hypothesis: int) -> None:
+def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothesis: int) -> None:
     levels = fleet.reading_cdf.shape[2] + 1
     for group in range(len(fleet.periods)):
         start, stop = work.group_starts[group], work.group_starts[group + 1]
         tags, codes = work.reports[TAG][start:stop], work.reports[CODE][start:stop]
+        if state is not None:
+            times = work.reports[WHEN][start:stop]
+            for index in range(len(tags)):
+                sensor, when = (
+                    tags[index] >> COUNTER_BITS,
+                    (root, tags[index] & COUNTER_MASK, hypothesis),
+                )
+                symbol = sense(fleet, state.processes, state.states, sensor, group, when)
+                codes[index] = levels * group + max(symbol, 0)
+                times[index] = NEVER if symbol == MISSING else times[index]
+            continue
         cdf, offset = (
             (fleet.reading_cdf[group, hypothesis], fleet.flip_cdf[group]),
             fleet.name_offsets[group],
@@ -344,12 +363,17 @@ def _view(
 
 
 @rule
-def _receive(config: TrialConfig, work: _Work, centre: int, due: int, record: Ints) -> bool:
+def _receive(
+    config: TrialConfig, work: _Work, state: Stateful | None, centre: int, due: int, record: Ints
+) -> bool:
     """Hand a centre its sorted arrivals. True once it has stopped listening."""
     inbox, test, order = work.inboxes[centre], work.tests[centre], work.scratch[0]
     for index in range(due):
         packet = unsigned(order[index])
-        decision = observe(test, inbox[CODE, packet])
+        tag = inbox[TAG, packet]
+        decision = take(
+            state, centre, test, tag >> COUNTER_BITS, tag & COUNTER_MASK, inbox[CODE, packet]
+        )
         if decision != UNDECIDED:
             time = inbox[WHEN, packet]
             record_decision(record, decision, test[FINAL_SAMPLES], time, config.change_at)

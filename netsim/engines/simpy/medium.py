@@ -142,6 +142,10 @@ class Medium:
         """Start a node, and return the wait for its first turn."""
         return self._wait_for(self._wake(self.net, sensor))
 
+    def as_told(self, sensor: int, hypothesis: int) -> int:
+        """The hypothesis that a sensor reports under now."""
+        return protocol.as_told(self.net, sensor, int(self._env.now), hypothesis)
+
     def take_turn(self, sensor: int, off: bool) -> int:
         """Note a node's turn, and return the wait for its next, or NEVER."""
         return self._wait_for(self._take_turn(self.net, sensor, int(self._env.now), off))

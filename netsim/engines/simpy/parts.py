@@ -18,10 +18,10 @@ from agents import sequential
 from agents._jit import kernel, specialised
 from agents.arrays import Ints
 from agents.centre import FusionCentre, Verdict
+from agents.fusion import SequentialTest
 from agents.meters.centre import FaultDetector
 from agents.packet import Packet
 from agents.rng import stream_key
-from agents.sequential import SequentialTest
 from agents.side_information import reading_in
 from netsim.clock import NEVER, nanoseconds
 from netsim.engines.batch import close_record, record_decision

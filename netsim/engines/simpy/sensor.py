@@ -12,13 +12,13 @@ import simpy
 
 from agents._jit import kernel, specialised
 from agents.arrays import Ints
-from agents.meters.encoding import MISSING
-from agents.packet import SLOT_SHIFT, SYMBOL_MASK, Packet
+from agents.memory.processes import readings_at
+from agents.packet import MISSING, SLOT_SHIFT, SYMBOL_MASK, Packet
 from agents.rng import READING, TIMING, draw, high_half, low_half, name_key, stream_key, uniform
 from agents.sensor import Encoder, SensorEncoder, emit
 from netsim.clock import COUNTER_BITS, KIND_SHIFT, NEVER, REPORT, SECOND
 from netsim.engines.custom import checked_symbols
-from netsim.engines.plan import COVER
+from netsim.engines.plan import COVER, sense
 from netsim.engines.simpy.parts import Part, Process, Timer, new_tuple
 from netsim.errors import InputError
 from netsim.network.links import gap_before
@@ -114,6 +114,8 @@ class Sensor:
                         seq += 1
                     else:
                         seq += self._report(out, draw(key, turn), turn, seq)
+                elif world.plan.model.has_memory:  # The source goes on, and so do the numbers.
+                    seq += self._sensed(turn, self._hypothesis()) >= MISSING
                 turn, timer.callbacks = turn + 1, []
                 schedule(timer, rank, wait)
         except simpy.Interrupt:
@@ -123,7 +125,12 @@ class Sensor:
         """Send a home's symbols, or those of a user's source or encoder, and count them."""
         world, homes = self.world, self.world.plan.model.homes
         if not homes:
-            symbols = self._encoded(world.seconds, self._readings(word), word)
+            name, hypothesis = world.plan.model.groups[self.group].name, self._hypothesis()
+            symbols = [self._sensed(turn, hypothesis)]
+            if symbols == [MISSING] and name not in world.custom.sources:
+                return 1
+            if name in world.custom.sources or name in world.custom.encoders:
+                symbols = self._encoded(world.seconds, self._readings(word, hypothesis), word)
             for number, symbol in enumerate(symbols, seq):
                 out.put(Packet(self.id, self.group, number, world.seconds, symbol))
             return len(symbols)
@@ -137,17 +144,35 @@ class Sensor:
             )
         return len(symbols)
 
-    def _readings(self, word: int) -> list[float]:
+    def _hypothesis(self) -> int:
+        world = self.world
+        if not (world.medium and world.plan.model.scenario.garbles):
+            return world.hypothesis
+        return world.medium.as_told(self.number, world.hypothesis)
+
+    def _sensed(self, turn: int, hypothesis: int) -> int:
+        world, plan = self.world, self.world.plan
+        when = world.key, turn, hypothesis
+        return sense(plan.fleet, plan.processes, world.states, self.number, self.group, when)
+
+    def _readings(self, word: int, hypothesis: int) -> list[float]:
         world, model = self.world, self.world.plan.model
         design, source = (
             model.sensors[self.group],
             world.custom.sources.get(model.groups[self.group].name),
         )
+        if source is None and design.process:
+            state, index = (
+                world.states[self.number],
+                self.number - model.registry.firsts[self.group],
+            )
+            found = readings_at(design.process, state, index, hypothesis, design.quantizer.dim)
+            return list(found.tolist())
         words = [word, *(draw(word, place) for place in range(1, design.quantizer.dim))]
         uniforms = [uniform(high_half(each)) for each in words]
         if source is None:
-            return list(design.distributions[world.hypothesis].reading(np.array(uniforms)).tolist())
-        readings = [float(source(self, world.hypothesis, each)) for each in uniforms]
+            return list(design.distributions[hypothesis].reading(np.array(uniforms)).tolist())
+        readings = [float(source(self, hypothesis, each)) for each in uniforms]
         if any(map(math.isnan, readings)):
             raise InputError(f"the source of {self.id} returned NaN instead of a reading")
         return readings

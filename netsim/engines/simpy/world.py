@@ -10,6 +10,7 @@ from collections.abc import Generator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
 import simpy
 
 from agents.arrays import Floats
@@ -132,10 +133,17 @@ class World:
             {*self.custom.sources, *self.custom.encoders},
         )
         timing = fleet.periods.tolist(), map(bool, fleet.poisson)
-        by_cdf = (not model.homes and group.name not in own for group in model.groups)
+        own |= {g.name for g in model.scenario.sensors if any(f.kind == "lying" for f in g.faults)}
+        plain = not (model.homes or model.has_memory)
+        by_cdf = (plain and group.name not in own for group in model.groups)
         return list(
             zip(*timing, map(tuple, fleet.reading_cdf), fleet.flip_cdf, by_cdf, strict=True)
         )
+
+    @cached_property
+    def states(self) -> Floats:
+        """Each sensor's source's memory."""
+        return np.zeros(len(self.sensors))
 
     @cached_property
     def readings(self) -> Floats:

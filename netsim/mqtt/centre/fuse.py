@@ -24,7 +24,7 @@ from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.centre.intake import Intake
 from netsim.mqtt.centre.journal import Journal
 from netsim.mqtt.centre.records import Standing, chosen, is_legitimate, records_of
-from netsim.mqtt.centre.status import JournalledCentres, check_journal, journal_facts
+from netsim.mqtt.centre.status import JournalledCentres, check_journal, journal_facts, silences_of
 from netsim.mqtt.client import Connection, Message
 from netsim.mqtt.wire import ack_payload
 from netsim.scenario.files import ScenarioLike
@@ -34,7 +34,7 @@ _SECONDS_BETWEEN_VIEWS, _SECONDS_BETWEEN_ROLL_CALLS, _SMOOTHING = 0.1, 2.0, 2.0
 _ROLL_CALL_SHARE = 0.02
 """A huge fleet is called less often, so that calling takes no more than this share of the time."""
 
-_SILENT_PERIODS, _LEAST_SILENCE, _NAMED = 3, 5.0, 3
+_NAMED = 3
 
 
 class Snapshot(NamedTuple):
@@ -62,7 +62,7 @@ class _Metrics:
     ) -> None:
         self._connection, self._intake, self._journalled = connection, intake, journalled
         self._watch, self._registry = watch, model.registry
-        self._silences = [max(_SILENT_PERIODS * g.period, _LEAST_SILENCE) for g in model.groups]
+        self._silences = silences_of(model)
         self._started = self._shown = self._called = self._waiting_since = time.monotonic()
         self._readings, self._rate, self._lag = journalled.totals["readings"], 0.0, 0.0
         self._silent: tuple[int, list[str]] = 0, []
@@ -128,19 +128,23 @@ class _Expectation:
     expect: int | None
     made: int = 0
     unexpected: int = 0
+    doubt: str = ""
 
     def note(self, decisions: Sequence[Decision]) -> None:
         for decision in decisions:
             if self.made != self.until and decision.hypothesis is not None:
                 self.made += decision.centre == self.lead
                 self.unexpected += self.expect not in (None, decision.hypothesis)
+                self.doubt = self.doubt or decision.doubt * (self.expect is not None)
 
     @property
     def over(self) -> bool:
-        return self.made == self.until if self.until else self.unexpected > 0
+        return self.made == self.until if self.until else bool(self.unexpected or self.doubt)
 
     @property
     def failure(self) -> str | None:
+        if self.doubt:
+            return f"expected h{self.expect}, but the traffic does not fit the model: {self.doubt}"
         if self.unexpected:
             return f"expected h{self.expect}, but {self.unexpected} of the decisions differed"
         if self.made < (needed := self.until or int(self.expect is not None)):
@@ -198,6 +202,8 @@ def fuse(
         goal = _Expectation(journalled.lead.name, until, expected)
         loop = _Loop(connection.establish(), intake, journalled, goal, world)
         loop.answers, loop.publishes, loop.on_decision = answers, publish_decisions, on_decision
+        for note in stored.records[journalled.lead.name].get("notes", ()):
+            log.warning("%s", note)
         role = "acknowledging" if answers else "only listening"
         log.info("ready: %s on %s at %s", role, connection.topic, broker)
         loop.run(
@@ -276,7 +282,7 @@ class _Loop:
         broker, next_of = self.connection.broker, self.intake.next_of
         if self.publishes:
             legitimate = {centre.name for centre in self.journalled.centres if centre.legitimate}
-            secrets = [each for each in decisions if each.centre in legitimate]
+            secrets = [each for each in decisions if each.centre in legitimate and not each.doubt]
             self.connection.publish([_announcement(broker, each) for each in secrets])
         if self.answers:
             acks = broker.topic("acks")

@@ -3,6 +3,7 @@
 Invariants:
 - `batches`, in the order of their ids, and the facts are the record. Everything else follows from
   them, and is written in the same transaction.
+- Doubts are only counted. `replay` finds each decision's again.
 - A run's `sides` are its centres' side readings end to end, in the order of the fact "centres".
 - It holds no quantizer, seed, address or password. It does hold its own centres' beliefs, side
   readings and decisions, so only its owner may read it.
@@ -16,6 +17,7 @@ from typing import Any
 
 from agents.centre import Verdict
 from agents.packet import SymbolBatch
+from agents.trust.model_check import CAUSES
 from netsim.engines.centres import Decision
 from netsim.io.sqlite import Ledger
 from netsim.scenario.registry import Group, SensorRegistry
@@ -77,7 +79,7 @@ class Journal(Ledger):
             "WHERE sensor = ? AND boot = ?",
             [(*batch[3:8], batch.sides or None, batch.sensor, batch.boot) for batch in batches],
         )
-        rows = ((*d[:-1], json.dumps(d.verdict.to_dict())) if d.verdict else d for d in decisions)
+        rows = ((*d[:7], d.verdict and json.dumps(d.verdict.to_dict())) for d in decisions)
         self.db.executemany("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self.add_counts(counts)
 
@@ -119,7 +121,7 @@ class Journal(Ledger):
         """One centre's decisions, in order."""
         query = "SELECT * FROM decisions WHERE centre = ? AND (verdict NOT NULL OR NOT ?)"
         for row in self.db.execute(f"{query} ORDER BY rowid", (centre, only_verdicts)):
-            decision = Decision._make(row)
+            decision = Decision(*row)
             yield (
                 decision._replace(verdict=Verdict.from_dict(json.loads(row[-1])))
                 if row[-1]
@@ -138,6 +140,9 @@ def tally(decisions: Sequence[Decision]) -> Counter[str]:
     for decision in (each for each in decisions if each.hypothesis is not None):
         counts[f"{decision.centre}.h{decision.hypothesis}"] += 1
         counts[f"{decision.centre}.samples"] += decision.samples
+        if decision.doubt:
+            counts[f"{decision.centre}.doubtful"] += 1
+            counts[f"{decision.centre}.doubt.{decision.doubt}"] += 1
     return counts
 
 
@@ -149,6 +154,8 @@ def summarise(counts: Counter[str], records: Mapping[str, Any]) -> dict[str, Any
         made = sum(decisions.values())
         centres[name] = {
             "decisions": decisions,
+            "doubtful": counts[f"{name}.doubtful"],
+            "doubts": {c: n for c in CAUSES if (n := counts[f"{name}.doubt.{c}"])},
             "mean_samples": counts[f"{name}.samples"] / made if made else None,
             "thresholds": record.get("thresholds"),
         }

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -14,7 +15,8 @@ import numpy as np
 
 from agents._jit import source_digest
 from agents.calibration.thresholds import alike
-from agents.centre import RULES, CentreSpec, FusionCentre
+from agents.centre import RULES, CentreSpec, FusionCentre, Memory
+from agents.fusion import SequentialTest
 from agents.packet import SymbolBatch
 from agents.sequential import UNIT
 from netsim.engines.centres import Decision, RunningCentre
@@ -59,6 +61,7 @@ class LiveCentre(RunningCentre):
         self._share = (sharers.index(name), len(sharers)) if sided else None
         taps, groups = set(record.get("settings", {}).get("taps", ())), registry.groups
         own = custom.detectors.get(name) if custom and record["type"] == "custom" else None
+        self._custom = bool(own)
         super().__init__(
             name,
             own or partial(_built_in, name, record),
@@ -81,6 +84,16 @@ class LiveCentre(RunningCentre):
                 for batch, size in zip(batches, sizes, strict=True)
             ]
         return super().take(batches)
+
+    @property
+    def checks(self) -> bool:
+        """Whether it checks its model, and screens its meters unless told not to."""
+        return self.legitimate and isinstance(self.agent, SequentialTest) and not self._custom
+
+    @property
+    def health(self) -> dict[str, list[str]]:
+        """The problems of each meter that it has named."""
+        return dict(self.agent.health) if self.checks else {}
 
     def standing(self) -> Standing | None:
         """None for a centre that has no thresholds."""
@@ -114,6 +127,23 @@ class LiveCentre(RunningCentre):
             state = zlib.decompress(checkpoint[len(self._layout) :])
             self.readings, self.samples, self.agent.state = json.loads(state)
         return usable
+
+
+def decisions_of(centres: Sequence[LiveCentre], batches: Sequence[SymbolBatch]) -> list[Decision]:
+    """All the centres' decisions in order, each with any doubt about the traffic that it rests on.
+
+    The first centre that checks its model speaks for all.
+    """
+    before = centres[0].readings
+    decisions = sorted((d for each in centres for d in each.take(batches)), key=lambda d: d.reading)
+    doubts: list[tuple[int, str]] = next((each.agent.doubts for each in centres if each.checks), [])
+    if not any(cause for _, cause in doubts):
+        return decisions
+    starts = [before + place for place, _ in doubts]
+    return [
+        each._replace(doubt=doubts[max(bisect_left(starts, each.reading) - 1, 0)][1])
+        for each in decisions
+    ]
 
 
 def is_legitimate(record: CentreRecord) -> bool:
@@ -163,6 +193,7 @@ def agree(record: CentreRecord, stored: CentreRecord) -> bool:
     return (
         Centre.model_validate(stored["settings"]) == Centre.model_validate(record["settings"])
         and stored["bounds"] == record["bounds"]
+        and ("memory" in stored) == ("memory" in record)
         and np.shape(stored["steps"]) == np.shape(record["steps"])
         and np.allclose(stored["steps"], record["steps"], rtol=1e-9, atol=1e-9 * UNIT)
         and all(np.allclose(along[g], own) for g, own in record.get("directions", {}).items())
@@ -170,12 +201,22 @@ def agree(record: CentreRecord, stored: CentreRecord) -> bool:
 
 
 def _settings(centre: Centre) -> dict[str, Any]:
-    return {"kind": centre.kind, **centre.model_dump(mode="json", exclude_defaults=True)}
+    settings = centre.model_dump(mode="json", exclude_defaults=True, exclude={"refit"})
+    return {"kind": centre.kind, **settings}
 
 
 def _sequential_record(centre: CentreModel) -> CentreRecord:
     along = {str(group): each.tolist() for group, each in centre.directions.items()}
-    return ({"directions": along} if along else {}) | {
+    spec = centre.live_spec
+    memory = spec.memory and {key: each.tolist() for key, each in spec.memory._asdict().items()}
+    parts = {
+        "directions": along,
+        "memory": memory,
+        "leniency": spec.leniency,
+        "tolerance": spec.tolerance and list(spec.tolerance),
+    }
+    return {key: part for key, part in parts.items() if part} | {
+        "notes": list(centre.notes()) if centre.traffic else [],
         "type": "sequential",
         "settings": _settings(centre.settings),
         "bounds": list(centre.bounds),
@@ -204,6 +245,8 @@ def _built_in(name: str, record: CentreRecord) -> FusionCentre:
         )
     if record["type"] != "sequential" or (rule := settings.get("rule", "sprt")) not in RULES:
         raise InputError(f"centre {name!r} is of a type that this netsim does not know; upgrade it")
+    memory = record.get("memory")
+    tolerance = record.get("tolerance", (0.0, 0.0) if is_legitimate(record) else None)
     spec = CentreSpec(
         rule,
         *(np.array(record["belief"]), np.array(record["steps"], np.int64)),
@@ -211,6 +254,9 @@ def _built_in(name: str, record: CentreRecord) -> FusionCentre:
         learning=settings["kind"] == "learning",
         samples=settings.get("samples"),
         directions={int(g): np.array(each) for g, each in record.get("directions", {}).items()},
+        memory=memory and Memory(np.array(memory["pmf"]), np.array(memory["bits"], np.int64)),
+        leniency=record.get("leniency"),
+        tolerance=tuple(tolerance) if tolerance else None,
     )
     return spec.new_centre()
 
@@ -221,7 +267,9 @@ def _calibrated(model: Model) -> list[CentreModel]:
     loose = [
         index
         for index, centre in enumerate(centres)
-        if centre.calibration.method in ("safe", "unproven") and alike(centre.llrs, centre.truth)
+        if centre.calibration.method in ("safe", "unproven")
+        and alike(centre.llrs, centre.truth)
+        and not centre.traffic
     ]
     if loose:
         from netsim.engines import importance, plan  # noqa: PLC0415

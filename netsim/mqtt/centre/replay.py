@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from agents.sequential import MAX_THRESHOLD
 from netsim.engines.centres import Decision
 from netsim.engines.custom import Custom
 from netsim.errors import InputError
 from netsim.mqtt.centre.journal import Journal, summarise, tally
-from netsim.mqtt.centre.records import CentreRecord, LiveCentre, chosen, records_of
+from netsim.mqtt.centre.records import CentreRecord, LiveCentre, chosen, decisions_of, records_of
+from netsim.mqtt.centre.truth import Truth, label, save_refit
+from netsim.results.scoring import score
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.model import load_model
 
@@ -22,6 +26,8 @@ def replay(
     *,
     centre: str | None = None,
     thresholds: tuple[float, float] | None = None,
+    truth: Truth | str | Path | None = None,
+    refit: Path | str | None = None,
     custom: Custom | None = None,
     on_decision: Callable[[Decision], None] | None = None,
 ) -> dict[str, Any]:
@@ -30,8 +36,15 @@ def replay(
     The centres are the journal's own, or those of `scenario`, with any detectors of `custom` in
     their places. For each that is as the journal records it,
     "matches" says whether every decision equals the stored one; otherwise it is None.
+
+    With a `truth`, each centre has a "score". `refit` names a file to which the symbols and their
+    truth are added, for a scenario's centre to learn from.
     """
+    if refit is not None and truth is None:
+        raise InputError("a refit needs the truth of the symbols; give --truth h0, h1 or FILE")
     with Journal(journal) as stored:
+        labels = None if truth is None else label(stored, truth)
+        saved = save_refit(stored, labels, Path(refit)) if labels and refit is not None else None
         records, known = _records(stored, scenario, overrides), stored.records
         if custom:
             custom.check_centres(records)
@@ -50,9 +63,11 @@ def replay(
         matches = dict.fromkeys(originals, True)
         counts: Counter[str] = Counter()
         verdicts: list[Decision] = []
+        made: dict[str, list[tuple[int, int]]] = {name: [] for name in records}
         for block in stored.blocks():
-            decisions = [found for each in centres for found in each.take(block)]
-            for decision in sorted(decisions, key=lambda decision: decision.reading):
+            for decision in (decisions := decisions_of(centres, block)):
+                if labels:
+                    made[decision.centre].append((decision.reading, decision.hypothesis or 0))
                 if decision.centre in originals:
                     matches[decision.centre] &= _same(
                         decision, next(originals[decision.centre], None)
@@ -66,17 +81,22 @@ def replay(
         summary = summarise(stored.counts(), {}) | {"readings": counts["readings"]}
     lead = min(centres, key=lambda each: not each.legitimate)
     summary |= lead.findings(each for each in verdicts if each.centre == lead.name)
-    results = summarise(counts, records)["centres"].items()
-    return summary | {"centres": {n: each | {"matches": matches.get(n)} for n, each in results}}
+    results = summarise(counts, records)["centres"]
+    for name, each in results.items():
+        each["matches"] = matches.get(name)
+        if labels:
+            ends, hypotheses = np.array(made[name], np.int64).reshape(-1, 2).T
+            each["score"] = score(labels.truth, ends, hypotheses).model_dump(mode="json")
+    return (
+        summary | {"centres": results, "health": lead.health} | ({"refit": saved} if saved else {})
+    )
 
 
 def _same(decision: Decision, stored: Decision | None) -> bool:
-    """A stored verdict's coverage is rounded."""
+    """A stored verdict's coverage is rounded, and no doubt is stored."""
     if decision.verdict and stored and stored.verdict:
-        return (
-            decision[:-1] == stored[:-1] and decision.verdict.to_dict() == stored.verdict.to_dict()
-        )
-    return decision == stored
+        return decision[:7] == stored[:7] and decision.verdict.to_dict() == stored.verdict.to_dict()
+    return decision._replace(doubt="") == stored
 
 
 def _records(

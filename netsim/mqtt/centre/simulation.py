@@ -90,6 +90,8 @@ class PacedWorld:
         """Take a packet for the journal, which numbers each sensor's in their order of arrival."""
         seq, slots = self._seqs[packet.sensor], [] if packet.slot is None else [packet.slot]
         report: ReportMessage = {"boot": self._boot, "seq": seq, "symbols": [packet.symbol]}
+        if self._world.plan.model.has_memory:  # Then it must show what was lost or overtaken.
+            report["seq"] = report["first"] = packet.seq
         self._arrivals.append((packet.sensor, packet.group, report, array("q", slots).tobytes()))
         self._seqs[packet.sensor] += 1
 

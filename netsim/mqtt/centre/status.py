@@ -1,27 +1,50 @@
 """Centres and their journal, kept in step: a crash at any moment loses only what was unanswered."""
 
+import json
+import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+from agents.memory.processes import Recording
 from agents.packet import SymbolBatch
 from netsim.engines.centres import Decision
 from netsim.engines.custom import Custom
 from netsim.errors import InputError
 from netsim.mqtt.centre.journal import Journal, summarise, tally
-from netsim.mqtt.centre.records import CentreRecord, LiveCentre, agree, is_legitimate
+from netsim.mqtt.centre.records import CentreRecord, LiveCentre, agree, decisions_of, is_legitimate
 from netsim.scenario.model import Model
 
-_SECONDS_BETWEEN_CHECKPOINTS = 1.0
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_CHECKPOINTS, _CHECKPOINT_SHARE = 1.0, 0.02
+_NAMED_AT_ONCE = 10
+_SILENT_PERIODS, _LEAST_SILENCE = {"periodic": 3, "poisson": 15}, 5.0
 _MOST_COUNTED = 2**63 - 1
+
+
+def silences_of(model: Model) -> list[float]:
+    """For each group, the seconds after which a meter that has not been heard is silent."""
+    return [max(_SILENT_PERIODS[g.arrivals] * g.period, _LEAST_SILENCE) for g in model.groups]
 
 
 def journal_facts(model: Model, records: Mapping[str, CentreRecord]) -> dict[str, Any]:
     """What a new journal of these centres starts with."""
     digest = model.traffic_digest(range(len(model.groups)))
-    return {"groups": model.registry.groups, "traffic": digest, "centres": records}
+    facts = {"groups": model.registry.groups, "traffic": digest, "centres": records}
+    return facts | {"silences": silences_of(model), "sources": _sources(model)}
+
+
+def _sources(model: Model) -> list[str]:
+    """The memory of each source that is a model, which its symbols' shares do not show."""
+    models = (
+        s.process for s in model.sensors if s.process and not isinstance(s.process, Recording)
+    )
+    return [json.dumps(astuple(process)) for process in models]
 
 
 def check_journal(journal: Journal, facts: Mapping[str, Any]) -> None:
@@ -29,7 +52,14 @@ def check_journal(journal: Journal, facts: Mapping[str, Any]) -> None:
     stored, records = journal.records, facts["centres"]
     if journal.registry.groups != facts["groups"]:
         cause = f"from another scenario, whose sensors are {journal.registry}"
-    elif journal.fact("traffic") != facts["traffic"]:
+    elif any(
+        "memory" in records[n] and "memory" not in stored[n] for n in stored.keys() & records.keys()
+    ):
+        cause = 'for independent readings, which a recorded source gives with order = "shuffled"'
+    elif (journal.fact("traffic"), journal.fact("sources") or []) != (
+        facts["traffic"],
+        facts["sources"],
+    ):
         cause = "from another scenario, with other sources, quantizers or flips"
     elif set(stored) != set(records):
         cause = f"for the centres {', '.join(stored)}, not {', '.join(records)}"
@@ -74,14 +104,14 @@ class JournalledCentres:
         self.lead = self.centres[list(self._records).index(_lead(self._records))]
         """The first legitimate centre, or else the first."""
         self.totals = journal.counts()
-        self._taken, self._saved = 0, 0.0
+        self._taken, self._saved, self._changes = 0, 0.0, 0
+        self._health = self.lead.health
         self._decisions: list[Decision] = []
 
     def decide(self, batches: Sequence[SymbolBatch]) -> list[Decision]:
         """Show the centres those of the unstored batches that they have not seen."""
         fresh, self._taken = batches[self._taken :], len(batches)
-        decisions = [found for each in self.centres for found in each.take(fresh)] if fresh else []
-        decisions.sort(key=lambda decision: decision.reading)
+        decisions = decisions_of(self.centres, fresh) if fresh else []
         self._decisions += decisions
         return decisions
 
@@ -96,16 +126,31 @@ class JournalledCentres:
         )
         with self._journal.transaction():
             self._journal.append(batches, decisions, +added)
-            if time.monotonic() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
-                self._saved = time.monotonic()
+            self._store_health()
+            if (now := time.monotonic()) - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
                 for centre in self.centres:
                     self._journal.save_checkpoint(centre.name, centre.checkpoint())
+                self._saved = now + (time.monotonic() - now) / _CHECKPOINT_SHARE
         self.totals.update(added)
         return decisions
 
+    def _store_health(self) -> None:
+        if self.lead.checks and (changes := self.lead.agent.health_changes) != self._changes:
+            before, self._health, self._changes = self._health, self.lead.health, changes
+            self._journal.set_fact("health", self._health)
+            changed = [m for m in before | self._health if before.get(m) != self._health.get(m)]
+            for meter in changed[:_NAMED_AT_ONCE]:
+                log.warning(
+                    "%s is %s", meter, " and ".join(self._health.get(meter, ["sound again"]))
+                )
+
     def summary(self) -> dict[str, Any]:
-        """The journal's totals."""
-        return summarise(self.totals, self._records)
+        """The journal's totals, and what is wrong now."""
+        doubt = self.lead.agent.doubt if self.lead.checks else ""
+        return summarise(self.totals, self._records) | {
+            "health": self._health,
+            "doubt": doubt or None,
+        }
 
     def findings(self) -> dict[str, Any]:
         """What a fault model adds to them."""
@@ -123,7 +168,15 @@ def status(journal: Path | str) -> dict[str, Any]:
             sensor: {"readings": readings, "gaps": int(gaps), "boots": boots, "heard": heard}
             for sensor, readings, gaps, boots, heard in rows
         }
-        summary = summarise(stored.counts(), stored.records)
+        health, silences = stored.fact("health") or {}, stored.fact("silences")
+        latest = max((each["heard"] for each in meters.values()), default=0)
+        for sensor, each in meters.items():
+            each["health"] = problems = health.get(sensor, [])
+            silence = silences[stored.registry.require(sensor)] if silences else math.inf
+            if latest - each["heard"] > silence and "silent" not in problems:
+                problems.append("silent")
+        named = {sensor: each["health"] for sensor, each in meters.items() if each["health"]}
+        summary = summarise(stored.counts(), stored.records) | {"health": named}
         if stored.records[lead := _lead(stored.records)]["type"] == "faults":
             summary |= _resumed(stored, lead).findings(stored.decisions(lead))
         return summary | {"sensors": len(stored.registry), "meters": meters}

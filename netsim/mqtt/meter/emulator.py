@@ -55,7 +55,7 @@ def meters(
     )
     chosen = model.registry.choose([model.sensor_named(name) for name in traffic.meters])
     with naming(scenario):
-        generator, boot = TrafficSource(model, [*chosen.values()], traffic), secrets.token_hex(8)
+        generator, boot = TrafficSource(model, chosen, traffic), secrets.token_hex(8)
     formats = [SlotFormat() if group.home else ReportFormat() for group in model.registry.groups]
     for number, group in enumerate(model.registry.groups):
         if group.side and not traffic.recording:
@@ -68,7 +68,10 @@ def meters(
             "emulated meters have no radio, bit errors, battery or faults; "
             "`fuse --simulate` runs sensors that do"
         )
-    streams = [Stream(sensor, boot, formats[group]) for sensor, group in chosen.items()]
+    streams = [
+        Stream(sensor, boot, formats[group], has_holes=model.has_memory)
+        for sensor, group in chosen.items()
+    ]
     sender = Sender(broker, streams, acks)
     with sender.connection:
         sender.connection.establish()

@@ -7,16 +7,20 @@ Invariants:
 - All meters together have at most WINDOW messages in flight, well under a broker's queue.
 """
 
+import secrets
 import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice, takewhile
 from typing import Any
 
+from agents.packet import MISSING
 from netsim.mqtt.broker import Broker
 from netsim.mqtt.client import Connection
 from netsim.mqtt.wire import ReportFormat, read_ack
 
+LOST = -2
 WINDOW = 400
 _FIRST_TIMEOUT, _LONGEST_TIMEOUT = 0.5, 2.0
 
@@ -37,6 +41,23 @@ class Stream:
     """When the oldest held symbol was made, or a little before."""
     following_since: float = 0.0
     """The same for the oldest one that is not in flight."""
+    has_holes: bool = False
+    """Whether `held` may have LOST for a number that is skipped, or MISSING for a new boot."""
+
+    def pass_holes(self) -> int:
+        """Drop the holes that come first, and count them."""
+        count = next((n for n, symbol in enumerate(self.held) if symbol >= 0), len(self.held))
+        if MISSING in self.held[:count]:
+            self.boot, self.first, self.sent = secrets.token_hex(8), 0, 0
+        else:
+            self.first += count
+        del self.held[:count]
+        return count
+
+    def batch(self) -> list[Any]:
+        """The symbols of the next report."""
+        held, most = self.held, self.report_format.most
+        return list(takewhile((0).__le__, islice(held, most))) if self.has_holes else held[:most]
 
 
 class Sender:
@@ -90,9 +111,11 @@ class Sender:
         self._recall(now)
         for _ in range(min(len(self._ready), self._window - len(self._flying))):
             stream = self._ready.popleft()
+            if stream.has_holes and stream not in self._flying:
+                self.held -= stream.pass_holes()
             if not stream.held or stream in self._flying:
                 continue  # A late answer emptied it while it queued.
-            report_format, batch = stream.report_format, stream.held[: stream.report_format.most]
+            report_format, batch = stream.report_format, stream.batch()
             messages += report_format.compose(
                 self._broker, stream.sensor, stream.boot, stream.first, batch
             )

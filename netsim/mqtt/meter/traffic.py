@@ -5,7 +5,7 @@ whoever knew the scenario's seed would otherwise know its readings and its flips
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,14 @@ from agents._jit import compiled, kernel
 from agents.arrays import Floats, Ints
 from agents.distributions import Normal
 from agents.entropy import secret_uniforms, secret_words
-from agents.meters.encoding import MISSING
-from agents.packet import SLOT_SHIFT
+from agents.memory.processes import Processes, stacked
+from agents.packet import MISSING, SLOT_SHIFT
 from agents.rng import threshold_of
-from agents.sensor import SensorEncoder, cdf_of, emit, hypothesis_at
+from agents.sensor import SensorEncoder, cdf_of, emit, flip, hypothesis_at
 from netsim.clock import MAX_SECONDS, NEVER, nanoseconds
+from netsim.engines.plan import Fleet, fleet_of, sense
 from netsim.errors import InputError, check_positive, hypothesis_number
+from netsim.mqtt.meter.sender import LOST
 from netsim.network.links import DelayLine, gap_before, transit
 from netsim.scenario.model import Model
 from netsim.scenario.sources import Correlated
@@ -134,11 +136,49 @@ class _CorrelatedGroup:
         return self._encoder.encode_many(readings.ravel()), sides
 
 
+class _Remembering:
+    """Sources with memory. The meters of one process share its noise, and nobody else knows it."""
+
+    def __init__(self, model: Model, sensors: Iterable[int]) -> None:
+        numbers, fleet = np.array([*sensors]), fleet_of(model)
+        groups = np.searchsorted(fleet.first, numbers, side="right") - 1
+        processes = stacked([(sensor.process, sensor.quantizer) for sensor in model.sensors])
+        unflipped = fleet._replace(flip_cdf=fleet.flip_cdf[:, :0].copy())
+        self._source = unflipped, processes, np.zeros(fleet.first[-1]), np.stack([numbers, groups])
+        self._flip_cdf, self._key = fleet.flip_cdf, int(secret_words(1)[0])
+
+    def draw(self, reports: Ints, hypotheses: Ints) -> None:
+        """Turn the reports' counters into symbols, or MISSING."""
+        words = secret_words(len(hypotheses))
+        _sense_all(*self._source, self._key, self._flip_cdf, words, hypotheses, reports)
+
+
+@kernel
+def _sense_all(
+    fleet: Fleet,
+    processes: Processes,
+    states: Floats,
+    meters: Ints,
+    key: int,
+    flip_cdf: Ints,
+    words: Ints,
+    hypotheses: Ints,
+    reports: Ints,
+) -> None:
+    for index in range(len(words)):
+        sensor, group = meters[0, reports[_METER, index]], meters[1, reports[_METER, index]]
+        when = key, reports[_SYMBOL, index], hypotheses[index]
+        symbol = sense(fleet, processes, states, sensor, group, when)
+        sent = MISSING if symbol == MISSING else flip(symbol, words[index], flip_cdf[group])
+        reports[_SYMBOL, index] = sent
+
+
 class TrafficSource:
     """The traffic of emulated meters."""
 
-    def __init__(self, model: Model, groups: Sequence[int], traffic: Traffic) -> None:
-        """`groups` has the group of each emulated meter."""
+    def __init__(self, model: Model, meters: Mapping[str, int], traffic: Traffic) -> None:
+        """`meters` has the group of each emulated meter's id."""
+        groups, numbers = [*meters.values()], (model.registry.numbers(m).start for m in meters)
         scenario, monitor = model.scenario, model.scenario.monitor
         self._groups = np.array(groups)
         self._cdfs = [(cdf_of(each.raw_pmf), cdf_of(each.flips)) for each in model.sensors]
@@ -153,7 +193,11 @@ class TrafficSource:
                 duration = monitor.duration
         self._change_at = NEVER if change_at is None else nanoseconds(change_at)
         self._end = nanoseconds(min(duration or MAX_SECONDS, MAX_SECONDS))
+        self._remembering = _Remembering(model, numbers) if model.has_memory else None
         self._meters = _start(model, self._groups, traffic.symbols or NEVER)
+        self._left = self._meters[:, _QUOTA].copy()
+        if self._remembering:  # A gap in a recording takes turns, and makes no symbol.
+            self._meters[:, _QUOTA] = NEVER
         self._recorded = self._load(model, traffic) if traffic.recording or model.homes else None
         self._first_slot = model.homes and model.homes.first_slot
         self._correlated = {
@@ -164,13 +208,13 @@ class TrafficSource:
         self._sides = len(model.centres), max((g.dim for g in self._correlated.values()), default=0)
         self._line = DelayLine(_SIDES + math.prod(self._sides))
         self.rate = float(np.sum(1e9 / self._meters[:, _PERIOD]))
-        self.made = 0
+        self.made = self._lost_in_place = 0
         self.advance(0)  # Compile now, not against the clock.
 
     @property
     def lost(self) -> int:
         """How many symbols the emulated network has lost."""
-        return self._line.lost
+        return self._line.lost + self._lost_in_place
 
     @property
     def next_time(self) -> int:
@@ -188,10 +232,13 @@ class TrafficSource:
             played = symbols[starts[reports[_METER]] + reports[_SYMBOL]]
             slots = 0 if self._first_slot is None else self._first_slot + reports[_SYMBOL]
             reports[_SYMBOL] = slots << SLOT_SHIFT | played.astype(np.int64)
-            reports = np.ascontiguousarray(reports[:, played != MISSING])
+            if not self._remembering:
+                reports = np.ascontiguousarray(reports[:, played != MISSING])
         else:
             self._draw(reports)
-        self.made += reports.shape[1]
+        if self._remembering:
+            reports = self._within_quota(reports)
+        self.made += int(np.count_nonzero(reports[_SYMBOL] != MISSING))
         arrived = self._cross_network(reports, until)
         held = arrived[_SYMBOL].tolist()
         for group, correlated in self._correlated.items():
@@ -201,6 +248,14 @@ class TrafficSource:
                 held[index] = held[index], own
         return _by_meter(arrived[_METER], held)
 
+    def _within_quota(self, reports: Ints) -> Ints:
+        meters, made = reports[_METER], reports[_SYMBOL] != MISSING
+        before = made.cumsum() - made
+        kept = before - before[np.searchsorted(meters, meters)] < self._left[meters]
+        self._left -= np.bincount(meters[kept & made], minlength=len(self._left))
+        self._meters[self._left == 0, _DUE] = NEVER
+        return np.ascontiguousarray(reports[:, kept])
+
     def _sides_in(self, reports: Ints) -> Floats:
         """A view, [report, centre, dimension]."""
         rows = reports[_SIDES:].view(np.float64)
@@ -208,6 +263,9 @@ class TrafficSource:
 
     def _draw(self, reports: Ints) -> None:
         hypotheses = hypothesis_at.py_func(reports[_TIME], self._hypothesis, self._change_at)  # type: ignore[attr-defined]
+        if self._remembering:
+            self._remembering.draw(reports, hypotheses)
+            return
         groups = self._groups[reports[_METER]]
         for group in np.flatnonzero(np.bincount(groups, minlength=1)).tolist() or [0]:
             theirs = np.flatnonzero(groups == group)
@@ -223,6 +281,13 @@ class TrafficSource:
         if (network := self._network) is None:
             return reports
         link = threshold_of(network.loss), nanoseconds(network.delay), nanoseconds(network.jitter)
+        if self._remembering:
+            # A centre must see which numbers are lost, and takes a meter's only in their order.
+            lost = (secret_uniforms(reports.shape[1]) < network.loss) & (
+                reports[_SYMBOL] != MISSING
+            )
+            reports[_SYMBOL, lost], link = LOST, (0, link[1] + link[2], 0)
+            self._lost_in_place += int(lost.sum())
         _arrive(reports[_TIME], int(secret_words(1)[0]), *link)
         arrived = self._line.exchange(reports, until)
         return arrived[:, np.argsort(arrived[_METER], kind="stable")]
@@ -242,19 +307,38 @@ class TrafficSource:
             ends = [np.flatnonzero(row != MISSING).max(initial=-1) + 1 for row in played]
             self._meters[:, _DUE], self._meters[:, _QUOTA] = np.where(ends, 0, NEVER), ends
         else:
-            from netsim.io.tables.table import read_column  # noqa: PLC0415
-
-            parts = np.array_split(
-                read_column(str(traffic.recording), traffic.column), len(self._groups)
-            )
-            pairs = zip(self._groups.tolist(), parts, strict=True)
+            parts = _parts(traffic, len(self._groups), model.has_memory)
             played = [
-                SensorEncoder(model.sensors[group]).encode_many(part) for group, part in pairs
+                _with_gaps(
+                    SensorEncoder(sensor := model.sensors[group]), part, sensor.quantizer.dim
+                )
+                for group, part in zip(self._groups.tolist(), parts, strict=True)
             ]
         lengths = np.array([len(symbols) for symbols in played])
         self._meters[:, _QUOTA] = np.minimum(self._meters[:, _QUOTA], lengths)
         self._meters[lengths == 0, _DUE] = NEVER
         return np.concatenate(played), np.cumsum(lengths) - lengths
+
+
+def _parts(traffic: Traffic, meters: int, has_memory: bool) -> list[Floats]:
+    """Each meter's readings: its own column, or else a consecutive part. NaN is a gap."""
+    from netsim.io.tables import series, table  # noqa: PLC0415
+
+    path, column = str(traffic.recording), traffic.column
+    if not has_memory:
+        return np.array_split(table.read_column(path, column), meters)
+    values = series.read_series(path, [column] if column else [], None, meters, 1).values
+    if values.shape[1] == meters:
+        return list(values.T)
+    readings = np.pad(values, [(0, 1), (0, 0)], constant_values=np.nan).T.ravel()
+    parts = np.array_split(np.flatnonzero(np.isfinite(readings)), meters)
+    return [readings[part[0] : part[-1] + 1] if len(part) else readings[:0] for part in parts]
+
+
+def _with_gaps(encoder: SensorEncoder, readings: Floats, dim: int) -> Ints:
+    present = np.flatnonzero(np.isfinite(readings))
+    gaps = (np.flatnonzero(np.diff(present) > 1) + 1) // dim
+    return np.insert(encoder.encode_many(readings[present]), gaps, MISSING)
 
 
 def _start(model: Model, groups: Ints, quota: int) -> Ints:

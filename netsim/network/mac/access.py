@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from agents._jit import inner
-from agents.arrays import unsigned
+from agents.arrays import Records, unsigned
 from agents.rng import draw, high_half, uniform
 from netsim.network.links import phase
-from netsim.network.state import BODY, Net, Records, access_word, node_key
+from netsim.network.state import BODY, Net, access_word, node_key
 from netsim.scenario.network import Network
 
 

@@ -3,12 +3,12 @@
 import math
 
 from agents._jit import inner
-from agents.arrays import unsigned
+from agents.arrays import Records, unsigned
 from agents.rng import high_half
 from netsim.clock import SENSE, START
 from netsim.network import energy, phy
 from netsim.network.mac.access import Mac, when_awake
-from netsim.network.state import Net, Records, access_word, schedule
+from netsim.network.state import Net, access_word, schedule
 from netsim.scenario.network import Network
 
 MAC_MIN_BE, MAC_MAX_BE, MAC_MAX_CSMA_BACKOFFS = 3, 5, 4

@@ -1,0 +1,130 @@
+"""The truth of a journal's symbols: for scoring its decisions, and for refitting its model."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.arrays import Ints, Tape
+from agents.memory.contexts import REACH
+from agents.packet import MISSING
+from netsim.errors import InputError
+from netsim.mqtt.centre.journal import Journal
+from netsim.results.scoring import UNKNOWN
+from netsim.scenario.refit import LEAST_SYMBOLS, PackedTape, Refit
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A column that says where H1 held: wherever it is over `above`.
+
+    With a row for each of the journal's symbols it is read by row, cut into a consecutive part for
+    each meter as `meters --replay` cuts a file. Otherwise each row holds from its time on.
+    """
+
+    file: Path | str
+    column: str | None = None
+    above: float = 0.0
+
+
+class Labels(NamedTuple):
+    """Each of a journal's symbols, in its order."""
+
+    streams: Ints
+    """A number for its sensor and boot."""
+    sensors: Ints
+    seqs: Ints
+    symbols: Ints
+    truth: Ints
+
+
+def label(journal: Journal, truth: Truth | str | Path) -> Labels:
+    """The symbols with their truth, which is "h0", "h1" or a file's column."""
+    registry, streams, rows, parts = journal.registry, dict[Any, int](), [], []
+    if registry.groups[0].home:
+        raise InputError("a column of truth is for two hypotheses; for homes, use `meters audit`")
+    for block in journal.blocks():
+        for batch in (each for each in block if each.symbols):
+            stream = streams.setdefault((batch.sensor, batch.boot), len(streams))
+            rows.append((stream, registry.numbers(batch.sensor).start, batch.seq, batch.time))
+            parts.append(batch.symbols)
+    if not rows:
+        raise InputError(f"{journal.path}: it holds no symbols")
+    lengths = np.array(list(map(len, parts)))
+    *numbers, times = (np.repeat(column, lengths) for column in zip(*rows, strict=True))
+    numbers[2] += np.arange(len(times)) - np.repeat(lengths.cumsum() - lengths, lengths)
+    symbols = np.frombuffer(b"".join(parts), np.uint8).astype(np.int64)
+    if truth in ("h0", "h1"):
+        known = np.full(len(times), int(truth == "h1"))
+    else:
+        known = _read(truth if isinstance(truth, Truth) else Truth(truth), numbers[1], times)
+    return Labels(numbers[0], numbers[1], numbers[2], symbols, known)
+
+
+def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
+    from netsim.io.tables.columns import NoTimes  # noqa: PLC0415
+    from netsim.io.tables.readings import read  # noqa: PLC0415
+    from netsim.io.tables.table import read_column  # noqa: PLC0415
+
+    values = read_column(truth.file, truth.column, keep_empty=True)
+    if len(values) == len(sensors):
+        known = np.empty(len(sensors), np.int64)
+        labels = np.where(np.isnan(values), UNKNOWN, values > truth.above)
+        known[np.argsort(sensors, kind="stable")] = labels
+        return known
+    mismatch = f"{truth.file}: it has {len(values):,} rows for the journal's {len(times):,} symbols"
+    try:
+        events = read(truth.file, value=truth.column, register=False)
+    except NoTimes:
+        raise InputError(f"{mismatch}; give it a row for each, or a column of times") from None
+    if len(events.meters) > 1:
+        raise InputError(f"{mismatch}, and names several meters; the truth is one for all")
+    hours, places = np.unique(times // 900 * 900, return_inverse=True)
+    offsets = np.array([time.localtime(each).tm_gmtoff for each in hours.tolist()])
+    as_written = times + ("UTC" not in events.understood["time"]) * offsets[places]
+    rows = np.searchsorted(events.times, 1000 * as_written, side="right") - 1
+    span = max(events.times[-1] - events.times[0], 1000 * (times[-1] - times[0]))
+    if rows[-1] < 0 or 1000 * as_written[0] > events.times[-1] + span:
+        raise InputError(f"{mismatch}, and its times are not those at which the symbols came")
+    return np.where(rows < 0, UNKNOWN, events.values[rows] > truth.above)
+
+
+def save_refit(journal: Journal, labels: Labels, path: Path) -> dict[str, Any]:
+    """Put the symbols of each group and hypothesis in a file, which keeps those of any others."""
+    registry, counts = journal.registry, {}
+    if any(group.side for group in registry.groups):
+        raise InputError("symbols with side readings cannot be refitted")
+    groups = (
+        {name: dict(its) for name, its in Refit.load(path).groups.items()} if path.exists() else {}
+    )
+    group_of = np.searchsorted(registry.firsts, labels.sensors, side="right") - 1
+    for number in np.unique(group_of).tolist():
+        for hypothesis in (0, 1):
+            chosen = np.flatnonzero((group_of == number) & (labels.truth == hypothesis))
+            if len(chosen) >= LEAST_SYMBOLS:
+                name, key = registry.groups[number].name, f"h{hypothesis}"
+                groups.setdefault(name, {})[key] = PackedTape.of(_tape(labels, chosen))
+                counts[f"symbols of {name} under {key}"] = len(chosen)
+    if not counts:
+        raise InputError(f"{journal.path}: too few of its symbols have a known truth for a refit")
+    Refit(groups=groups).save(path, force=True)
+    return {"file": str(path), "symbols": counts}
+
+
+def _tape(labels: Labels, chosen: Ints) -> Tape:
+    """Meters that kept in step stay side by side, with what they share. Others go end to end."""
+    chosen = chosen[np.argsort(labels.streams[chosen], kind="stable")]
+    streams, columns = np.unique(labels.streams[chosen], return_inverse=True)
+    seqs = labels.seqs[chosen]
+    used, rows = np.unique(seqs, return_inverse=True)
+    in_step = len(streams) == len(np.unique(labels.sensors[chosen]))
+    if in_step and 2 * len(chosen) > len(used) * len(streams):
+        rows = np.append(0, np.minimum(np.diff(used), REACH + 1).cumsum())[rows]
+    else:
+        steps = np.where(np.diff(columns), REACH + 1, np.minimum(np.diff(seqs), REACH + 1))
+        rows, columns = np.append(0, steps.cumsum()), 0 * columns
+    tape = np.full((rows.max() + 1, columns.max() + 1), MISSING, np.int16)
+    tape[rows, columns] = labels.symbols[chosen]
+    return tape
