@@ -63,7 +63,8 @@ def recordings() -> None:
                 np.savetxt(Path(folder, f"{name}.csv"), values, "%.5f", header="x", comments="")
             scenario = Path(folder, "recorded.toml")
             scenario.write_text(
-                '[[sensors]]\nsource = { kind = "recorded", h0 = "h0.csv", h1 = "h1.csv" }'
+                '[[sensors]]\nsource = { kind = "recorded", order = "shuffled", '
+                'h0 = "h0.csv", h1 = "h1.csv" }'
             )
             usage = command("design", str(scenario), *DESIGN[2:])
         measured = f"{usage.seconds:.2f} s, {usage.megabytes:.0f} MB"

@@ -29,7 +29,12 @@ def cases(folder: Path) -> dict[str, tuple[dict[str, Any], int]]:
         np.savetxt(
             folder / f"{name}.csv", rng.lognormal(mean, 1, 100_000), header="watts", comments=""
         )
-    recorded = {"kind": "recorded", "h0": folder / "off.csv", "h1": folder / "on.csv"}
+    recorded = {
+        "kind": "recorded",
+        "order": "shuffled",
+        "h0": folder / "off.csv",
+        "h1": folder / "on.csv",
+    }
     design = quantizers.design(goal="detect", levels=16, rho_y=0.8, deterministic=True)
     quantizers.save(design, folder / "q.json")
     designed = {"sensors.0.quantizer": {"path": folder / "q.json"}, "sensors.0.flip": [0, 0]}

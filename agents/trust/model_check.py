@@ -25,11 +25,13 @@ MUTED, NAMED = -2, -3
 _RIVALS, _CELLS, _BLOCK = 4, 16, 8
 _MEMORIES = (256.0, 1024.0, 1024.0, 1024.0)
 _PRIOR_COUNT = 2.0
-_HEADROOM, _RECOVERY, _FADING = 25.0, 5.0, 0.995
+_HEADROOM, _RECOVERY, _DRAIN = 15.0, 5.0, 0.005
+"""A doubt ends once its evidence has drained or fallen from the cap to below the limit."""
+_FADING, _FEW_SINGLES = 0.995, 0.05
 
 _STATE = np.dtype(
     [(name, "i8") for name in ("symbols", "sender", "batch", "latest", "cause")]
-    + [(name, "f8") for name in ("share_h1", "room", "peak")]
+    + [(name, "f8") for name in ("share_h1", "room", "peak", "runs", "singles")]
     + [("evidence", "f8", _RIVALS), ("ratios", "f8", _RIVALS), ("lately", "f8", _RIVALS)]
 )
 SENDER = np.dtype([("bits", "i8"), ("run", "i8"), ("room", "f8")])
@@ -122,6 +124,11 @@ def _predict(check: Check, state: Records, sender: int, group: int, context: int
         cell[0], cell[1] = kept * cell[0] + bit, kept * cell[1] + 1 - bit
         cell[2], cell[3] = kept * cell[2] + one, kept * cell[3] + 1 - one
     state.share_h1, state.latest = under_h1 * inverse, (others << 1 | bit) & 15
+    if bit != own.bits & 1:
+        state.runs, state.singles = (
+            _FADING * state.runs + 1,
+            _FADING * state.singles + (own.run == 0),
+        )
     own.run = min(own.run + 1, _CELLS // 2 - 1) * (bit == own.bits & 1)
     own.bits = (own.bits << 1 | bit) & 3
 
@@ -134,7 +141,9 @@ def _judge(check: Check, state: Records) -> int:
     limit, best = limit + check.tolerance.in_all, 0
     for rival in range(_RIVALS):
         gain = math.log(state.ratios[rival]) - _BLOCK * check.tolerance.for_each_symbol
-        evidence = max(state.evidence[rival], prior) + gain
+        evidence = (
+            max(state.evidence[rival], prior) + gain - _BLOCK * _DRAIN * (state.cause != FITS)
+        )
         state.evidence[rival], state.ratios[rival] = evidence, 1.0
         lately = state.lately[rival] = _FADING * state.lately[rival] + gain
         if lately > 1.1 * max(state.lately[best], 0) + 3:  # The simpler cause, unless beaten.
@@ -144,7 +153,8 @@ def _judge(check: Check, state: Records) -> int:
     for rival in range(_RIVALS if most > limit + _HEADROOM else 0):
         state.evidence[rival] -= most - limit - _HEADROOM
     if most >= limit - _RECOVERY * (state.cause != FITS):
-        return best
+        repeats = state.singles < _FEW_SINGLES * state.runs
+        return 1 + int(repeats) if best in (1, 2) else best
     if state.cause != FITS:
         state.evidence[:] = -np.inf
     return FITS

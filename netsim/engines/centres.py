@@ -55,6 +55,8 @@ class RunningCentre:
         """Symbols up to this number are passed over, as a decision already accounts for them."""
         if not callable(getattr(self.agent, "update", None)):
             raise InputError(f"{self._title} has no method update(packet)")
+        if not self.timed and getattr(self.agent, "deadline", None) is not None:
+            raise InputError(f"{self._title} has a deadline, but no method tick(time)")
 
     @property
     def deadline(self) -> float | None:

@@ -34,6 +34,7 @@ def as_text(result: "Result") -> str:
     if scenario.meters:
         homes = {verdict.meter for verdict in [*(result.windows or ()), *(result.unchecked or ())]}
         about, table = f"{_counted(len(homes), 'home')} heard", _stream_table(result)
+        about = about if homes or not packets.delivered else "The homes' readings"
     elif scenario.monitor:
         extent = f"{_counted(result.trials, 'stream')} of {scenario.monitor.duration:,.10g} s"
         about, table = f"{sensors}, {extent}, {bounds}", _stream_table(result)

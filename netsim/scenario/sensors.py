@@ -11,7 +11,7 @@ from agents.arrays import Floats
 from agents.distributions import Distribution
 from agents.memory.processes import Autoregression, Process, Recording
 from agents.packet import MISSING
-from agents.quantizer import DesignedQuantizer, SensorQuantizer, Thresholds
+from agents.quantizer import DesignedQuantizer, SensorQuantizer, Thresholds, steadiest_threshold
 from agents.sensor import SensorDesign, bit_flips
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
@@ -173,10 +173,11 @@ class SensorGroup(NodeGroup):
         """The same group with its default threshold filled in."""
         if not isinstance(self.quantizer, Threshold) or self.quantizer.at is not None:
             return self
-        quantizer = self.quantizer.model_copy(
-            update={"at": self.source.default_threshold(distributions)}
-        )
-        return self.model_copy(update={"quantizer": quantizer})
+        if isinstance(process := self.source.process(self.count), Recording):
+            at = steadiest_threshold(*distributions, process.learnt)
+        else:
+            at = self.source.default_threshold(distributions)
+        return self.model_copy(update={"quantizer": self.quantizer.model_copy(update={"at": at})})
 
     def build(self, distributions: tuple[Distribution, Distribution]) -> SensorDesign:
         """The design that its sensors share."""

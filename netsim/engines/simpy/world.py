@@ -52,8 +52,7 @@ class World:
             raise InputError(f"a trial starts at time 0, but the environment is at {self.env.now}")
         self.trial = batch.first + index
         """The trial's number."""
-        self.hypothesis = self.first_hypothesis = self.regime = batch.hypothesis
-        """The truth now: 0 or 1."""
+        self._hypothesis = self.first_hypothesis = self.regime = batch.hypothesis
         self.key = trial_key(plan.config.seed, self.trial, self.hypothesis)
         self.cover_from, self.quiet_at, self.over = NEVER, plan.config.quiet_at, False
         self.ended = self.env.event()
@@ -76,6 +75,11 @@ class World:
         """In the scenario's order."""
         self.processes: list[simpy.Process] = []
         """Those of `Custom.processes`."""
+
+    @property
+    def hypothesis(self) -> int:
+        """The truth now: 0 or 1. Only `monitor.change_at` changes it."""
+        return self._hypothesis
 
     @property
     def seconds(self) -> float:
@@ -176,7 +180,7 @@ class World:
 
     def _change(self, _: simpy.Event) -> None:
         time, change_at = int(self.env.now), self.plan.config.change_at
-        self.hypothesis = self.regime = hypothesis_at(time, self.first_hypothesis, change_at)
+        self._hypothesis = self.regime = hypothesis_at(time, self.first_hypothesis, change_at)
 
     def _end_with_this_instant(self, _: simpy.Event) -> None:
         Timer(self.env, 0, LAST, [self._end])

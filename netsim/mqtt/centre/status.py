@@ -66,8 +66,10 @@ def check_journal(journal: Journal, facts: Mapping[str, Any]) -> None:
     elif name := next((name for name in records if not agree(records[name], stored[name])), None):
         cause = f"from another scenario, where {name} has other beliefs, bounds or thresholds"
         if stored[name].get("class") != records[name].get("class"):
-            cause = (
-                f"from a run where {name} was {stored[name].get('class', 'the built-in centre')}"
+            was = stored[name].get("class", "the built-in centre")
+            raise InputError(
+                f"{journal.path}: this journal is from a run where {name} was {was}; give the same "
+                "`custom` as then, or name a new file"
             )
     else:
         return
