@@ -115,6 +115,18 @@ def test_a_mac_that_listens_first_never_collides():
     assert refused.network.dropped["channel_busy"] == refused.packets.sent
 
 
+def test_a_mac_may_return_an_event_or_a_process():
+    def refuse(sensor):
+        yield sensor.world.wait(0.2)
+        return False
+
+    quiet = scenario({"mac": "aloha", "airtime": 0.001})
+    waited = run(quiet, mac=lambda sensor: sensor.world.wait(0.2))
+    assert waited.network.latency["p50"].value == pytest.approx(0.2, rel=0.05)
+    refused = run(quiet, mac=lambda sensor: sensor.world.env.process(refuse(sensor)))
+    assert refused.packets.delivered == 0
+
+
 def test_a_jammer_takes_its_share_of_the_air():
     def pulses(world):
         while True:

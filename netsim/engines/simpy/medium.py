@@ -251,6 +251,8 @@ class Medium:
         outcome = self.world.custom.mac(self.world.sensors[sensor])
         if isinstance(outcome, Generator):
             outcome = yield from outcome
+        elif isinstance(outcome, simpy.Event):
+            outcome = yield outcome
         kind = clock.START if outcome is None or outcome else clock.SENSE
         rank = kind << KIND_SHIFT | sensor << COUNTER_BITS
         Timer(self._env, 0, rank, [self._step], (rank, 0, era))
