@@ -207,6 +207,11 @@ def test_a_world_in_your_own_environment_is_the_runs_trial():
     assert not any(sensor.process.is_alive for sensor in world.sensors)
 
 
+def test_a_centre_refuses_a_setting_that_it_does_not_have():
+    with pytest.raises(AttributeError, match="'on'"):
+        netsim.build_world(scenario({})).centres["lfc"].on = False
+
+
 def test_interrupting_a_sensor_ends_its_reports():
     def stop(world):
         yield world.wait(5)
@@ -225,6 +230,7 @@ def test_interrupting_a_sensor_ends_its_reports():
             "a position is",
         ),
         ({"airtime": 0.1}, {"processes": [lambda w: w.jam(1)]}, "needs network.mac"),
+        (TREE, {"processes": [lambda w: w.jam(1, tx_dbm=math.nan)]}, "finite number"),
         ({}, {"processes": [lambda w: w.sensor("m-3")]}, "the sensors are m-0 to m-2"),
         ({}, {"mac": lambda sensor: None}, "set network.airtime"),
         ({}, {"encoders": {"n": lambda usual: usual}}, "no sensor group 'n'"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Generator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -108,6 +109,8 @@ class Medium:
 
     def jam(self, over: simpy.Event, position: Position, tx_dbm: float | None) -> Process:
         """Interfere from a position until an event, or until the process is interrupted."""
+        if tx_dbm is not None and not math.isfinite(tx_dbm):
+            raise InputError(f"a jammer's tx_dbm is a finite number, not {tx_dbm!r}")
         at_centres, at_nodes = self._geometry.gains_from(_checked(position), tx_dbm)
         try:
             self._jammers[over] = at_nodes

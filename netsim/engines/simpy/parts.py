@@ -149,6 +149,12 @@ class Link:
 class CentreNode:
     """Runs one `FusionCentre` on the packets that are put to it."""
 
+    # Setting what a centre does not have, such as a sensor's `on`, must fail.
+    __slots__ = (
+        *("world", "name", "listening", "decided", "decisions", "process"),
+        *("_index", "_record", "_test", "_running", "_own", "_last", "_verdicts", "_awaited"),
+    )
+
     def __init__(self, world: World, index: int, name: str, record: Ints) -> None:
         self.world, self.name, self._index, self._record = world, name, index, record
         self._test = np.empty_like(fresh := world.plan.tests[index])
