@@ -1,6 +1,8 @@
 """`netsim.Custom`: a user's own parts, and the checks on what they give back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -45,23 +47,42 @@ class Custom:
         if model.homes and self.sources:
             raise InputError("homes play meters.readings, so they take no source; use an encoder")
         names = dict.fromkeys(group.name for group in model.groups)
-        _check_names("sensor group", self.sources, names)
-        _check_names("sensor group", self.encoders, names)
+        _check_named("sources", self.sources, names, "sensor", "hypothesis", "uniform")
+        _check_named("encoders", self.encoders, names, "usual_encoder")
+        if isinstance(self.processes, Mapping) or not isinstance(self.processes, Collection):
+            raise InputError(f"processes is a list of functions, not {self.processes!r:.60}")
+        for process in self.processes:
+            _check_part("each of processes", process, "world")
+        if self.mac is not None:
+            _check_part("mac", self.mac, "sensor")
+        if self.environment is not None:
+            _check_part("environment", self.environment)
         self.check_centres(model.scenario.centres)
 
     def check_centres(self, names: Iterable[str]) -> None:
         """Refuse detectors for other centres than these."""
-        _check_names("centre", self.detectors, names)
+        _check_named("detectors", self.detectors, names)
 
 
-def _check_names(what: str, parts: Mapping[str, object], known: Iterable[str]) -> None:
+def _check_named(key: str, parts: object, known: Iterable[str], *arguments: str) -> None:
+    what = "centre" if key == "detectors" else "sensor group"
+    if not isinstance(parts, Mapping):
+        raise InputError(f"{key} is a dict by the name of a {what}, not {parts!r:.60}")
     for name, part in parts.items():
         if name not in known:
             raise InputError(f"there is no {what} {name!r}; {suggestion(name, known)}")
-        if not callable(part):
-            raise InputError(
-                f"for {name!r}, give a class or a function, not an instance: {part!r:.60}"
-            )
+        _check_part(f"{key}[{name!r}]", part, *arguments)
+
+
+def _check_part(label: str, part: object, *arguments: str) -> None:
+    if not callable(part):
+        raise InputError(f"for {label}, give a class or a function, not an instance: {part!r:.60}")
+    try:
+        with suppress(ValueError):  # Compiled functions may show no signature.
+            inspect.signature(part).bind(*arguments)
+    except TypeError as error:
+        call = f"{getattr(part, '__name__', 'part')}({', '.join(arguments)})"
+        raise InputError(f"{label} is called as {call}: {error}") from None
 
 
 def checked_symbols(symbols: Any, group: Group) -> Sequence[int]:

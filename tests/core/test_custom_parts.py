@@ -46,6 +46,12 @@ def test_a_users_process_acts_on_the_world():
         ({"detectors": {"efx": Walk}}, None, "did you mean 'efc'"),
         ({"detectors": {"efc": Walk}}, "compiled", "only the simpy engine"),
         ({"sources": {"meter": lambda *_: float("nan")}}, None, "returned NaN"),
+        ({"detectors": Walk}, None, "dict by the name of a centre"),
+        ({"detectors": {"efc": lambda bound: Walk()}}, None, "missing .* 'bound'"),
+        ({"encoders": {"meter": Walk}}, None, r"called as Walk\(usual_encoder\)"),
+        ({"processes": print}, None, "a list of functions"),
+        ({"processes": [iter([])]}, None, "give a class or a function"),
+        ({"mac": "csma"}, None, "for mac, give"),
     ],
 )
 def test_mistakes_in_custom_parts_are_named(custom, engine, message):
