@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from agents.centre import FusionCentre
 from agents.packet import SYMBOL_MASK
@@ -79,7 +80,7 @@ def _check_part(label: str, part: object, *arguments: str) -> None:
         raise InputError(f"for {label}, give a class or a function, not an instance: {part!r:.60}")
     try:
         with suppress(ValueError):  # Compiled functions may show no signature.
-            inspect.signature(part).bind(*arguments)
+            inspect.signature(part, follow_wrapped=False).bind(*arguments)
     except TypeError as error:
         call = f"{getattr(part, '__name__', 'part')}({', '.join(arguments)})"
         raise InputError(f"{label} is called as {call}: {error}") from None
@@ -89,7 +90,8 @@ def checked_symbols(symbols: Any, group: Group) -> Sequence[int]:
     """What a user's encoder returned, if it is a list of the group's symbols or None."""
     mask = SYMBOL_MASK if group.home else -1
     listed = list(symbols) if isinstance(symbols, Iterable) else [] if symbols is None else [None]
-    if not all(isinstance(s, Integral) and s >= 0 and s & mask < group.levels for s in listed):  # type: ignore[operator]
+    listed = [s.item() if isinstance(s, np.generic) else s for s in listed]
+    if not all(isinstance(s, int) and s >= 0 and s & mask < group.levels for s in listed):
         raise InputError(
             f"an encoder returned {symbols!r:.60}, not a list of symbols below {group.levels}"
         )

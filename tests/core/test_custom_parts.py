@@ -1,5 +1,7 @@
 from statistics import NormalDist
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import netsim
@@ -38,6 +40,15 @@ def test_a_users_process_acts_on_the_world():
     custom = netsim.Custom(processes=[outage])
     result = netsim.run("paper/optimal", {"monitor.duration": 30}, trials=1, custom=custom)
     assert result.packets.sent == 10 * 10 + 20
+
+
+def test_an_encoder_may_return_the_result_of_a_numpy_comparison():
+    def fingerprint(kind):
+        encoder = SimpleNamespace(encode=lambda time, reading: [kind(reading > 0.5)])
+        custom = netsim.Custom(encoders={"meter": lambda usual: encoder})
+        return netsim.run("paper/optimal", trials=2, custom=custom).fingerprint
+
+    assert fingerprint(np.bool_) == fingerprint(int)
 
 
 @pytest.mark.parametrize(
