@@ -40,6 +40,8 @@ def shareable_toml(table: dict[str, Any], files: Collection[Path]) -> str:
     """Absolute paths become relative to the folder that holds all the files."""
     root = os.path.commonpath([path.parent for path in files]) if files else ""
     short = {str(path): path.relative_to(root).as_posix() for path in files}
+    if root == Path(root).anchor and len({path.name for path in files}) == len(files):
+        short = {str(path): path.name for path in files}  # Or the page would show whole paths.
 
     def convert(node: Any) -> Any:
         if isinstance(node, dict):  # TOML has no None, which from Python means the default

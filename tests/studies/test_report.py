@@ -4,6 +4,7 @@ import hashlib
 import json
 import tomllib
 from functools import partial
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,7 +16,7 @@ from selenium.webdriver.support.select import Select
 import netsim
 from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine, run_trials
-from netsim.reports.page import run_report
+from netsim.reports.page import run_report, shareable_toml
 from netsim.studies.jobs import Evidence
 from netsim.studies.sweeping import sweep
 
@@ -205,6 +206,12 @@ def test_the_distributions_are_those_of_the_trials(tmp_path):
     edges = bars["width"] * np.arange(len(bars["counts"]) + 1) - 0.5
     assert bars["counts"] == np.histogram(samples, edges)[0].tolist()
     assert sum(bars["counts"]) >= 0.999 * bars["total"] == 0.999 * 3000
+
+
+def test_input_files_that_share_no_folder_appear_by_name():
+    files = {"model": "/home/ann/model.json", "readings": "/data/client/homes.csv"}
+    shown = shareable_toml(files, list(map(Path, files.values())))
+    assert tomllib.loads(shown) == {"model": "model.json", "readings": "homes.csv"}
 
 
 def test_input_files_appear_by_name_and_digest_and_not_by_place(write_scenario, recorded, tmp_path):
