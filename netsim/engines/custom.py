@@ -95,4 +95,9 @@ def checked_symbols(symbols: Any, group: Group) -> Sequence[int]:
         raise InputError(
             f"an encoder returned {symbols!r:.60}, not a list of symbols below {group.levels}"
         )
+    if group.home and any(s <= SYMBOL_MASK for s in listed):  # type: ignore[operator]
+        raise InputError(
+            f"an encoder returned {symbols!r:.60}, but a home's symbol carries its slot; "
+            "return what the usual encoder gave"
+        )
     return list(map(int, listed))  # type: ignore[arg-type]

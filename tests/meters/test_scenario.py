@@ -1,6 +1,7 @@
 """A fault model in a scenario file, under `netsim run`."""
 
 import json
+from types import SimpleNamespace
 
 import duckdb
 import pytest
@@ -147,3 +148,9 @@ def test_an_encoder_that_passes_readings_on_changes_nothing(scenario):
     short = {"meters.end": "2024-03-12"}
     custom = netsim.Custom(encoders={"meters": lambda usual: usual})
     assert netsim.run(scenario, short, custom=custom).windows == netsim.run(scenario, short).windows
+
+
+def test_an_encoder_that_returns_a_bare_bit_is_refused(scenario):
+    bare = SimpleNamespace(encode=lambda time, reading: [1])
+    with pytest.raises(InputError, match="carries its slot"):
+        netsim.run(scenario, custom=netsim.Custom(encoders={"meters": lambda usual: bare}))
