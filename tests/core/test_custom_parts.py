@@ -1,5 +1,7 @@
 from statistics import NormalDist
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import netsim
@@ -40,12 +42,27 @@ def test_a_users_process_acts_on_the_world():
     assert result.packets.sent == 10 * 10 + 20
 
 
+def test_an_encoder_may_return_the_result_of_a_numpy_comparison():
+    def fingerprint(kind):
+        encoder = SimpleNamespace(encode=lambda time, reading: [kind(reading > 0.5)])
+        custom = netsim.Custom(encoders={"meter": lambda usual: encoder})
+        return netsim.run("paper/optimal", trials=2, custom=custom).fingerprint
+
+    assert fingerprint(np.bool_) == fingerprint(int)
+
+
 @pytest.mark.parametrize(
     ("custom", "engine", "message"),
     [
         ({"detectors": {"efx": Walk}}, None, "did you mean 'efc'"),
         ({"detectors": {"efc": Walk}}, "compiled", "only the simpy engine"),
         ({"sources": {"meter": lambda *_: float("nan")}}, None, "returned NaN"),
+        ({"detectors": Walk}, None, "dict by the name of a centre"),
+        ({"detectors": {"efc": lambda bound: Walk()}}, None, "missing .* 'bound'"),
+        ({"encoders": {"meter": Walk}}, None, r"called as Walk\(usual_encoder\)"),
+        ({"processes": print}, None, "a list of functions"),
+        ({"processes": [iter([])]}, None, "give a class or a function"),
+        ({"mac": "csma"}, None, "for mac, give"),
     ],
 )
 def test_mistakes_in_custom_parts_are_named(custom, engine, message):
