@@ -1,6 +1,5 @@
 """A sensor's quantizer, at thresholds or designed, and the pmf of its symbols."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -83,38 +82,11 @@ def interval_pmf(thresholds: Floats, distribution: Distribution) -> Floats:
 
 def most_telling_threshold(h0: Distribution, h1: Distribution) -> float:
     """The percentile of either distribution whose bit has the least Bhattacharyya coefficient."""
-    candidates = _percentiles(h0, h1)
+    percentiles = np.arange(1, 100) / 100
+    candidates = np.unique([h0.reading(percentiles), h1.reading(percentiles)])
     zeros = np.sqrt(h0.below(candidates) * h1.below(candidates))
     ones = np.sqrt(h0.at_least(candidates) * h1.at_least(candidates))
     return float(candidates[np.argmin(zeros + ones)])
-
-
-def steadiest_threshold(h0: Distribution, h1: Distribution, readings: Sequence[Floats]) -> float:
-    """For readings in their order: the percentile whose share of ones best parts long stretches.
-
-    One that suits single readings may sit on a level that drifts, such as a home's base load.
-    """
-    candidates, moments = _percentiles(h0, h1), []
-    series = [each.T[np.isfinite(each.T)] for each in readings]
-    length = int(np.clip(min(map(len, series)) // 16, 1, 512))
-    for values in series:
-        blocks = np.sort(values[: len(values) // length * length].reshape(-1, length))
-        below = (
-            np.array(
-                [np.searchsorted(block, candidates) for block in blocks[:: len(blocks) // 2000 + 1]]
-            )
-            / length
-        )
-        share = below.mean(axis=0)
-        least = (share * (1 - share) + 1 / len(values)) / length  # That of independent readings.
-        moments.append((share, np.sqrt(np.maximum(below.var(axis=0), least))))
-    (share_0, spread_0), (share_1, spread_1) = moments
-    return float(candidates[np.argmax(abs(share_1 - share_0) / (spread_0 + spread_1))])
-
-
-def _percentiles(h0: Distribution, h1: Distribution) -> Floats:
-    shares = np.arange(1, 100) / 100
-    return np.unique([h0.reading(shares), h1.reading(shares)])
 
 
 _POINTS = 1 << 17

@@ -24,13 +24,15 @@ from agents.calibration.thresholds import Calibration, Support, unmet
 from agents.calibration.traffic import GroupTraffic, received
 from agents.distributions import binomial_interval
 from agents.memory.contexts import codes_of
+from agents.memory.processes import Recording
+from agents.quantizer import Thresholds
 from agents.sequential import MAX_THRESHOLD
 
 _PILOT, _MOST_SYMBOLS, _WANTED_TESTS, _LEAST_TESTS = 1 << 18, 1 << 23, 10_000, 1000
 _LOSS, _SHALLOW = 0.5, 2.0
 _MODEL_MARGIN, _RECORDING_MARGIN = 0.7, 0.5
 """The share of a bound that is aimed at. A home's next months differ from its last."""
-_BLOCKS = 12
+_BLOCKS, _CLEARLY_LESS = 12, 0.75
 
 
 @dataclass(frozen=True)
@@ -210,6 +212,28 @@ def calibrate_by_replay(
         goal, [each * copies for each in heights], "replayed" if shown else "cautious"
     )
     return replace(found, supports=tuple(supports), spread=max(r.spread() for r in replays))
+
+
+@lru_cache(maxsize=16)
+def quickest_threshold(recording: Recording, candidates: tuple[float, ...]) -> float:
+    """Where to cut a recording: at the first candidate, unless another makes far shorter tests.
+
+    The one that best parts single readings may sit on a level that drifts, such as a base load.
+    """
+
+    def samples(at: float) -> float:
+        sensors = recording.readings[0].shape[1]
+        traffic = GroupTraffic.through(recording, Thresholds((at,)), np.eye(2), sensors)
+        replays = [_Replay(traffic, learn(traffic), side, 0) for side in (0, 1)]
+        drifts = np.array([-each.plain.mean() for each in replays])
+        if drifts.min() <= 0:
+            return math.inf
+        heights = _settled(replays, Goal("sprt", (0.01, 0.01)), [5.0, 5.0], 2)
+        return float(np.sum(np.maximum(heights[::-1], 5) / drifts))
+
+    costs = {at: samples(at) for at in dict.fromkeys(candidates)}
+    best = min(costs, key=costs.__getitem__)
+    return best if costs[best] < _CLEARLY_LESS * costs[candidates[0]] else candidates[0]
 
 
 def supports_at(

@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from agents.arrays import Floats
+from agents.calibration.replay import quickest_threshold
 from agents.distributions import Distribution
 from agents.memory.processes import Autoregression, Process, Recording
 from agents.packet import MISSING
-from agents.quantizer import DesignedQuantizer, SensorQuantizer, Thresholds, steadiest_threshold
+from agents.quantizer import DesignedQuantizer, SensorQuantizer, Thresholds
 from agents.sensor import SensorDesign, bit_flips
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
@@ -173,10 +174,10 @@ class SensorGroup(NodeGroup):
         """The same group with its default threshold filled in."""
         if not isinstance(self.quantizer, Threshold) or self.quantizer.at is not None:
             return self
+        at = self.source.default_threshold(distributions)
         if isinstance(process := self.source.process(self.count), Recording):
-            at = steadiest_threshold(*distributions, process.learnt)
-        else:
-            at = self.source.default_threshold(distributions)
+            others = distributions[1].reading(np.arange(1, 10) / 10).tolist()
+            at = quickest_threshold(process, (at, *others))
         return self.model_copy(update={"quantizer": self.quantizer.model_copy(update={"at": at})})
 
     def build(self, distributions: tuple[Distribution, Distribution]) -> SensorDesign:
