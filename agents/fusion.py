@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from agents._jit import compiled, kernel, rule, specialised
 from agents.arrays import Floats, Ints, Records, unsigned
 from agents.centre import CentreSpec, Found
-from agents.memory.contexts import CONTEXTS, PAST, bits_of, recall
+from agents.memory.contexts import CONTEXTS, PAST, bits_of, clear, recall
 from agents.packet import Packet, SymbolBatch
 from agents.sequential import (
     FINAL_STATISTIC,
@@ -82,11 +82,13 @@ def new_senders(specs: Sequence[CentreSpec], sensors: int) -> Senders:
     )
 
 
-@kernel
+@rule
 def forget(senders: Senders, centre: int) -> None:
     """Start a centre's trial."""
-    senders.pasts[centre] = 0
-    restart(senders.screens, centre, senders.blanks[0], senders.blanks[1])
+    for sensor in range(senders.pasts.shape[1]):
+        clear(senders.pasts[centre, sensor])
+    if senders.uses[centre] & _SCREENS:
+        restart(senders.screens, centre, senders.blanks[0], senders.blanks[1])
 
 
 @rule
@@ -94,11 +96,14 @@ def hear(
     senders: Senders, centre: int, test: Ints, sensor: int, group: int, seq: int, code: int
 ) -> tuple[int, int]:
     """Take one packet into a test. Returns its verdict, and the symbol's context or MUTED."""
-    symbol, uses = code - group * senders.bits.shape[2], senders.uses[centre]
-    bit = senders.bits[centre, unsigned(group), unsigned(symbol)]
+    symbol, uses = code - group * senders.bits.shape[2], senders.uses[unsigned(centre)]
+    bit = senders.bits[unsigned(centre), unsigned(group), unsigned(symbol)]
     step, context = test[unsigned(LLRS + code)], 0
     if uses & _REMEMBERS:
-        past, llrs = senders.pasts[centre, unsigned(sensor)], senders.llrs[centre, unsigned(group)]
+        past, llrs = (
+            senders.pasts[unsigned(centre), unsigned(sensor)],
+            senders.llrs[unsigned(centre), unsigned(group)],
+        )
         step, context = recall(past, llrs, seq, symbol, bit)
     who = sensor, group, seq
     if uses & _SCREENS and not admits(senders.screens, centre, who, symbol, bit, context):
@@ -286,7 +291,8 @@ def _hear_all(
     for batch in range(len(lengths)):
         sensor, group = max(rows[batch], ~rows[batch]), groups[batch]
         if rows[batch] < 0:
-            senders.pasts[0, sensor : sensor + 1] = 0
+            if senders.uses[0] & _REMEMBERS:
+                clear(senders.pasts[0, sensor])
             if senders.uses[0] & _SCREENS:
                 senders.screens.meters[0, sensor].next = seqs[batch]
         for place in range(lengths[batch]):

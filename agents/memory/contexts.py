@@ -24,7 +24,7 @@ LATE = -1
 
 _NEXT, _ONES, _KNOWN, _RING = range(4)
 PAST = _RING + REACH // 8
-"""A sensor's past: its next number, 64 bits and which of them came, and its latest symbols."""
+"""A sensor's past: its next number, 64 bits and which of them came, and any wider symbols."""
 
 _NEAR, _FAR = 0xFC, 0xFFFFFF00
 _GRADES = np.array(
@@ -60,8 +60,15 @@ def recall(past: Ints, llrs: Ints, seq: int, symbol: int, bit: int) -> tuple[int
         ones, known = (ones << skipped, known << skipped) if skipped < 64 else (0, 0)
     context = context_of(ones, known)
     past[_NEXT], past[_ONES], past[_KNOWN] = seq + 1, ones << 1 | bit, known << 1 | 1
-    _keep(past, seq, symbol)
+    if llrs.shape[1] > 2:
+        _keep(past, seq, symbol)
     return llrs[unsigned(context), unsigned(symbol)], context
+
+
+@rule
+def clear(past: Ints) -> None:
+    """Forget a sensor's symbols."""
+    past[_NEXT] = past[_ONES] = past[_KNOWN] = 0
 
 
 @rule
@@ -81,6 +88,7 @@ def _recall_late(past: Ints, llrs: Ints, seq: int, symbol: int, bit: int) -> int
         if known >> age - later & 1:
             number, shift = seq + later, age - later + 1
             its = past[_RING + (number % REACH >> 3)] >> 8 * (number & 7) & 255
+            its = its if llrs.shape[1] > 2 else ones >> shift - 1 & 1
             step += llrs[context_of(all_ones >> shift, all_known >> shift), its]
             step -= llrs[context_of(ones >> shift, known >> shift), its]
     past[_ONES], past[_KNOWN] = all_ones, all_known

@@ -106,7 +106,7 @@ class Processes(NamedTuple):
 
     kinds: Ints
     weights: Floats
-    """[group, 3]: of an autoregression's past, its own noise and the shared noise."""
+    """[group, 4]: of an autoregression's past, its own noise, the shared noise, and both."""
     edges: Floats
     """[group, hypothesis, edge]: the noise at which its symbol changes. For a chain, the half
     words below which a 1 follows a 0, follows a 1, and comes first."""
@@ -120,10 +120,10 @@ class Processes(NamedTuple):
 def stacked(groups: Sequence[tuple[Process | None, SensorQuantizer]]) -> Processes:
     """The numbers of these processes, each with its quantizer. Recordings play what is held out."""
     intervals = [q.intervals if isinstance(p, Autoregression) else None for p, q in groups]
-    count, width = len(groups), max([3, *(len(each[0]) for each in intervals if each)])
+    count, width = len(groups), max([3, *(len(each[1]) for each in intervals if each)])
     found = Processes(
         np.zeros(count, np.int64),
-        np.zeros((count, 3)),
+        np.zeros((count, 4)),
         np.full((count, 2, width), np.inf),
         np.zeros((count, width + 1), np.int64),
         np.zeros((count, 2, 3), np.int64),
@@ -133,9 +133,9 @@ def stacked(groups: Sequence[tuple[Process | None, SensorQuantizer]]) -> Process
     tapes = [found.tape]
     for group, (process, quantizer) in enumerate(groups):
         if isinstance(process, Autoregression) and (own := intervals[group]):
-            shared = process.cross_correlation
+            kept, shared = process.autocorrelation, process.cross_correlation
             found.kinds[group] = _AUTOREGRESSION
-            found.weights[group] = process.autocorrelation, math.sqrt(1 - shared), math.sqrt(shared)
+            found.weights[group] = kept, *np.sqrt([1 - shared, shared, 1 - kept**2])
             found.edges[group, :, : len(own[0])] = (
                 own[0] - np.c_[[*process.means]]
             ) / process.sigma
@@ -158,25 +158,31 @@ def stacked(groups: Sequence[tuple[Process | None, SensorQuantizer]]) -> Process
 
 
 _SHARED = name_key("shared")
-_KNOTS_IN_A_UNIT = 512
-_QUANTILES = np.array(
-    [-NormalDist().inv_cdf(math.exp(-((knot / _KNOTS_IN_A_UNIT) ** 2)) / 2) for knot in range(2500)]
+_KNOT_BITS, _TAIL_KNOTS, _KNOTS_IN_A_UNIT = 21, 32, 128
+_quantile = NormalDist().inv_cdf
+_MIDDLE = np.array([_quantile(min(max(knot, 1), 2047) / 2048) for knot in range(2049)])
+_TAIL = np.array(
+    [-_quantile(math.exp(-((knot / _KNOTS_IN_A_UNIT) ** 2)) / 2) for knot in range(640)]
 )
 
 
 @rule
 def normal(half: int) -> float:
-    """Half a word as a standard normal variate, to 1e-6, with the same bits on every machine.
+    """Half a word as a standard normal variate, to 1e-4, by interpolating its quantile.
 
-    The quantile is nearly linear in the root of -ln(tail), so a short table serves.
+    In the tails that is nearly linear in the root of -ln(probability), so a short table serves.
     """
-    upper = half >= HALF_RANGE // 2
-    tail = 2 * (HALF_RANGE - 1 - half if upper else half)
-    place = math.sqrt(exponential(tail)) * _KNOTS_IN_A_UNIT
-    knot = unsigned(int(place))
-    below, above = _QUANTILES[knot], _QUANTILES[knot + unsigned(1)]
-    size = below + (above - below) * (place - int(place))
-    return float(size if upper else -size)
+    knot = half >> _KNOT_BITS
+    if unsigned(knot - _TAIL_KNOTS) < unsigned(2048 - 2 * _TAIL_KNOTS):
+        return _between(_MIDDLE, knot, (half & (1 << _KNOT_BITS) - 1) / (1 << _KNOT_BITS))
+    place = math.sqrt(exponential(2 * min(half, HALF_RANGE - 1 - half))) * _KNOTS_IN_A_UNIT
+    return math.copysign(_between(_TAIL, int(place), place - int(place)), knot - _TAIL_KNOTS)
+
+
+@rule
+def _between(table: Floats, knot: int, share: float) -> float:
+    below = table[unsigned(knot)]
+    return float(below + (table[unsigned(knot + 1)] - below) * share)
 
 
 @rule
@@ -203,10 +209,10 @@ def next_symbol(
             common = normal(high_half(draw(stream_key(trial, name, _SHARED), turn)))
             noise = processes.weights[group, 1] * noise + shared * common
         if turn:
-            noise = kept * states[sensor] + math.sqrt(1 - kept * kept) * noise
-        states[sensor], interval = noise, 0
-        for edge in range(len(edges)):
-            interval += noise >= edges[edge]
+            noise = kept * states[sensor] + processes.weights[group, 3] * noise
+        states[sensor], interval = noise, int(noise >= edges[0])
+        while noise >= edges[unsigned(interval)]:
+            interval += 1
         return processes.outputs[group, unsigned(interval)], word
     if kind == _MARKOV:
         bit = int(high_half(word) < edges[int(states[sensor]) if turn else 2])

@@ -7,6 +7,7 @@ import netsim
 from netsim.io.tables.series import read_series
 from netsim.mqtt.meter.traffic import Traffic, TrafficSource
 from netsim.scenario.model import load_model
+from tests.conftest import ROOT
 from tests.memory.homes import Live, flipped, minutes, save, scenario, wandering
 from tests.memory.test_sources import ROUGH, readings_of
 
@@ -172,3 +173,12 @@ def test_refit_house_20_keeps_its_false_alarms_half_a_year_on(data, tmp_path, ap
     assert sum(each.hypothesis == 0 for each in on) <= 1
     assert np.mean([each.samples for each in off + on]) <= 600
     assert np.mean([bool(each.doubt) for each in off]) < 0.2
+
+
+def test_the_readme_s_first_example_runs(data, tmp_path):
+    example = (ROOT / "README.md").read_text().split("```toml")[1].split("```")[0]
+    (tmp_path / "washer.toml").write_text(example)
+    (tmp_path / "refit_house20.csv.gz").symlink_to(data / "appliance/refit_house20.csv.gz")
+    centre = netsim.run(tmp_path / "washer.toml").centres["lfc"]
+    assert centre.score.h0.error.value <= 0.02
+    assert centre.h0.error.value <= 0.02

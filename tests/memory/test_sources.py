@@ -62,9 +62,11 @@ def test_a_chain_changes_as_often_as_is_asked():
     assert changes == pytest.approx([0.05, 0.2], rel=0.15)
 
 
+@pytest.mark.parametrize("levels", [2, 3])
 @given(st.lists(st.tuples(st.integers(-1, 2), st.floats(0, REACH - 1)), min_size=1, max_size=90))
-def test_the_statistic_does_not_depend_on_the_order_of_arrival(turns):
-    llrs, bits = np.random.default_rng(1).integers(-999, 999, (CONTEXTS, 3)), np.array([0, 1, 1])
+def test_the_statistic_does_not_depend_on_the_order_of_arrival(levels, turns):
+    llrs = np.random.default_rng(1).integers(-999, 999, (CONTEXTS, levels))
+    bits, turns = np.array([0, 1, 1][:levels]), [(min(s, levels - 1), d) for s, d in turns]
     tape = np.array([[symbol] for symbol, _ in turns], np.int16)
     codes = codes_of(tape, bits, len(tape))
     arrivals = sorted((seq + delay, seq, s) for seq, (s, delay) in enumerate(turns) if s >= 0)

@@ -140,8 +140,10 @@ def simulate(plan: Plan, batch: Batch) -> None:
     in_flight = plan.rate * max(link.delay + link.jitter for link in plan.links) / SECOND
     # Each window visits every sensor and every packet in flight, so it must outweigh them.
     widest = max(_CACHED_REPORTS, sensors / 4, in_flight)
-    first = min(max(_CACHED_REPORTS, sensors / 32), plan.reports + 8)
-    later = max(first / 4, min(widest, sensors / 64))
+    # A report with memory costs more, so fewer are made on the chance that they are needed.
+    reports, parts = (plan.reports / 2, 3) if plan.keeps_state else (plan.reports + 8, 4)
+    first = min(max(_CACHED_REPORTS, sensors / 32), max(reports, 8))
+    later = max(first / parts, min(widest, sensors / 64))
     first_span, later_span, widest_span = (
         max(1, min(int(reports / plan.rate * SECOND), plan.config.horizon))
         for reports in (first, later, widest)
