@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from agents.arrays import Floats, Ints
-from agents.calibration.exponents import error_exponent, log_moments, rough_samples
+from agents.calibration.exponents import error_exponent, rough_samples
 from agents.calibration.lattice import Walk, passage, ruin_probability
 from agents.sequential import CERTAIN, MAX_THRESHOLD, UNIT, fixed_threshold, wald_thresholds
 
@@ -236,44 +236,3 @@ def _alarm_rate(walk: Walk, bound: float, height: float, _: float) -> tuple[floa
     found = passage(walk, -1, abs(fixed_threshold(height)), bound * 1e-8, 10**9)
     rate = (found.upper_chance + found.unresolved) / found.mean_samples
     return rate, found.inside / UNIT, found.outside / UNIT
-
-
-_GRID = 1 << 19
-_LARGEST_STEP = 200
-
-
-def calibrate_fixed(llrs: Ints, truth: Floats, samples: int, alpha: float) -> Calibration:
-    """The least threshold that keeps false alarms within alpha; Chernoff's for unlike sensors."""
-    sizes, pmf = np.clip(llrs / UNIT, -_LARGEST_STEP, _LARGEST_STEP), truth[:, 0]
-    tilts = np.geomspace(1e-3, 1e3, 121)
-    bounds = [(samples * log_moments(sizes, pmf, t).max() - math.log(alpha)) / t for t in tilts]
-    best = int(np.argmin(bounds))
-    if not alike(llrs, truth):
-        note = "has Chernoff's threshold, which is safe for unlike sensors, but cautious."
-        return Calibration(bounds[best], bounds[best], "safe", note)
-    threshold = min(bounds[best], _quantile(sizes[0], pmf[0], samples, alpha, tilts[best]))
-    return Calibration(threshold, threshold, "exact")
-
-
-def _quantile(sizes: Floats, pmf: Floats, samples: int, alpha: float, tilt: float) -> float:
-    """Convolve the steps, rounded up to a grid, under a tilt that centres the far tail."""
-    sizes, pmf = sizes[pmf > 0], pmf[pmf > 0]
-    log_moment = float(log_moments(sizes, pmf, tilt))
-    tilted = np.exp(np.log(pmf) + tilt * sizes - log_moment)
-    mean = float(tilted @ sizes)
-    spread = math.sqrt(samples * float(tilted @ (sizes - mean) ** 2))
-    # Never so fine that half a cell is lost in the hair by which a threshold is lowered.
-    spacing = max(
-        (32 * spread + 8 * float(np.ptp(sizes))) / _GRID, 1e-8 * (1 + samples * abs(mean))
-    )
-    cells = np.ceil(sizes / spacing).astype(np.int64)
-    rounded = np.asarray(cells * spacing, float)
-    log_moment = float(log_moments(rounded, pmf, tilt))
-    tilted = np.exp(np.log(pmf) + tilt * rounded - log_moment)
-    one = np.bincount(cells % _GRID, tilted, _GRID)
-    wrapped = np.fft.irfft(np.fft.rfft(one) ** samples, _GRID)
-    falling = round(samples * mean / spacing) + _GRID // 2 - np.arange(_GRID)
-    log_weights = np.minimum(samples * log_moment - tilt * falling * spacing, 600)
-    mass = wrapped[falling % _GRID]
-    tail = np.cumsum(np.where(mass > 1e-14, mass, 0) * np.exp(log_weights))
-    return float((falling[np.argmax(tail > alpha)] + 0.5) * spacing)

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from agents.arrays import Floats, Ints
-from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusum, calibrate_fixed
+from agents.calibration.fixed import calibrate_fixed
+from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusum
 from agents.centre import RULES, CentreSpec
 from agents.sensor import SensorDesign, bit_errors
 from agents.sequential import llr_table, wald_thresholds

@@ -8,9 +8,8 @@ from scipy import integrate, stats
 
 import netsim
 from agents.calibration.lattice import Walk, passage
-from agents.calibration.thresholds import calibrate_fixed
 from agents.learning import decisions_to_close
-from agents.sequential import fixed_threshold, llr_table
+from agents.sequential import fixed_threshold
 from netsim.engines.importance import TiltedRun, prepare
 
 SECRET = {"sensors.0.quantizer": {"at": 0.87434, "public_at": 0.5}, "sensors.0.flip": [0, 0]}
@@ -96,15 +95,6 @@ def test_cusum_at_one_step_has_a_geometric_run_length():
     }
     mean_time = netsim.run("monitor", overrides, trials=1).centres["c"].false_alarms.mean_time
     assert mean_time.value == pytest.approx(0.1 / (0.9 * stats.norm.sf(0.5)), rel=0.005)
-
-
-@pytest.mark.parametrize(("samples", "alpha"), [(1, 0.4), (20, 0.05), (200, 1e-9), (5000, 1e-3)])
-def test_a_fixed_test_takes_the_binomial_quantile(samples, alpha):
-    truth = np.array([[[0.7, 0.3], [0.4, 0.6]]])
-    threshold = calibrate_fixed(llr_table(truth), truth, samples, alpha).upper
-    ones = math.ceil((threshold - samples * math.log(4 / 7)) / math.log(2 * 7 / 4))
-    assert stats.binom.sf(ones - 1, samples, 0.3) <= alpha
-    assert stats.binom.sf(ones - 2 - samples // 1000, samples, 0.3) > alpha
 
 
 def test_side_information_gives_the_mutual_information_of_theory():
