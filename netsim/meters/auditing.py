@@ -21,6 +21,7 @@ from netsim.io.text import text_table
 from netsim.meters.grid import SlotGrid, lay_out
 from netsim.meters.model import unmonitored_as_json, unmonitored_as_lines
 from netsim.meters.monitoring import Settings, generator, homes_in, learn_from
+from netsim.meters.shares import clustered_share
 
 BLIND_SPOTS = (
     "a fault that was there in training",
@@ -86,8 +87,8 @@ class Audit(Figures):
             f"{self.monitored} of {self.monitored + len(self.unmonitored)} homes monitored; "
             f"{both[0].windows:,} held-out windows of {self.window_days}d; alpha {self.alpha:g}",
             text_table(rows[0], rows[1:]),
-            "Intervals are 95%, and take windows as independent. The delay is the median wait",
-            "for any alarm, false ones included, after a lasting fault starts.",
+            "Intervals are 95%, and allow for alarms that recur in a home or a window. The delay",
+            "is the median wait for any alarm, false ones included, after a lasting fault starts.",
             *[f"Missed more often than not: {', '.join(self.mostly_missed)}."]
             * bool(self.mostly_missed),
             "It cannot see:",
@@ -171,30 +172,35 @@ class _Trial:
         )
 
     def run(self, thesis: baseline.Baseline) -> tuple[DetectorScore, DetectorScore]:
-        false_alarms, their_false_alarms, their_sums = self.alarms(self.later.values, thesis)
+        false_alarms, their_false_alarms, their_sums, sound = self.alarms(self.later.values, thesis)
         cuts = np.quantile(their_sums, 1 - np.geomspace(0.001, 1, len(_CURVE)))
         ours, theirs = {}, {}
         for name, faulty in self.faults():
-            alarms, their_alarms, sums = self.alarms(faulty, thesis)
+            alarms, their_alarms, sums, judged = self.alarms(faulty, thesis)
             if not len(sums):
                 continue
             delays, their_delays = self.delays(faulty, thesis)
-            ours[name] = _detection(alarms[0], delays, alarms[1:].mean(axis=1))
+            ours[name] = _detection(_rate(alarms[0], judged), delays, alarms[1:].mean(axis=1))
             theirs[name] = _detection(
-                their_alarms, their_delays, (sums > cuts[:, None]).mean(axis=1)
+                _rate(their_alarms, judged), their_delays, (sums > cuts[:, None]).mean(axis=1)
             )
         return (
-            _performance(false_alarms[0], false_alarms[1:].mean(axis=1), ours),
-            _performance(their_false_alarms, (their_sums > cuts[:, None]).mean(axis=1), theirs),
+            _performance(false_alarms[0], sound, false_alarms[1:].mean(axis=1), ours),
+            _performance(
+                their_false_alarms, sound, (their_sums > cuts[:, None]).mean(axis=1), theirs
+            ),
         )
 
     def faults(self) -> Iterator[tuple[str, Floats]]:
         for name, fault in FAULTS.items():
             yield name, inject(fault, self.later.values, self.length, self.random)
 
-    def alarms(self, faulty: Floats, thesis: baseline.Baseline) -> tuple[Flags, Flags, Floats]:
+    def alarms(
+        self, faulty: Floats, thesis: baseline.Baseline
+    ) -> tuple[Flags, Flags, Floats, Flags]:
         """For each judged window: our alarm at each alpha, the thesis's, and its summed evidence.
 
+        Last comes which were judged, as [home, window].
         Odd and even windows take the fault in turn, so that each follows a good one.
         """
         window = np.arange(faulty.shape[1]) // self.length
@@ -209,7 +215,7 @@ class _Trial:
         llrs = thesis.llrs(faulty, self.log_mean).reshape(*judged.shape, -1)[judged]
         decided = baseline.decisions(llrs, self.alpha)
         first = decided[np.arange(len(decided)), (decided != UNDECIDED).argmax(axis=1)]
-        return alarms[:, judged], first == 1, llrs.sum(axis=1)
+        return alarms[:, judged], first == 1, llrs.sum(axis=1), judged
 
     def delays(self, faulty: Floats, thesis: baseline.Baseline) -> tuple[Floats, Floats]:
         """Days to the first alarm, for a fault that starts within the first window and stays."""
@@ -229,21 +235,24 @@ class _Trial:
         return waits[0][judged], waits[1][judged]
 
 
-def _rate(flags: Flags) -> Estimate:
-    return share(int(flags.sum()), len(flags))
+def _rate(alarms: Flags, judged: Flags) -> Estimate:
+    """One home's alarms recur, and one window's weather is everyone's."""
+    return clustered_share(alarms, *np.nonzero(judged))
 
 
-def _detection(alarms: Flags, delays: Floats, curve: Any) -> Detection:
+def _detection(caught: Estimate, delays: Floats, curve: Any) -> Detection:
     median = float(np.quantile(delays, 0.5, method="lower"))
     return Detection(
-        caught=_rate(alarms),
+        caught=caught,
         delay_days=median if np.isfinite(median) else None,
-        ever_caught=_rate(np.isfinite(delays)),
+        ever_caught=share(int(np.isfinite(delays).sum()), len(delays)),
         roc=curve.tolist(),
     )
 
 
-def _performance(alarms: Flags, curve: Any, faults: dict[str, Detection]) -> DetectorScore:
+def _performance(
+    alarms: Flags, judged: Flags, curve: Any, faults: dict[str, Detection]
+) -> DetectorScore:
     return DetectorScore(
-        windows=len(alarms), false_alarms=_rate(alarms), roc=curve.tolist(), faults=faults
+        windows=len(alarms), false_alarms=_rate(alarms, judged), roc=curve.tolist(), faults=faults
     )

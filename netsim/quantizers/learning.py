@@ -1,7 +1,7 @@
 """Design from data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agents.arrays import Floats
-from agents.distributions import normal_interval
 from agents.quantization import estimates, scalar
 from agents.quantization import joint as laws
 from agents.quantization.encoders import EncodingRule, Linear
@@ -17,6 +16,7 @@ from agents.quantization.estimates import LeakageAudit, Measured, least_leakage
 from agents.quantization.rows import Rows
 from agents.quantization.scalar import Judge
 from netsim.errors import InputError
+from netsim.estimates import student_margin
 from netsim.quantizers.quantizer import Quantizer, Report, numbers
 from netsim.quantizers.request import MOST_AUDITED, Request, decibels, request
 
@@ -24,6 +24,8 @@ _MARGIN = 2.0
 """Standard errors by which a leakage measured on data must clear the budget."""
 _MODEL_MARGINS = {False: 1.0, True: 0.2}
 """The same for a model's quasi-random rows, which err far less if the encoder is random."""
+_FEWEST_RUNS = 30
+"""Standard errors come from at least so many runs of rows."""
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,28 @@ def _figures(
     return figures
 
 
+def _intervals(
+    asked: Request, source: Source, encoder: EncodingRule, figures: dict[str, Measured]
+) -> dict[str, tuple[float, float]]:
+    """A fitted I(Y;J) errs high by about what it finds in a shuffled Y, so its low end is lower."""
+    rows, bias = source.parts[2], {}
+    fitted = "leakage" if asked.goal == "recover-x" else "information"
+    if source.is_data and rows.y is not None and fitted in figures and asked.levels <= MOST_AUDITED:
+        shuffled = replace(rows, y=np.random.default_rng(0).permutation(rows.y))
+        bias[fitted] = LeakageAudit(shuffled, asked.levels, True).dependence(encoder)[0].value
+    intervals = {}
+    for name, (value, error) in figures.items():
+        margin = student_margin(error**2, _FEWEST_RUNS)
+        # A sample that missed the rare large errors has a low mean, and a low spread with it.
+        stretch = 1 / (1 - min(margin / value, 0.5)) if name == "distortion" and value > 0 else 1
+        intervals[name] = max(value - margin - bias.get(name, 0), 0), value + stretch * margin
+    return intervals
+
+
 def _report(asked: Request, source: Source, encoder: EncodingRule, words: Any) -> Report:
     figures, rows = _figures(asked, source, encoder, words), source.parts[2]
     values: dict[str, Any] = {name: figure.value for name, figure in figures.items()}
-    intervals = {name: normal_interval(*figure) for name, figure in figures.items()}
+    intervals = _intervals(asked, source, encoder, figures)
     variance = float(rows.target(asked.goal).var(axis=0).mean()) if source.is_data else 1.0
     if "distortion" in values:
         values["sdr_db"] = decibels(variance, values["distortion"])

@@ -1,16 +1,19 @@
 """What the network did to the reports on their way to the legitimate centre, and what it cost."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from agents.arrays import Ints
 from agents.distributions import normal_margin
 from netsim.clock import SECOND
 from netsim.engines.plan import Plan
-from netsim.estimates import Estimate, Figures, Sums, share, student_margin
+from netsim.estimates import Estimate, Figures, Sums, share, student_margin, time_between
 from netsim.network.state import CAUSES, latency_edges
+from netsim.results.replicates import REPLICATES, Replicates, phases_matter
 from netsim.results.tally import Tally
+from netsim.scenario.placement import Disc
 
 
 class NetworkResult(Figures):
@@ -39,19 +42,22 @@ class NetworkResult(Figures):
     """If none died: when the first battery would empty at its mean power so far."""
 
 
-def network_figures(plan: Plan, tally: Tally) -> NetworkResult | None:
+def network_figures(
+    plan: Plan, tally: Tally, replicates: Replicates | None
+) -> NetworkResult | None:
     """The network's part of a result; None over independent links."""
     if not plan.network:
         return None
     deaths, runs = tally.sums["first death", 0, 0], tally.sums["energy", 0, 0].count
+    percents = (50, 90, 99) if tally.arrays["latencies"].any() else ()
     return NetworkResult(
-        delivery_ratio=_ratio(*(tally.sums[k, 0, 0] for k in ("delivered", "dropped", "settled"))),
+        delivery_ratio=_delivery(plan, tally, replicates),
         dropped={cause: tally.totals[cause] for cause in CAUSES},
         in_flight=tally.totals["in_flight"],
         aggregated=tally.totals["aggregated"] or None,
         transmissions=tally.totals["transmissions"],
         collisions=tally.totals["collisions"],
-        latency=_quantiles(tally.arrays["latencies"]),
+        latency={f"p{percent}": _latency(tally, percent, replicates) for percent in percents},
         energy_per_decision=_energy(plan, tally) if plan.network.settings["airtime"][0] else None,
         died=share(deaths.count, runs) if deaths.count else None,
         lifetime=deaths.mean(SECOND) if deaths.count else None,
@@ -59,41 +65,107 @@ def network_figures(plan: Plan, tally: Tally) -> NetworkResult | None:
     )
 
 
-def _ratio(delivered: Sums, dropped: Sums, settled: Sums) -> Estimate | None:
-    """The wider of two intervals: as if packets were independent, and from the trials' spread."""
+def network_notes(plan: Plan, tally: Tally, replicates: Replicates | None) -> Iterator[str]:
+    """What a reader must know about the intervals of a network run."""
+    scenario = plan.model.scenario
+    if plan.network and not replicates:
+        figures = "Latency has" if tally.trials > 1 else "Delivery and latency have"
+        yield f"{figures} no interval: packets are not independent, and no replicates were run."
+    scattered = any(isinstance(group.placement, Disc) for group in scenario.hardware)
+    if scenario.network.path_loss and (scattered or scenario.network.path_loss.shadowing_db):
+        yield "Intervals hold for this seed's deployment; sweep seed to average over deployments."
+
+
+def alarm_spacing(
+    alarms: int, seconds: float, centre: int, replicates: Replicates | None
+) -> Estimate:
+    """The mean time between false alarms, whose rate varies as a centre's share of reports does."""
+    poisson = time_between(alarms, seconds)
+    if not replicates:
+        return poisson
+
+    def heard(tally: Tally) -> float:
+        return float(tally.arrays["received"][:, centre].sum())
+
+    mean = np.mean([heard(each) for each in replicates.tallies])
+    margin = replicates.margin_of(heard) / mean if mean else 0
+
+    def widened(end: float | None, sign: int) -> float | None:
+        if end is None:
+            return None
+        return poisson.value * math.exp(sign * math.hypot(math.log(end / poisson.value), margin))
+
+    low, high = widened(poisson.low, -1), widened(poisson.high, 1)
+    return Estimate(value=poisson.value if alarms else low, low=low, high=high)
+
+
+def _delivery(plan: Plan, tally: Tally, replicates: Replicates | None) -> Estimate | None:
+    """The widest of the intervals from the packets, the trials' spread and the replicates'."""
+    delivered, dropped, settled = (tally.sums[k, 0, 0] for k in ("delivered", "dropped", "settled"))
     if not settled.total:
         return None
-    packets, trials = share(delivered.total, settled.total), settled.count
-    if trials < 2:
-        return packets
+    packets, trials, margins = share(delivered.total, settled.total), settled.count, []
+    if replicates and trials < REPLICATES:
+        margins.append(replicates.margin(_delivered))
+        trials += REPLICATES
+    elif tally.trials > 1:
+        margins.append(_margin_over_trials(delivered, dropped, settled))
+    else:
+        return Estimate(value=packets.value)
+    if phases_matter(plan) and (sensors := int(plan.fleet.first[-1])) > 1:
+        # Two sensors in step lose every report, which so few draws of their phases may not show.
+        margins.append(share(0, trials * sensors / 2).high or 0)
     assert packets.low is not None
     assert packets.high is not None
-    products = (settled.squares - delivered.squares - dropped.squares) // 2
+    low = min(packets.low, packets.value - max(margins))
+    high = max(packets.high, packets.value + max(margins))
+    return Estimate(value=packets.value, low=max(low, 0), high=min(high, 1))
+
+
+def _delivered(tally: Tally) -> tuple[int, int]:
+    return tally.sums["delivered", 0, 0].total, tally.sums["settled", 0, 0].total
+
+
+def _margin_over_trials(delivered: Sums, dropped: Sums, settled: Sums) -> float:
+    products, trials = (settled.squares - delivered.squares - dropped.squares) // 2, settled.count
     residuals = (
         dropped.total**2 * delivered.squares
         - 2 * dropped.total * delivered.total * products
         + delivered.total**2 * dropped.squares
     )
-    margin = student_margin(residuals / settled.total**4 * trials / (trials - 1), trials)
-    low, high = min(packets.low, packets.value - margin), max(packets.high, packets.value + margin)
-    return Estimate(value=packets.value, low=max(low, 0), high=min(high, 1))
+    return student_margin(residuals / settled.total**4 * trials / (trials - 1), trials)
 
 
-def _quantiles(histogram: Ints) -> dict[str, Estimate]:
-    """Intervals span the order statistics of independent packets, out to their bins' edges."""
-    total, below, edges = int(histogram.sum()), np.cumsum(histogram), latency_edges() / SECOND
-    quantiles = {}
-    for percent in (50, 90, 99) if total else ():
-        rank = total * percent / 100
-        spread = normal_margin(math.sqrt(rank * (1 - percent / 100)))
-        low, middle, high = np.searchsorted(
-            below, np.clip([rank - spread, rank, rank + spread], 1, total)
-        )
-        value = (edges[middle] + edges[middle + 1]) / 2 if middle else 0
-        quantiles[f"p{percent}"] = Estimate(
-            value=value, low=edges[low], high=edges[high + 1] if high else 0
-        )
-    return quantiles
+def _latency(tally: Tally, percent: int, replicates: Replicates | None) -> Estimate:
+    """Woodruff's interval, from that of the share of packets below, out to the bins' edges."""
+    below, edges = np.cumsum(tally.arrays["latencies"]), latency_edges() / SECOND
+    total, value = int(below[-1]), _quantile(tally, percent)
+    if not replicates:
+        return Estimate(value=value)
+    rank = total * percent / 100
+    middle = int(np.searchsorted(below, max(rank, 1)))
+    spread = max(
+        normal_margin(math.sqrt(rank * (1 - percent / 100))),
+        *(total * replicates.margin(partial(_quicker, bins)) for bins in (middle, middle + 1)),
+    )
+    first, last = np.searchsorted(below, np.clip([rank - spread, rank + spread], 1, total))
+    low, high = edges[first], edges[last + 1] if last else 0
+    if tally.trials < REPLICATES:  # so few trials may have no packet as slow as the quantile
+        margin = replicates.margin_of(partial(_quantile, percent=percent))
+        low, high = min(low, max(value - margin, 0)), max(high, value + margin)
+    return Estimate(value=value, low=low, high=high)
+
+
+def _quicker(bins: int, tally: Tally) -> tuple[int, int]:
+    histogram = tally.arrays["latencies"]
+    return int(histogram[:bins].sum()), int(histogram.sum())
+
+
+def _quantile(tally: Tally, percent: int) -> float:
+    """The middle of the bin that holds it, in seconds."""
+    below = np.cumsum(tally.arrays["latencies"])
+    middle = int(np.searchsorted(below, max(below[-1] * percent / 100, 1))) if below[-1] else 0
+    return float(latency_edges()[middle : middle + 2].mean() / SECOND) if middle else 0
 
 
 def _energy(plan: Plan, tally: Tally) -> Estimate | None:

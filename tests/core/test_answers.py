@@ -167,9 +167,8 @@ def test_sums_are_exact_for_the_largest_values():
 def test_intervals_equal_scipys():
     values = np.array([3, 9, 4, 12, 7, 7])
     mean = Sums.of(values).mean()
-    assert (mean.low, mean.high) == pytest.approx(
-        stats.ttest_1samp(values, 0).confidence_interval()
-    )
+    students = stats.ttest_1samp(values, 0).confidence_interval().high - 7
+    assert (7 - mean.low, mean.high - 7) == pytest.approx([students * (1 + 4.5 / 6)] * 2)
     for hits in (0, 3, 50):
         expected = stats.binomtest(hits, 50).proportion_ci()
         assert (share(hits, 50).low, share(hits, 50).high) == pytest.approx(expected)

@@ -41,6 +41,12 @@ def off(sensor, start, end=None):
     return process
 
 
+def measured(result):
+    """The network's figures without the intervals from replicates, which own parts do not get."""
+    ends = {"low", "high"}
+    return result.network.model_dump(exclude={"delivery_ratio": ends, "latency": {"__all__": ends}})
+
+
 def test_a_relay_that_is_switched_off_is_as_one_that_died():
     dead = netsim.run(
         scenario(TREE, placement=LINE, faults=[{"kind": "dead", "sensors": [0], "at": 5}])
@@ -63,7 +69,7 @@ def test_a_battery_is_spared_while_its_node_is_off():
     assert rested.network.lifetime.value == pytest.approx(
         plain.network.lifetime.value + 20, abs=0.01
     )
-    assert run(draining, off("m-0", 30, 31)).network == plain.network
+    assert measured(run(draining, off("m-0", 30, 31))) == measured(plain)
 
 
 def test_switching_in_mid_frame_keeps_the_accounts():
@@ -94,14 +100,14 @@ def test_a_node_that_moves_at_the_start_is_as_one_placed_there(who, tmp_path):
     before = {"lfc": (0, 0), "efc": (900, 0), "m-0": (50, 0)}
     after = before | {who: {"lfc": (200, 0), "efc": (160, 0), "m-0": (45, 30)}[who]}
     expected, moved = netsim.run(placed(after)), run(placed(before), move)
-    assert (moved.fingerprint, moved.network) == (expected.fingerprint, expected.network)
+    assert (moved.fingerprint, measured(moved)) == (expected.fingerprint, measured(expected))
 
 
 def test_a_mac_that_sends_at_once_is_aloha():
     crowded = scenario({"mac": "aloha", "airtime": 0.1}, 100, arrivals="poisson")
     aloha, own = netsim.run(crowded), run(crowded, mac=lambda sensor: None)
     assert aloha.network.collisions > 50
-    assert (own.fingerprint, own.network) == (aloha.fingerprint, aloha.network)
+    assert (own.fingerprint, measured(own)) == (aloha.fingerprint, measured(aloha))
 
 
 def test_a_mac_that_listens_first_never_collides():
@@ -151,7 +157,7 @@ def test_relays_that_pass_everything_on_change_nothing():
 
     line = scenario(TREE | {"loss": 0.3}, placement=LINE)
     plain, wired = netsim.run(line), run(line, wire)
-    assert (wired.fingerprint, wired.network) == (plain.fingerprint, plain.network)
+    assert (wired.fingerprint, measured(wired)) == (plain.fingerprint, measured(plain))
 
 
 def test_what_a_relay_keeps_is_counted():

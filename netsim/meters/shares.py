@@ -1,0 +1,41 @@
+"""Shares of windows, which are not independent: one home's alarms recur."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agents.distributions import TAIL
+from netsim.estimates import Estimate, ratio_variance, share
+
+_UNSEEN_CLUSTER = 0.25
+"""The squared residual of a cluster that is half hits, as a share of its size squared."""
+
+
+def clustered_share(hits: NDArray[np.bool_], *labellings: NDArray[Any]) -> Estimate:
+    """A proportion of outcomes that are alike where they have a label in common, such as a home.
+
+    It is Korn and Graubard's interval: Clopper-Pearson's, on the count over the design effect.
+    The first labelling also allows for a cluster unlike any that was seen, so that with no hits
+    each of its clusters counts as about one outcome. Further ones add what their own spread shows.
+
+    >>> round(clustered_share(np.zeros(1000, bool), np.arange(1000) // 10).high, 3)
+    0.037
+    """
+    from scipy.special import stdtrit  # noqa: PLC0415
+
+    value, effect = float(hits.mean()), 1.0
+    for place, labels in enumerate(labellings):
+        cluster = np.unique(labels, return_inverse=True)[1]
+        sizes = np.bincount(cluster).astype(float)
+        size, unseen = float(sizes @ sizes) / len(hits), _UNSEEN_CLUSTER * (place == 0)
+        independent = len(hits) * value * (1 - value) + unseen * size
+        if len(sizes) == 1 or not independent:
+            effect += (size - 1) * (place == 0)
+            continue
+        seen = ratio_variance(np.asarray(np.bincount(cluster, hits), float), sizes) * len(hits) ** 2
+        effect += min(max((seen + unseen * size**2) / independent, 1), size) - 1
+    freedom = np.maximum([len(hits), len(np.unique(labellings[0]))], 2) - 1
+    by_outcome, by_cluster = stdtrit(freedom, 1 - TAIL)
+    count = max(len(hits) / effect * float(by_outcome / by_cluster) ** 2, 1)
+    return share(value * count, count).model_copy(update={"value": value})
