@@ -8,8 +8,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from agents._jit import kernel
-from agents.arrays import Ints
+from agents.arrays import Floats, Ints
 from agents.distributions import TAIL
+
+_FOR_SKEW = 4.5
+"""By the Edgeworth expansion, Student's margin for n exponential values is about 4/n too short."""
 
 
 class Figures(BaseModel):
@@ -51,23 +54,35 @@ class Sums:
         """The squared standard error of the mean."""
         return (self.count * self.squares - self.total**2) / (self.count**2 * (self.count - 1))
 
-    def mean(self, unit: float = 1) -> Estimate:
-        """The mean of values that cannot be negative, with Student's interval."""
+    def mean(self, unit: float = 1, jump: float = 0) -> Estimate:
+        """The mean of values that cannot be negative, with the interval of `student_margin`."""
         value = self.total / self.count / unit
         if self.count < 2:
             return Estimate(value=value)
-        margin = student_margin(self.variance_of_mean, self.count) / unit
+        margin = student_margin(self.variance_of_mean, self.count, jump) / unit
         return Estimate(value=value, low=max(0, value - margin), high=value + margin)
 
 
-def student_margin(variance_of_mean: float, count: int) -> float:
-    """Half the width of Student's interval for a mean of so many values."""
+def student_margin(variance_of_mean: float, count: int, jump: float = 0) -> float:
+    """Half the width of Student's interval for a mean, widened for the skew of waiting times.
+
+    Values that are nearly all equal show too little spread. `jump` is how far a rare one lies off.
+    """
     from scipy.special import stdtrit  # noqa: PLC0415
 
-    return float(stdtrit(count - 1, 1 - TAIL)) * math.sqrt(variance_of_mean)
+    quantile = float(stdtrit(count - 1, 1 - TAIL)) * (1 + _FOR_SKEW / count)
+    return math.hypot(quantile * math.sqrt(variance_of_mean), -math.log(TAIL) * jump / count)
 
 
-def share(hits: int, trials: int) -> Estimate:
+def ratio_variance(parts: Floats, wholes: Floats) -> float:
+    """The squared standard error of sum(parts) / sum(wholes), from independent pairs."""
+    if not (whole := wholes.sum()):
+        return 0.0
+    residuals = parts - wholes * parts.sum() / whole
+    return float(residuals @ residuals / whole**2 * len(parts) / (len(parts) - 1))
+
+
+def share(hits: float, trials: float) -> Estimate:
     """A proportion with the Clopper-Pearson interval, so that no hits is a bound and not zero.
 
     >>> round(share(0, 10_000).high, 6)

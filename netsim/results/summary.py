@@ -3,9 +3,8 @@
 import math
 from collections.abc import Container, Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agents.centre import Verdict
 from agents.rng import draw, name_key
 from netsim.clock import NEVER, SECOND
 from netsim.engines.custom import Custom
@@ -13,14 +12,13 @@ from netsim.engines.importance import TiltedRun, Weights, cost_of_a_trial
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
-from netsim.estimates import Estimate, share, student_margin, time_between
+from netsim.estimates import Estimate, share, student_margin
 from netsim.results import result
-from netsim.results.network import network_figures
+from netsim.results.network import alarm_spacing, network_figures, network_notes
+from netsim.results.replicates import Replicates, replicate
 from netsim.results.result import Result
 from netsim.results.tally import Tally
-
-if TYPE_CHECKING:
-    from netsim.scenario.playback import Homes
+from netsim.results.windows import window_figures
 
 
 def summarise(
@@ -33,6 +31,7 @@ def summarise(
 ) -> result.Result:
     """The result of the trials in a tally."""
     model, centres = plan.model, {}
+    replicates = None if custom or interrupted else replicate(plan, tally)
     tests = {
         index: centre
         for index, centre in enumerate(model.centres)
@@ -47,7 +46,7 @@ def summarise(
             else settings.rule
         )
         if plan.config.monitoring:
-            figures = _stream_figures(plan, tally, index)
+            figures = _stream_figures(plan, tally, index, replicates)
         else:
             figures = {f"h{h}": _outcome(plan, tally, index, h) for h in plan.hypotheses}
             figures["gap"] = None if custom else _gap(plan, tally, index)
@@ -63,8 +62,11 @@ def summarise(
         fingerprint=tally.fingerprint,
         packets=result.Packets(**traffic, late=tally.totals["late"] if model.homes else None),
         centres=centres,
-        network=network_figures(plan, tally),
-        notes=list(_notes(plan, tally, tests, interrupted, bool(custom))),
+        network=network_figures(plan, tally, replicates),
+        notes=[
+            *_notes(plan, tally, tests, interrupted, bool(custom)),
+            *network_notes(plan, tally, replicates),
+        ],
         interrupted=interrupted,
         scenario=model.scenario,
         **_verdicts(plan, tally),
@@ -83,20 +85,14 @@ def _verdicts(plan: Plan, tally: Tally) -> dict[str, Any]:
     }
 
 
-def _windows(homes: "Homes", verdicts: list[Verdict]) -> result.Windows:
-    judged = [(homes.is_faulty(each), each.alarm) for each in verdicts if each.alarm is not None]
-    sound, faulty = ([alarm for truth, alarm in judged if truth is each] for each in (False, True))
-    possible = homes.judgeable_windows()
-    return result.Windows(
-        judged=share(min(len(judged), possible), possible) if possible else None,
-        false_alarms=share(sum(sound), len(sound)) if sound else None,
-        caught=share(sum(faulty), len(faulty)) if faulty else None,
-    )
+_DETOUR = 2
+"""The samples that a report against the drift costs: itself, and one to undo it."""
 
 
 def _outcome(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> result.Outcome:
+    jump = 0 if plan.model.centres[centre].settings.samples else _DETOUR
     return result.Outcome(
-        samples=tally.sums["samples", centre, hypothesis].mean(),
+        samples=tally.sums["samples", centre, hypothesis].mean(jump=jump),
         time=tally.sums["time", centre, hypothesis].mean(SECOND),
         error=share(tally.counts["error", centre, hypothesis], tally.trials),
         undecided=share(tally.counts["undecided", centre, hypothesis], tally.trials),
@@ -141,11 +137,13 @@ def _gap(plan: Plan, tally: Tally, centre: int) -> Estimate | None:
     if tally.trials < 2:
         return Estimate(value=value)
     variance = sum(weight**2 * sums.variance_of_mean for weight, sums in terms)
-    margin = student_margin(variance, tally.trials)
+    margin = student_margin(variance, tally.trials, _DETOUR)
     return Estimate(value=value, low=value - margin, high=value + margin)
 
 
-def _stream_figures(plan: Plan, tally: Tally, centre: int) -> dict[str, Any]:
+def _stream_figures(
+    plan: Plan, tally: Tally, centre: int, replicates: Replicates | None
+) -> dict[str, Any]:
     def count(what: str) -> int:
         return tally.counts[what, centre, 0]
 
@@ -154,14 +152,15 @@ def _stream_figures(plan: Plan, tally: Tally, centre: int) -> dict[str, Any]:
     }
     if homes := plan.model.homes:
         verdicts = tally.verdicts.get(centre)
-        return figures | {"windows": None if verdicts is None else _windows(homes, verdicts)}
+        windows = None if verdicts is None else window_figures(homes, verdicts, bool(plan.network))
+        return figures | {"windows": windows}
     alarms, early = count("false alarms"), count("early decisions")
     watched = tally.totals["time before change"] / SECOND
     only_alarms = plan.model.centres[centre].settings.rule == "cusum"
     figures["false_alarms"] = result.FalseAlarms(
         count=alarms,
         share=share(alarms, early) if early and not only_alarms else None,
-        mean_time=time_between(alarms, watched) if watched else None,
+        mean_time=alarm_spacing(alarms, watched, centre, replicates) if watched else None,
     )
     if decisions := count("decided h0") + count("decided h1"):
         figures["samples_per_decision"] = count("samples") / decisions
@@ -189,9 +188,7 @@ def _notes(
     lost = tally.totals["collision"] + tally.totals["channel_busy"]
     if lost > 9 * tally.totals["delivered"]:
         yield "The medium is overloaded: it loses over nine reports for each that it delivers."
-    if plan.model.homes:
-        yield "Intervals take windows as independent, though one home's alarms tend to recur."
-    elif customised:
+    if customised and not plan.model.homes:
         yield "Thresholds come from the scenario alone, so your own parts may break the bounds."
     for index, centre in enumerate(plan.model.centres):
         yield from centre.notes() if index in tests else ()

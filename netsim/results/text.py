@@ -163,6 +163,9 @@ def _about(name: str, centre: "CentreResult") -> Iterator[str]:
     levels = f"thresholds {lower:.4g} and {upper:.4g}"
     if centre.rule != "sprt":
         levels = f"{centre.rule}, threshold {upper:.4g}"
-    yield f"{name}: {centre.kind}, {levels} ({_METHODS[centre.calibration]})"
+    method = _METHODS[centre.calibration]
+    if centre.rule == "fixed":
+        method = method.removeprefix("Wald's; ")
+    yield f"{name}: {centre.kind}, {levels} ({method})"
     if centre.gap:
         yield f"Gap: {name} needs {mean_text(centre.gap)} samples more than the legitimate centre."
