@@ -14,9 +14,9 @@ import numpy as np
 
 from agents._jit import kernel, rule
 from agents.arrays import Floats, Ints
-from agents.distributions import Distribution
+from agents.distributions import Discrete, Distribution
 from agents.entropy import secret_words
-from agents.memory.processes import Process
+from agents.memory.processes import Process, Recording
 from agents.quantizer import SensorQuantizer, Survey, survey
 from agents.rng import HALF_RANGE, draw, high_half, low_half
 
@@ -119,6 +119,14 @@ class SensorDesign:
     def wire_pmf(self) -> Floats:
         """After the flips: equations 7 and 8 of Zhang and Wang."""
         return self.raw_pmf @ self.flips
+
+    @cached_property
+    def whole_wire_pmf(self) -> Floats:
+        """The same over all of a recording, and not only the part that is learnt."""
+        if not isinstance(self.process, Recording):
+            return self.wire_pmf
+        wholes = (Discrete(each[np.isfinite(each)]) for each in self.process.readings)
+        return np.array([self.quantizer.pmf(whole) for whole in wholes]) @ self.flips
 
     @cached_property
     def public_pmf(self) -> Floats:

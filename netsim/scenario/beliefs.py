@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from agents.arrays import Floats, Ints
+from agents.calibration.fixed import calibrate_fixed
 from agents.calibration.tables import learn
-from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusum, calibrate_fixed
+from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusum
 from agents.centre import RULES, CentreSpec, Memory
 from agents.fusion import ones_of
 from agents.memory.contexts import CONTEXTS

@@ -111,7 +111,7 @@ class Model:
             slots = f"Slots(reading_step={model.slots.reading_step}, step={model.slots.step})"
             text = f"{slots} {model.timezone} {model.flip:.9f}"
         else:
-            pmf = (self.sensors[group].wire_pmf.ravel().tolist() for group in groups)
+            pmf = (self.sensors[group].whole_wire_pmf.ravel().tolist() for group in groups)
             text = ";".join(",".join(f"{abs(chance):.9f}" for chance in each) for each in pmf)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
