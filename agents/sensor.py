@@ -121,12 +121,12 @@ class SensorDesign:
         return self.raw_pmf @ self.flips
 
     @cached_property
-    def whole_wire_pmf(self) -> Floats:
-        """The same over all of a recording, and not only the part that is learnt."""
+    def whole_pmf(self) -> Floats:
+        """Before the flips: over all of a recording, and not only the part that is learnt."""
         if not isinstance(self.process, Recording):
-            return self.wire_pmf
+            return self.raw_pmf
         wholes = (Discrete(each[np.isfinite(each)]) for each in self.process.readings)
-        return np.array([self.quantizer.pmf(whole) for whole in wholes]) @ self.flips
+        return np.array([self.quantizer.pmf(whole) for whole in wholes])
 
     @cached_property
     def public_pmf(self) -> Floats:

@@ -15,6 +15,8 @@ MAX_BOOT = 256
 MAX_SLOT = 70_000_000
 """Past the year 2100, even in slots of a minute."""
 
+FRESH = 0.25
+
 MAX_SEQ = 2**53
 """The largest whole number that every JSON library holds exactly."""
 
@@ -31,6 +33,10 @@ class ReportMessage(TypedDict):
     seq: _Count
     symbols: Annotated[list[_Count], Field(fail_fast=True)]
     first: NotRequired[_Count | None]
+    design: NotRequired[Any]
+    """The `public_digest` of the meter's scenario."""
+    age: NotRequired[Any]
+    """The seconds since its first symbol was made. It may be left out below FRESH."""
 
 
 class SlotMessage(ReportMessage):

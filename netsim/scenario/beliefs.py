@@ -19,7 +19,7 @@ from agents.sequential import llr_table, wald_thresholds
 from agents.side_information import CELLS, cell_pmf, directions
 from netsim.errors import InputError
 from netsim.scenario.centres import Bounds, Centre
-from netsim.scenario.registry import Group, SensorRegistry
+from netsim.scenario.registry import SensorRegistry
 from netsim.scenario.remembering import Heard, beliefs, calibrated, tolerance_of, traffic_of
 from netsim.scenario.schema import Scenario
 from netsim.scenario.sources import Correlated
@@ -176,7 +176,7 @@ def _groups_heard(scenario: Scenario, centre: Centre) -> Ints:
     ends = np.cumsum([group.count for group in scenario.sensors])
     if centre.taps is None or scenario.network.routing == "tree":
         return np.arange(len(ends))
-    registry = SensorRegistry(Group(group.name, group.count) for group in scenario.sensors)
+    registry = SensorRegistry(group.members for group in scenario.sensors)
     tapped = [registry.numbers(name).start for name in centre.taps]
     return np.unique(np.searchsorted(ends, tapped, side="right"))
 

@@ -4,6 +4,7 @@ Every driver, simulated or live, starts from a `Model`.
 """
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ from netsim.scenario.beliefs import CentreModel, build_centres
 from netsim.scenario.files import ScenarioLike, load, naming
 from netsim.scenario.registry import Group, SensorRegistry, home_id
 from netsim.scenario.schema import Scenario
-from netsim.scenario.sensors import Hardware, NodeGroup
+from netsim.scenario.sensors import Hardware, NodeGroup, Threshold
 
 if TYPE_CHECKING:
     from netsim.scenario.playback import Homes
@@ -53,7 +54,9 @@ class Model:
             return SensorRegistry(Group(home_id(m), 1, home=True) for m in self.homes.model.meters)
         sided = self.centres[0].directions
         return SensorRegistry(
-            Group(group.name, group.count, sensor.levels, sensor.quantizer.dim * (number in sided))
+            group.members._replace(
+                levels=sensor.levels, side=sensor.quantizer.dim * (number in sided)
+            )
             for number, (group, sensor) in enumerate(zip(self.groups, self.sensors, strict=True))
         )
 
@@ -104,6 +107,19 @@ class Model:
         self.homes.model.home(name)
         return home_id(name)
 
+    def public_digest(self, group: int) -> str:
+        """Tells apart a group's public quantizers, for a meter and a centre to compare.
+
+        It rests on no secret rate or threshold, since those could be guessed from it.
+        """
+        if model := self.homes and self.homes.model:
+            text = f"slots {model.step_seconds} {model.timezone}"
+        elif isinstance(quantizer := self.scenario.sensors[group].quantizer, Threshold):
+            text = f"at {quantizer.at if quantizer.public_at is None else quantizer.public_at:.6g}"
+        else:
+            text = json.dumps(json.loads(quantizer.path.read_bytes()), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
+
     def traffic_digest(self, groups: Iterable[int]) -> str:
         """Tells scenarios apart by their symbols' pmf, which anyone on the wire can estimate."""
         if model := self.homes and self.homes.model:
@@ -111,7 +127,10 @@ class Model:
             slots = f"Slots(reading_step={model.slots.reading_step}, step={model.slots.step})"
             text = f"{slots} {model.timezone} {model.flip:.9f}"
         else:
-            pmf = (self.sensors[group].whole_wire_pmf.ravel().tolist() for group in groups)
+            pmf = (
+                (s.whole_pmf @ s.flips).ravel().tolist()
+                for s in map(self.sensors.__getitem__, groups)
+            )
             text = ";".join(",".join(f"{abs(chance):.9f}" for chance in each) for each in pmf)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -22,6 +22,8 @@ class Group(NamedTuple):
     """How many side readings each centre has for one symbol."""
     home: bool = False
     """Whether it is one home, whose id is its name and whose reports carry time slots."""
+    ids: Sequence[str] = ()
+    """Its sensors' own ids, in place of NAME-0, NAME-1 and so on."""
 
 
 def home_id(meter: str) -> str:
@@ -41,27 +43,46 @@ class SensorRegistry:
         self.firsts = [0, *accumulate(group.size for group in self.groups)]
         """The number of each group's first sensor, and last of all the number of sensors."""
         self._by_name = {group.name: number for number, group in enumerate(self.groups)}
+        self._places = {
+            sensor: (number, index)
+            for number, group in enumerate(self.groups)
+            for index, sensor in enumerate([group.name] if group.home else group.ids)
+        }
 
     def __len__(self) -> int:
         return self.firsts[-1]
 
     def __str__(self) -> str:
         spans = [
-            name if home else f"{name}-0" + f" to {name}-{size - 1}" * (size > 1)
-            for name, size, *_, home in self.groups[:5]
+            self.id_of(first) + f" to {self.id_of(end - 1)}" * (end - first > 1)
+            for first, end in pairwise(self.firsts[:6])
         ]
         return ", ".join(spans) + ", ..." * (len(self.groups) > 5)
 
-    def group_of(self, sensor: str) -> int | None:
-        """The number of a sensor's group. An id has one spelling: meter-07 is unknown."""
-        if self.groups[0].home:
-            return self._by_name.get(sensor)
+    def _numbered(self, sensor: str) -> tuple[int, int] | None:
+        """The group and index of NAME-INDEX. An id has one spelling: meter-07 is unknown."""
         name, _, digits = sensor.rpartition("-")
         number = self._by_name.get(name)
         if number is None or len(digits) > 8 or not digits.isdecimal():
             return None
-        index = int(digits)
-        return number if str(index) == digits and index < self.groups[number].size else None
+        index, group = int(digits), self.groups[number]
+        known = str(index) == digits and index < group.size and not (group.ids or group.home)
+        return (number, index) if known else None
+
+    def group_of(self, sensor: str) -> int | None:
+        """The number of a sensor's group; None if there is no such sensor."""
+        place = self._places.get(sensor) or self._numbered(sensor)
+        return place[0] if place else None
+
+    def ambiguous_id(self) -> str | None:
+        """An id that also names another sensor or a group, if there is one."""
+        for number, group in enumerate(self.groups):
+            for sensor in group.ids:
+                its_group = self._by_name.get(sensor, number) == number and group.size == 1
+                other_group = sensor in self._by_name and not its_group
+                if self._places[sensor][0] != number or self._numbered(sensor) or other_group:
+                    return sensor
+        return None
 
     def require(self, sensor: str) -> int:
         """The same, for an id that must be known."""
@@ -71,23 +92,24 @@ class SensorRegistry:
 
     def ids(self, group: int) -> Iterator[str]:
         """The ids of one group's sensors."""
-        name, size, *_, home = self.groups[group]
-        return (name if home else f"{name}-{index}" for index in range(size))
+        name, size, *_, home, own = self.groups[group]
+        return iter(own) if own else (name if home else f"{name}-{index}" for index in range(size))
 
     def id_of(self, number: int) -> str:
         """The id of the sensor with this number."""
         group = self.groups[place := bisect_right(self.firsts, number) - 1]
-        return group.name if group.home else f"{group.name}-{number - self.firsts[place]}"
+        index = number - self.firsts[place]
+        return (
+            group.ids[index] if group.ids else group.name if group.home else f"{group.name}-{index}"
+        )
 
     def numbers(self, name: str) -> slice:
         """The numbers of a group's sensors, or of the one with this id."""
-        prefix, _, index = name.rpartition("-")
         if (group := self._by_name.get(name)) is not None:
             return slice(self.firsts[group], self.firsts[group + 1])
-        group = self._by_name.get(prefix)
-        if group is None or not index.isdecimal() or int(index) >= self.groups[group].size:
+        if not (place := self._places.get(name) or self._numbered(name)):
             raise InputError(f"there is no sensor or group {name!r}; the sensors are {self}")
-        return slice(self.firsts[group] + int(index), self.firsts[group] + int(index) + 1)
+        return slice(first := self.firsts[place[0]] + place[1], first + 1)
 
     def choose(self, names: Sequence[str]) -> dict[str, int]:
         """The group of each sensor that is named, by its id or its group's name. None means all."""

@@ -11,7 +11,7 @@ from netsim.scenario.base import Name, Number, Table, Whole
 from netsim.scenario.centres import DEFAULT_KINDS, Bounds, Centre, Duration, Race, default_centres
 from netsim.scenario.homes import Meters
 from netsim.scenario.network import Network
-from netsim.scenario.registry import Group, SensorRegistry
+from netsim.scenario.registry import SensorRegistry
 from netsim.scenario.sensors import MAX_SENSORS, Hardware, SensorGroup
 
 FORMAT_VERSION = 1
@@ -108,6 +108,8 @@ class Scenario(Table):
         name, uses = Counter(group.name for group in named).most_common(1)[0]
         if uses > 1:
             raise ValueError(f"{uses} groups are named {name!r}; give each a name of its own")
+        if twice := SensorRegistry(group.members for group in named).ambiguous_id():
+            raise ValueError(f"two sensors, or a sensor and a group, are named {twice!r}")
         return named
 
     @model_validator(mode="after")
@@ -126,7 +128,7 @@ class Scenario(Table):
             if centre.rule == "cusum" and not self.monitor:
                 raise ValueError(f"centres.{name}: CUSUM only raises alarms, so it needs [monitor]")
             for sensors in centre.taps or ():
-                SensorRegistry(Group(g.name, g.count) for g in self.sensors).numbers(sensors)
+                SensorRegistry(g.members for g in self.sensors).numbers(sensors)
         return self
 
     def _check_meters(self) -> Self:

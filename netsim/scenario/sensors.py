@@ -17,8 +17,10 @@ from agents.sensor import SensorDesign, bit_flips
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
 from netsim.scenario.base import InputFile, Name, Number, Probability, Seconds, Table, Whole
+from netsim.scenario.ids import Ids
 from netsim.scenario.placement import Placement
 from netsim.scenario.recorded import Recorded
+from netsim.scenario.registry import Group
 from netsim.scenario.sources import SourceTable
 
 MAX_SENSORS = 10_000_000
@@ -105,9 +107,12 @@ class NodeGroup(Hardware):
     """Like nodes, as the network sees them."""
 
     name: Name = "sensor"
-    """Their ids are NAME-0, NAME-1 and so on. Random streams follow the id."""
+    """Their ids are NAME-0, NAME-1 and so on, unless `ids` is set. Random streams follow this."""
     count: Annotated[Whole, Field(ge=1, le=MAX_SENSORS)] = 1
     """How many there are."""
+    ids: Ids | None = None
+    """Their own ids, from which `count` follows: a list, a file with one on each line, or
+    `{ file = "meters.csv", column = "serial" }`."""
     period: Annotated[Seconds, Field(ge=1e-6)] = 1.0
     """Seconds between one sensor's reports. Each starts at a random phase."""
     arrivals: Literal["periodic", "poisson"] = "periodic"
@@ -115,6 +120,20 @@ class NodeGroup(Hardware):
     drift_ppm: Annotated[Number, Field(ge=0, le=1e5)] = 0.0
     """Each sensor's period is off by a uniform amount up to this, in parts per million."""
     faults: tuple[Fault, ...] = ()
+
+    @model_validator(mode="after")
+    def _count_ids(self) -> Self:
+        if self.ids and self.count not in (1, len(self.ids)):
+            raise ValueError(
+                f"count is {self.count}, but there are {len(self.ids)} ids; drop count"
+            )
+        self.__dict__["count"] = len(self.ids) if self.ids else self.count
+        return self
+
+    @property
+    def members(self) -> Group:
+        """Its sensors, for a registry."""
+        return Group(self.name, self.count, ids=self.ids or ())
 
     @model_validator(mode="after")
     def _check_faults(self) -> Self:

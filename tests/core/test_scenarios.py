@@ -106,3 +106,22 @@ def test_a_shipped_scenario_survives_being_written_out(name, tmp_path):
 def test_a_stored_scenario_of_version_1_still_gives_its_run():
     stored = Path(__file__).parent / "stored/scenario-v1.toml"
     assert netsim.run(stored).fingerprint == "395e97032490352d"
+
+
+@pytest.mark.parametrize(
+    ("ids", "text"),
+    [
+        ('["007", "1EMH0042"]', ""),
+        ('"ids.txt"', "\ufeffid\r\n007\r\n\r\n1EMH0042 \r\n"),
+        ('{ file = "ids.txt", column = "Serial" }', "room;serial\nhall;007\n;\nattic;1EMH0042\n"),
+    ],
+)
+def test_sensors_have_their_own_ids(tmp_path, ids, text):
+    (tmp_path / "ids.txt").write_text(text)
+    file = tmp_path / "own.toml"
+    file.write_text(f'[[sensors]]\nids = {ids}\nsource = {{ kind = "gaussian" }}')
+    assert [sensor.id for sensor in netsim.build_world(file).sensors] == ["007", "1EMH0042"]
+    assert netsim.load(netsim.load(file)).sensors[0].count == 2
+    for wrong, cause in [(["a", "a"], "twice"), (["a/b"], "level of a topic")]:
+        with pytest.raises(netsim.InputError, match=cause):
+            netsim.load(file, {"sensors.0.ids": wrong})

@@ -203,6 +203,13 @@ def read_column(path: File, column: str | None, keep_empty: bool = False) -> Flo
     return read_columns(path, [column], keep_empty)[:, 0]
 
 
+def read_texts(path: File, column: str) -> list[str]:
+    """The cells of a column that are not empty, as they are written."""
+    with open_table(path, expected=[column]) as table:
+        cells = table.database.sql(f"SELECT {table.text(table.index(column))} FROM {table.source}")
+        return [cell for (cell,) in cells.fetchall() if cell]
+
+
 def _only_numbers(table: TableFile) -> int:
     found = table.having(Kind.NUMBER) or table.having(Kind.EMPTY)
     if table.separator == " " and len(found) == 2:  # a channel file: Unix time, then the reading

@@ -137,7 +137,7 @@ class Intake:
         """Take a message from the wire. If it is a valid report, return its boot."""
         try:
             group = self._sender_of(sensor, retained)
-            _, _, levels, side, home = self._registry.groups[group]
+            _, _, levels, side, home, _ = self._registry.groups[group]
             report = read_report(payload, levels, home)
         except Dropped as dropped:
             self._drop(sensor, dropped)

@@ -48,7 +48,9 @@ class Journal(Ledger):
     @cached_property
     def registry(self) -> SensorRegistry:
         """The sensors that it was begun for."""
-        return SensorRegistry(Group(*group) for group in self.fact("groups"))
+        return SensorRegistry(
+            Group(*group[:5])._replace(ids=tuple(*group[5:])) for group in self.fact("groups")
+        )
 
     @cached_property
     def records(self) -> dict[str, Any]:
