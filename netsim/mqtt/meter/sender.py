@@ -10,10 +10,10 @@ Invariants:
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, Protocol
 
 from agents.packet import MISSING
 from netsim.mqtt.broker import Broker
@@ -23,6 +23,33 @@ from netsim.mqtt.wire import ReportFormat, read_ack
 LOST = -2
 WINDOW = 400
 _FIRST_TIMEOUT, _LONGEST_TIMEOUT = 0.5, 2.0
+
+
+class Transport(Protocol):
+    """What a sender needs of a connection that is subscribed to its `ack_topic`."""
+
+    @property
+    def subscribed(self) -> bool:
+        """Whether acknowledgements can arrive."""
+
+    @property
+    def congested(self) -> bool:
+        """Whether earlier messages are still waiting to be written."""
+
+    @property
+    def count(self) -> int:
+        """How many times it has connected."""
+
+    def poll(self, seconds: float, /) -> Sequence[Any]:
+        """The messages that have arrived, each with a `topic`, a `payload` and `retain`."""
+
+    def publish(self, messages: list[tuple[str, bytes]], /) -> None:
+        """Send topics and payloads."""
+
+
+def ack_topic(broker: Broker, meters: Sequence[str]) -> str:
+    """The one subscription that brings these meters' acknowledgements."""
+    return broker.topic("acks", meters[0] if len(meters) == 1 else "+")
 
 
 @dataclass(slots=True, eq=False)
@@ -63,11 +90,16 @@ class Stream:
 class Sender:
     """Sends meters' symbols, and resends them until they are acknowledged."""
 
-    def __init__(self, broker: Broker, streams: Iterable[Stream], acks: bool = True) -> None:
-        """Without `acks`, a symbol is sent once and forgotten."""
+    def __init__(
+        self,
+        broker: Broker,
+        streams: Iterable[Stream],
+        acks: bool = True,
+        connection: Transport | None = None,
+    ) -> None:
+        """Without `acks`, a symbol is sent once and forgotten. By default it makes a Connection."""
         self._streams = {stream.sensor: stream for stream in streams}
-        only = next(iter(self._streams)) if len(self._streams) == 1 else "+"
-        self.connection = Connection(broker, broker.topic("acks", only))
+        self.connection: Any = connection or Connection(broker, ack_topic(broker, [*self._streams]))
         self._broker, self._acks = broker, acks
         self._window = WINDOW // max(
             stream.report_format.messages for stream in self._streams.values()
