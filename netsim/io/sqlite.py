@@ -20,6 +20,8 @@ class Store:
     APPLICATION_ID: ClassVar[int]
     VERSION: ClassVar[int]
     TABLES: ClassVar[tuple[str, ...]]
+    MIGRATIONS: ClassVar[Mapping[int, tuple[str, ...]]] = {}
+    """For each earlier version, the statements with which a writer brings it to the next."""
     EXCLUSIVE: ClassVar[bool] = False
     """Whether it admits no readers and syncs seldom. Then it works on network drives too."""
 
@@ -36,7 +38,7 @@ class Store:
             self.db = stack.enter_context(closing(self._connect(self._file, timeout)))
             if self.EXCLUSIVE:
                 self.db.execute("PRAGMA locking_mode = EXCLUSIVE")
-            self._check_format(may_be_new=writing)
+            self._check_format(writing)
             if not writing:
                 self.db.execute("PRAGMA query_only = ON")
                 self.db.execute("BEGIN")  # One snapshot, while a writer goes on.
@@ -83,12 +85,14 @@ class Store:
         if not file.is_file():
             raise InputError(f"{self.path}: not an ordinary file; name a file for the {self.KIND}")
 
-    def _check_format(self, may_be_new: bool) -> None:
-        if may_be_new and self._is_empty():
+    def _check_format(self, writing: bool) -> None:
+        if writing and self._is_empty():
             return
         if self._pragma("application_id") != self.APPLICATION_ID:
             raise InputError(f"{self.path}: not a netsim {self.KIND}; name another file")
-        check_version(self.path, self.KIND, self.VERSION, self._pragma("user_version"))
+        version = self._pragma("user_version")
+        if not (writing and version in self.MIGRATIONS):
+            check_version(self.path, self.KIND, self.VERSION, version)
 
     def _is_empty(self) -> bool:
         # SQLite takes a file of one byte for an empty database.
@@ -122,6 +126,10 @@ class Store:
                 for statement in self.TABLES:
                     self.db.execute(statement)
                 self._fill()
+            for version in range(self._pragma("user_version"), self.VERSION):
+                for statement in self.MIGRATIONS[version]:
+                    self.db.execute(statement)
+                self.db.execute(f"PRAGMA user_version = {version + 1}")
 
     def _fill(self) -> None:
         """Write what a new file starts with."""

@@ -1,5 +1,6 @@
 """The messages, as bytes and as values. docs/firmware.md is their specification."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired
 
@@ -16,6 +17,10 @@ MAX_SLOT = 70_000_000
 """Past the year 2100, even in slots of a minute."""
 
 FRESH = 0.25
+"""A report whose first symbol is younger than this many seconds need not give its age."""
+
+UNKNOWN_AGE = 1e9
+"""The age of a symbol that may have been made at any time."""
 
 MAX_SEQ = 2**53
 """The largest whole number that every JSON library holds exactly."""
@@ -61,6 +66,8 @@ class Ack(TypedDict):
 
     boot: _Boot
     next: _Count
+    refused: NotRequired[Any]
+    """A sentence on why the centre takes nothing from this boot. Then `next` frees nothing."""
 
 
 class Dropped(Exception):
@@ -70,6 +77,7 @@ class Dropped(Exception):
 _REPORT, _ACK = TypeAdapter(ReportMessage).validator, TypeAdapter(Ack).validator
 _STAMPED, _SIDE = TypeAdapter(SlotMessage).validator, TypeAdapter(SideMessage).validator
 _RANGE_ERRORS = ("greater_than_equal", "less_than_equal")
+_LONGEST_REFUSAL = 400
 
 
 def read_report(payload: Payload, levels: int, stamped: bool = False) -> SlotMessage:
@@ -113,7 +121,18 @@ def read_ack(payload: Payload) -> Ack | None:
         return None
 
 
-def report_payload(boot: str, first: int, symbols: list[int], **more: list[int]) -> bytes:
+def refusal_in(ack: Ack) -> str | None:
+    """An answer's refusal, as one short line that is safe to print.
+
+    >>> refusal_in({"boot": "a41f", "next": 0, "refused": "not\\nnow"})
+    'not now'
+    """
+    if not (refused := ack.get("refused")):
+        return None
+    return "".join(c if c.isprintable() else " " for c in str(refused)[:_LONGEST_REFUSAL])
+
+
+def report_payload(boot: str, first: int, symbols: list[int], **more: Any) -> bytes:
     """A report that starts at the oldest symbol that its meter holds.
 
     >>> report_payload("a41f", 128, [1, 0, 1])
@@ -142,36 +161,45 @@ class ReportFormat:
     messages = 1
     """Messages for one report."""
 
+    def __init__(self, design: str | None = None) -> None:
+        """`design` is the `public_digest` that every report carries."""
+        self.design = design
+
     def compose(
-        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any]
+        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any], age: float = 0.0
     ) -> list[tuple[str, bytes]]:
         """The topics and payloads that carry a batch, whose first symbol has number `first`."""
-        return [(broker.topic("reports", sensor), report_payload(boot, first, batch))]
+        keys = self._contents(batch)
+        if self.design:
+            keys["design"] = self.design
+        if age >= FRESH:
+            keys["age"] = math.ceil(min(age, UNKNOWN_AGE) * 100) / 100
+        return [(broker.topic("reports", sensor), report_payload(boot, first, **keys))]
+
+    def _contents(self, batch: list[Any]) -> dict[str, Any]:
+        return {"symbols": batch}
 
 
 class SlotFormat(ReportFormat):
     """Symbols with their time slots."""
 
-    def compose(
-        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any]
-    ) -> list[tuple[str, bytes]]:
-        """The topics and payloads that carry a batch, whose first symbol has number `first`."""
-        symbols = [each & SYMBOL_MASK for each in batch]
-        slots = [each >> SLOT_SHIFT for each in batch]
-        return [
-            (broker.topic("reports", sensor), report_payload(boot, first, symbols, slots=slots))
-        ]
+    def _contents(self, batch: list[Any]) -> dict[str, Any]:
+        return {
+            "symbols": [each & SYMBOL_MASK for each in batch],
+            "slots": [each >> SLOT_SHIFT for each in batch],
+        }
 
 
 class SideFormat(ReportFormat):
     """Pairs of a symbol and its side readings, [centre][dimension], which only an emulation has."""
 
-    def __init__(self, centres: Sequence[str], dim: int) -> None:
+    def __init__(self, centres: Sequence[str], dim: int, design: str | None = None) -> None:
+        super().__init__(design)
         self._centres, self.messages = centres, 1 + len(centres)
         self.most = max(1, MAX_PAYLOAD // (_LONGEST_READING * dim))
 
     def compose(
-        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any]
+        self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any], age: float = 0.0
     ) -> list[tuple[str, bytes]]:
         """The topics and payloads that carry a batch, whose first symbol has number `first`."""
         sides = [
@@ -181,4 +209,7 @@ class SideFormat(ReportFormat):
             )
             for number, centre in enumerate(self._centres)
         ]
-        return sides + super().compose(broker, sensor, boot, first, [each[0] for each in batch])
+        return sides + super().compose(broker, sensor, boot, first, batch, age)
+
+    def _contents(self, batch: list[Any]) -> dict[str, Any]:
+        return {"symbols": [each[0] for each in batch]}

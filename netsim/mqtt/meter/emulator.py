@@ -14,8 +14,10 @@ from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.meter.sender import Sender, Stream
 from netsim.mqtt.meter.traffic import Traffic, TrafficSource
 from netsim.mqtt.wire import ReportFormat, SideFormat, SlotFormat
-from netsim.scenario.files import ScenarioLike, naming
-from netsim.scenario.model import load_model
+from netsim.scenario.files import ScenarioLike, load, naming
+from netsim.scenario.model import Model, build_model
+from netsim.scenario.schema import Scenario
+from netsim.scenario.sensors import Threshold
 
 log = logging.getLogger(__name__)
 
@@ -48,18 +50,13 @@ def meters(
     wait for acknowledgements, and give up after `linger` seconds without one.
     """
     check_positive(speed=None if speed == math.inf else speed, linger=linger)
-    broker, model, traffic = (
-        as_broker(broker),
-        load_model(scenario, overrides),
-        traffic or Traffic(),
-    )
+    broker, written, traffic = as_broker(broker), load(scenario, overrides), traffic or Traffic()
+    with naming(scenario):
+        model = build_model(written)
     chosen = model.registry.choose([model.sensor_named(name) for name in traffic.meters])
     with naming(scenario):
         generator, boot = TrafficSource(model, chosen, traffic), secrets.token_hex(8)
-    formats = [SlotFormat() if group.home else ReportFormat() for group in model.registry.groups]
-    for number, group in enumerate(model.registry.groups):
-        if group.side and not traffic.recording:
-            formats[number] = SideFormat(list(model.scenario.centres), group.side)
+    formats = {group: _format(model, written, group, traffic) for group in set(chosen.values())}
     scenario = model.scenario
     if scenario.interacts or any(
         scenario.network.seen_by(c.link).bit_error for c in scenario.centres.values()
@@ -83,6 +80,18 @@ def meters(
             fleet.turn()
         fleet.drain(linger, stop)
         return fleet.summary()
+
+
+def _format(model: Model, written: Scenario, group: int, traffic: Traffic) -> ReportFormat:
+    if model.homes:
+        return SlotFormat(model.public_digest(group))
+    # A default threshold follows the emulated source, which a test may set apart on purpose.
+    quantizer = written.sensors[group].quantizer
+    follows = isinstance(quantizer, Threshold) and quantizer.at is None
+    design = None if follows else model.public_digest(group)
+    if (side := model.registry.groups[group].side) and not traffic.recording:
+        return SideFormat(list(model.scenario.centres), side, design)
+    return ReportFormat(design)
 
 
 class _Fleet:
@@ -145,6 +154,7 @@ class _Fleet:
             "requested_rate": generator.rate * self._speed if self._paced else None,
             "behind": behind if self._paced else None,
             "shortfall": self._paced and behind > TOLERANCE,
+            "refused": sender.refusal,
         }
 
     def _exchange(self, seconds: float) -> None:
