@@ -58,10 +58,24 @@ class Connection:
     With a `session` name, an MQTT 5 broker keeps messages while the process is down, and each must
     be confirmed. The session is resumed only once: a broker that went away may come back from a
     stale snapshot, and repeat what was confirmed.
+
+    The `optional` topics are subscribed to as well, but the broker may deny them, to read or write.
     """
 
-    def __init__(self, broker: Broker, *topics: str, session: str | None = None) -> None:
-        self.broker, self._topics, self._session = broker, topics, session
+    def __init__(
+        self,
+        broker: Broker,
+        *topics: str,
+        session: str | None = None,
+        optional: Sequence[str] = (),
+    ) -> None:
+        self.broker, self._session, self._optional = broker, session, frozenset(optional)
+        self._topics = tuple(dict.fromkeys([*topics, *optional]))
+        topics = tuple(topic for topic in topics if topic not in optional)
+        self.max_payload = MAX_PAYLOAD
+        """The most bytes that a payload should have. It follows the broker's limit."""
+        self.refusal: str | None = None
+        """What the broker's access rules refuse, with the remedy, where the protocol shows it."""
         self.topic = " and ".join(topics)
         self.subscribed = self.resumed = False
         self.count = 0
@@ -224,7 +238,8 @@ class Connection:
         self._pause = 0.0
 
     def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: list[Any], ____: Any) -> None:
-        if any(reason.is_failure for reason in reasons):
+        refused = {t for t, reason in zip(self._topics, reasons, strict=False) if reason.is_failure}
+        if refused - self._optional:
             self._refused(f"it refused a subscription to {self.topic}; check its access rules")
             return
         if self.count:
