@@ -206,9 +206,21 @@ def gateway(
     ] = "",
     time_pointer: Annotated[
         str | None,
-        typer.Option(
-            metavar="JSON_POINTER", help="Under [meters], the time's place; by default, on arrival."
-        ),
+        typer.Option(metavar="JSON_POINTER", help="The time's place; by default, on arrival."),
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A kind of device, such as tasmota.")
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The number's name, wherever it is.")
+    ] = None,
+    add: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JSON_POINTER", help="Add this number too; may be repeated."),
+    ] = None,
+    hold: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="How long a value stands without another message."),
     ] = None,
     scale: Annotated[float, typer.Option(help="Multiplies each reading.")] = 1.0,
     register: Annotated[
@@ -252,7 +264,18 @@ def gateway(
         scenario,
         mqtt.Broker(broker, **login),
         meter,
-        mqtt.Device(from_topic, pointer, scale, register, source, time_pointer),
+        mqtt.Device(
+            from_topic,
+            pointer,
+            scale,
+            register,
+            source,
+            time_pointer,
+            preset=preset,
+            metric=metric,
+            add=tuple(add or ()),
+            hold=hold,
+        ),
         outbox,
         common.overrides_from(settings),
         duration=duration,

@@ -1,11 +1,27 @@
-"""The reading in an ordinary device's message, or the reason that there is none."""
+"""An ordinary device: where it publishes, and how its messages become a meter's symbols.
+
+A `Device` is a frozen description, which many meters may share. An `Adapter` is one meter's state:
+
+    adapter = Adapter(device, encoder, custom)  # `custom`, if any, wraps the scenario's `encoder`
+    adapter.state = stored                      # {} or any of `Adapter.FACTS`
+    try:
+        symbols = adapter.take(payload, arrival)  # Unix seconds; none, one or several symbols
+    except Dropped as dropped:
+        reason = dropped.args[0]                  # to count under `skipped`
+        hint = adapter.explain(reason, payload)   # slower: for the first of each kind
+    stored = adapter.state                      # JSON; a skipped message may change it too
+    adapter.forget()                            # when messages may have been missed
+
+Retained and redelivered messages are the caller's to skip, and a custom encoder's symbols are the
+caller's to check.
+"""
 
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
@@ -14,6 +30,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from agents.sensor import Encoder
 from netsim.errors import InputError
 from netsim.mqtt.broker import Broker, check_topic
 from netsim.mqtt.wire import MAX_PAYLOAD, Dropped, Payload
@@ -41,6 +58,17 @@ class Device:
     """By default, the one that the reports go to."""
     time_pointer: str | None = None
     """Where a message says when it was measured. By default that is when it arrives."""
+    _: KW_ONLY
+    preset: str | None = None
+    """A kind of device, such as "tasmota", whose pointers and unit are known."""
+    metric: str | None = None
+    """The name of the number, wherever in the message it is."""
+    add: Sequence[str] = ()
+    """Pointers to further numbers that are added to it, such as the other phases."""
+    hold: float | None = None
+    """The most seconds for which a value stands without another message."""
+    decoder: Callable[[bytes], Any] | None = None
+    """Turns a payload into a number, or into what the pointers look in. None skips it."""
 
     def __post_init__(self) -> None:
         check_topic(self.topic, "the device's topic")
@@ -158,6 +186,52 @@ class Reader:
         if total:
             self._before_fall = None
         return total - last
+
+
+class Adapter:
+    """One device's messages as one meter's symbols."""
+
+    FACTS = ("encoder", "custom encoder", "device")
+    """The keys of `state`. An outbox of version 1 has the first two as facts."""
+
+    def __init__(self, device: Device, encoder: Encoder, custom: Encoder | None = None) -> None:
+        self.device, self.custom, self._reader = device, custom, Reader(device)
+        self._usual, self._outer = encoder, custom or encoder
+        self._encoders: dict[str, Any] = {"encoder": encoder}
+        if custom:
+            self._encoders["custom encoder"] = custom
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What a restart needs, as JSON. It holds raw readings."""
+        return {name: getattr(each, "state", None) for name, each in self._encoders.items()}
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        for name, encoder in self._encoders.items():
+            if state.get(name) is not None:
+                encoder.state = state[name]
+
+    def take(self, payload: Payload, arrival: float) -> list[int]:
+        """The symbols that a message completes. It raises `Dropped` if the message is skipped."""
+        time = arrival if self.device.time_pointer is None else self.device.time_in(payload)
+        passed = getattr(self._usual, "passed", 0)
+        symbols = self._outer.encode(time, self._reader.reading_in(payload))
+        if getattr(self._usual, "passed", 0) != passed and not symbols:
+            raise Dropped("slot_passed")
+        return list(symbols)
+
+    def forget(self) -> None:
+        """Messages may have been missed, as when the connection was lost."""
+        self._reader.forget()
+
+    def explain(self, reason: str, payload: Payload) -> str:
+        """A reason for skipping this message, with any remedy. It holds no reading."""
+        if reason == "no_time":
+            return f"{reason}; --time-pointer must find Unix or ISO 8601 time, at most a day ahead"
+        if reason in ("no_value", "not_a_number") and (found := pointers_in(payload)):
+            return f"{reason}; it has numbers at --pointer {', '.join(f'{p!r:.80}' for p in found)}"
+        return reason
 
 
 def _finite(number: float) -> float:

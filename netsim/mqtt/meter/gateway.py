@@ -18,10 +18,10 @@ from typing import Any
 
 from agents.sensor import Encoder, SensorEncoder
 from netsim.engines.custom import Custom, checked_symbols
-from netsim.errors import InputError, check_positive
+from netsim.errors import check_positive
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.client import Connection, Message, wait
-from netsim.mqtt.meter.device import Device, Reader, Time, pointers_in
+from netsim.mqtt.meter.device import Adapter, Device
 from netsim.mqtt.meter.outbox import Outbox
 from netsim.mqtt.meter.sender import Sender
 from netsim.mqtt.wire import Dropped, ReportFormat, SlotFormat
@@ -57,9 +57,9 @@ def gateway(
     broker, model = as_broker(broker), load_model(scenario, overrides)
     group = model.registry.require(meter := model.sensor_named(meter))
     (custom := custom or Custom()).check(model)
-    encoders = _encoders(model, group, device, custom)
+    adapter = _adapter(model, group, device, custom)
     with Outbox(outbox, meter, model.traffic_digest([group])) as stored:
-        relay = _Relay(stored, broker, device, encoders, model.registry.groups[group])
+        relay = _Relay(stored, broker, adapter, model.registry.groups[group])
         with relay.source, relay.sender.connection:
             relay.connect()
             log.info("ready: %s at %s reports as %s", device.topic, relay.source.broker, meter)
@@ -71,8 +71,8 @@ def gateway(
         return relay.summary()
 
 
-def _encoders(model: Model, group: int, device: Device, custom: Custom) -> dict[str, Any]:
-    """The scenario's encoder and any that wraps it, by the fact under which each state is kept."""
+def _adapter(model: Model, group: int, device: Device, custom: Custom) -> Adapter:
+    """The device with the scenario's encoder, and any that wraps it."""
     usual: Encoder
     if model.homes:
         trained = model.homes.model
@@ -82,35 +82,17 @@ def _encoders(model: Model, group: int, device: Device, custom: Custom) -> dict[
                 "train with --timezone"
             )
         usual = trained.encoder(trained.meters[group], device.register)
-    elif device.time_pointer is not None:
-        raise InputError("only a scenario with [meters] needs times; drop --time-pointer")
     else:
         usual = SensorEncoder(model.sensors[group])
     wrap = custom.encoders.get(model.groups[group].name)
-    return {"encoder": usual} | ({"custom encoder": wrap(usual)} if wrap else {})
-
-
-def _explained(reason: str, message: Message) -> str:
-    if reason == "no_time":
-        return f"{reason}; --time-pointer must find Unix or ISO 8601 time, at most a day ahead"
-    if reason in ("no_value", "not_a_number") and (found := pointers_in(message.payload)):
-        return f"{reason}; it has numbers at --pointer {', '.join(f'{p!r:.80}' for p in found)}"
-    return reason
+    return Adapter(device, usual, wrap(usual) if wrap else None)
 
 
 class _Relay:
-    def __init__(
-        self, outbox: Outbox, broker: Broker, device: Device, encoders: dict[str, Any], group: Group
-    ) -> None:
-        self._outbox, self._encoders, self._reader = outbox, encoders, Reader(device)
-        self._device, self._stream = (
-            device,
-            outbox.stream(SlotFormat() if group.home else ReportFormat()),
-        )
-        self._group = group
-        for name, encoder in encoders.items():
-            if (state := outbox.fact(name)) is not None:
-                encoder.state = state
+    def __init__(self, outbox: Outbox, broker: Broker, adapter: Adapter, group: Group) -> None:
+        self._outbox, self._adapter, self._group, device = outbox, adapter, group, adapter.device
+        self._stream = outbox.stream(SlotFormat() if group.home else ReportFormat())
+        adapter.state = {name: outbox.fact(name) for name in adapter.FACTS}
         self.sender = Sender(broker, [self._stream])
         # Another topic gets another session, or the old subscription would live on in it.
         session = hashlib.sha256(f"{outbox.fact('session')}{device.topic}".encode()).hexdigest()
@@ -141,7 +123,7 @@ class _Relay:
         messages = self.source.poll()
         if self._connections != self.source.count:
             self._connections = self.source.count
-            self._reader.forget()
+            self._adapter.forget()
             self._outbox.forget_packets()
             self._taken_before.clear()
         if messages:
@@ -163,35 +145,27 @@ class _Relay:
 
     def _take(self, messages: list[Message]) -> None:
         symbols: list[int] = []
-        counts, usual, encoder = (
-            Counter[str](),
-            self._encoders["encoder"],
-            [*self._encoders.values()][-1],
-        )
+        counts = Counter[str]()
         for message in messages:
             try:
-                reading, measured_at = self._reading_in(message)
-                made = encoder.encode(measured_at, reading)
-                symbols += made if encoder is usual else checked_symbols(made, self._group)
+                self._admit(message)
+                made = self._adapter.take(message.payload, time.time())
+                symbols += checked_symbols(made, self._group) if self._adapter.custom else made
                 counts["readings"] += 1
             except Dropped as dropped:
                 counts[reason := dropped.args[0]] += 1
                 if reason not in self._explained:
                     self._explained.add(reason)
-                    cause = _explained(reason, message)
+                    cause = self._adapter.explain(reason, message.payload)
                     log.info("skipped a message: %s (more of this kind are only counted)", cause)
-        if passed := getattr(usual, "passed", 0):
-            usual.passed = 0
-            counts.update(readings=-passed, slot_passed=passed)
-        states = {name: getattr(each, "state", None) for name, each in self._encoders.items()}
         packets = [message.mid for message in messages if message.qos]
-        self._outbox.add(symbols, states, packets, counts)
+        self._outbox.add(symbols, self._adapter.state, packets, counts)
         self.source.confirm(messages)
         self._totals.update(counts)
         if symbols:
             self.sender.add(self._stream, symbols, time.monotonic())
 
-    def _reading_in(self, message: Message) -> tuple[float, Time]:
+    def _admit(self, message: Message) -> None:
         if message.retain:
             raise Dropped("retained")
         if message.qos and message.mid in self._taken_before:
@@ -199,8 +173,5 @@ class _Relay:
             raise Dropped("repeated")
         if message.qos:
             self._taken_before.clear()  # A broker repeats in order, before anything new.
-        measured_at = self._device.time_in(message.payload)
-        reading = self._reader.reading_in(message.payload)
         if self.sender.held >= MAX_HELD:
             raise Dropped("outbox_full")
-        return reading, measured_at
