@@ -189,8 +189,9 @@ def meters(
         stop=stop,
     )
     _show(summary, as_json, text.fleet_line)
-    if summary["unacknowledged"] and not stop.is_set():
-        _fail(f"no centre acknowledged {summary['unacknowledged']:,} of the symbols")
+    if summary["unacknowledged"] and (summary["failure"] or not stop.is_set()):
+        cause = f"; {summary['failure']}" if summary["failure"] else ""
+        _fail(f"no centre acknowledged {summary['unacknowledged']:,} of the symbols{cause}")
 
 
 @group.command()
@@ -198,9 +199,19 @@ def meters(
 def gateway(
     scenario: common.ScenarioArgument,
     broker: Url,
-    meter: Annotated[str, typer.Option(metavar="ID", help="Which of the scenario's sensors.")],
-    from_topic: Annotated[str, typer.Option(metavar="TOPIC", help="Where the device publishes.")],
     outbox: Annotated[Path, typer.Option(metavar="FILE", help="Keeps unacknowledged symbols.")],
+    meter: Annotated[
+        str | None, typer.Option(metavar="ID", help="Which of the scenario's sensors.")
+    ] = None,
+    from_topic: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TOPIC", help="Where the device publishes. With {id} in it, many devices."
+        ),
+    ] = None,
+    devices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Many devices' topics and meters, in TOML.")
+    ] = None,
     pointer: Annotated[
         str, typer.Option(metavar="JSON_POINTER", help="The number's place, as in /ENERGY/Power.")
     ] = "",
@@ -243,9 +254,11 @@ def gateway(
     as_json: common.JsonOption = False,
     **login: Any,
 ) -> None:
-    """Turn an ordinary device's readings into one meter's symbols."""
+    """Turn devices' readings into meters' symbols. Exits 1 if no centre takes them."""
     from netsim.mqtt import text
 
+    if (devices is None) == (from_topic is None) or (devices and meter):
+        raise InputError("give either --from-topic, with --meter or {id} in it, or --devices")
     source, own_files = None, from_password_file or from_ca or from_cert or from_key
     if own_files or from_broker not in (None, broker):
         if from_broker is None:
@@ -259,30 +272,37 @@ def gateway(
             key=from_key,
             patience=login["patience"],
         )
+    options: dict[str, Any] = {
+        "pointer": pointer,
+        "scale": scale,
+        "register": register,
+        "broker": source,
+        "time_pointer": time_pointer,
+        "preset": preset,
+        "metric": metric,
+        "add": tuple(add or ()),
+        "hold": hold,
+    }
+    routes = (
+        mqtt.read_devices(devices, **options)
+        if devices
+        else [(meter, mqtt.Device(from_topic or "", **options))]
+    )
     common.announce_compiling()
     summary = mqtt.gateway(
         scenario,
         mqtt.Broker(broker, **login),
-        meter,
-        mqtt.Device(
-            from_topic,
-            pointer,
-            scale,
-            register,
-            source,
-            time_pointer,
-            preset=preset,
-            metric=metric,
-            add=tuple(add or ()),
-            hold=hold,
-        ),
+        None,
+        routes,
         outbox,
         common.overrides_from(settings),
         duration=duration,
-        watch=text.logged(text.gateway_line),
+        watch=freezing(text.logged(text.gateway_line)),
         stop=serve(),
     )
     _show(summary, as_json, text.gateway_line)
+    if summary["failure"]:
+        _fail(summary["failure"])
 
 
 @group.command()

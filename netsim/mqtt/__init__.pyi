@@ -7,6 +7,7 @@ from .centre.truth import Truth as Truth
 from .demonstration import demo as demo
 from .embedded import embedded_broker as embedded_broker
 from .meter.device import Device as Device
+from .meter.device_file import read_devices as read_devices
 from .meter.emulator import meters as meters
 from .meter.gateway import gateway as gateway
 from .meter.traffic import Traffic as Traffic

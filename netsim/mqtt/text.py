@@ -130,14 +130,14 @@ def fleet_line(summary: Mapping[str, Any]) -> str:
         line += f" of {rate:{',.1f' if rate >= 1 else '.2g'}} requested"
     if summary["shortfall"]:
         line += f"; shortfall: up to {summary['behind']:,.1f} s behind"
-    if summary["unacknowledged"] and summary["timeouts"] and not summary["delivered"]:
-        line += "; no centre answers: start `netsim mqtt fuse`, or use --no-acks"
+    if summary["failure"]:
+        line += f"; {summary['failure']}"
     return line
 
 
 def gateway_line(summary: Mapping[str, Any]) -> str:
     """A gateway's totals."""
-    return (
+    return f"{summary['meters']:,} meters, " * (summary["meters"] > 1) + (
         f"{summary['readings']:,} readings, {summary['symbols']:,} symbols, "
         f"{summary['unacknowledged']:,} unacknowledged; skipped: {counted(summary['skipped'])}"
     )

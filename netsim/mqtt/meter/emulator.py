@@ -154,8 +154,15 @@ class _Fleet:
             "requested_rate": generator.rate * self._speed if self._paced else None,
             "behind": behind if self._paced else None,
             "shortfall": self._paced and behind > TOLERANCE,
-            "refused": sender.refusal,
+            "failure": self._failure(),
         }
+
+    def _failure(self) -> str | None:
+        """The centre's refusal, or that nothing has been acknowledged in time."""
+        sender = self._sender
+        if sender.refusal or sender.delivered or not (sender.held and sender.timeouts):
+            return sender.refusal
+        return f"no centre answers: {sender.remedy}; if there are only listeners, use --no-acks"
 
     def _exchange(self, seconds: float) -> None:
         if self._watch and time.monotonic() - self._shown >= _SECONDS_BETWEEN_VIEWS:

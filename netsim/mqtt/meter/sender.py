@@ -26,12 +26,6 @@ log = logging.getLogger(__name__)
 
 LOST = -2
 WINDOW = 400
-UNANSWERED = (
-    "start `netsim mqtt fuse` with these meters and this prefix, and check that the broker's "
-    "access rules let this login write PREFIX/reports/ID and read PREFIX/acks/ID"
-)
-"""The remedies for silence. A broker does not say that its access rules dropped a message."""
-
 _FIRST_TIMEOUT, _LONGEST_TIMEOUT = 0.5, 2.0
 _REFUSALS_LOGGED = 20
 
@@ -218,8 +212,21 @@ class Sender:
         """Why the centre refuses a meter, if it does."""
         for sensor, sentence in self.refusals.items():
             others = len(self.refusals) - 1
-            return f"the centre refuses {sensor}{f' and {others:,} more' * bool(others)}: {sentence}"
+            return (
+                f"the centre refuses {sensor}{f' and {others:,} more' * bool(others)}: {sentence}"
+            )
         return None
+
+    @property
+    def remedy(self) -> str:
+        """What to do about silence. A broker need not say that its access rules drop a message."""
+        if not self.connection.subscribed:
+            return f"the broker at {self._broker} is out of reach"
+        reports, acks = (self._broker.topic(kind, "ID") for kind in ("reports", "acks"))
+        return getattr(self.connection, "refusal", None) or (
+            "start `netsim mqtt fuse` on a scenario with the same sensors, and check that the "
+            f"broker's access rules let this login write {reports} and read {acks}"
+        )
 
     def _begin(self, stream: Stream) -> None:
         self._streams[stream.sensor] = stream
