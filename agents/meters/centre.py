@@ -2,8 +2,9 @@
 
 from array import array
 from base64 import b64decode, b64encode
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from statistics import median_low
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,6 +18,7 @@ from agents.packet import MISSING, Packet, SymbolBatch
 
 _FEWEST_AT_ONCE = 256
 _LONGEST_PAUSE = 1.0
+_WITNESSES, _FAR_DAYS = 3, 60
 
 
 class Judge(Protocol):
@@ -44,7 +46,8 @@ class FaultDetector:
     persistent = True
 
     def __init__(self, judge: Judge, start: int | None, horizon: int, grace: float = 0.0) -> None:
-        """Windows count from the midnight before slot `start`, or else before the first symbol.
+        """Windows count from the midnight before slot `start`, or else before the first symbol
+        that agrees with most homes' clocks.
 
         A symbol that is `horizon` or more windows ahead of the oldest open one is ignored. An
         overdue window stays open for `grace` seconds, of which any silence counts as one.
@@ -56,7 +59,11 @@ class FaultDetector:
         self._start = None if start is None else start - start % self._day
         self._open: dict[int, Symbols] = {}
         self._latest = [-1] * len(judge.meters)
-        self._finished = self._beyond = 0
+        self._previous = [-1] * len(judge.meters)
+        self._waiting: list[tuple[int, int, int]] = []
+        """(home, slot, symbol), until enough homes have been heard to place the windows."""
+        self._witnesses: Counter[int] = Counter()
+        self._finished = self._beyond = self._witnessed = 0
         self._waited = self._heard = 0.0
 
     @property
@@ -70,15 +77,21 @@ class FaultDetector:
             list(self._latest),
             {**self.ignored},
             windows,
+            list(self._previous),
+            list(self._waiting),
         ]
 
     @state.setter
     def state(self, state: list[Any]) -> None:
-        self._start, self._waited, self._heard, latest, ignored, windows = state
+        self._start, self._waited, self._heard, latest, ignored, windows, previous, waiting = state
+        self._previous, self._waiting = list(previous), []
+        self._witnesses, self._witnessed = Counter(), 0
+        for each in waiting:
+            self._hold(*each)
         self._latest, self.ignored, self._open = list(latest), Counter(ignored), {}
         for first, text in windows.items():
             self._window(int(first)).ravel()[:] = np.frombuffer(b64decode(text), np.int8)
-        self.close_before(0)
+        self._recount()
 
     @property
     def deadline(self) -> float | None:
@@ -112,14 +125,42 @@ class FaultDetector:
     def take(self, home: int, slot: int, symbol: int, wait: bool = False) -> list[Verdict]:
         """`update` for a home's number. To `wait` keeps overdue windows open."""
         if self._start is None:
-            self._start = slot - slot % self._day
+            return self._place_windows(wait) if self._hold(home, slot, symbol) else []
         if cause := self._store(home, slot - self._start, symbol, self._start):
             self.ignored[cause] += 1
-        last, before = self._start + self._length - 1, self._latest[home]
-        self._latest[home] = max(before, slot)
-        self._finished += before < last <= slot
-        self._beyond += before < last + self._day <= slot
+        before, previous, self._previous[home] = self._latest[home], self._previous[home], slot
+        if abs(slot - max(before, self._start)) <= _FAR_DAYS * self._day:
+            latest = max(before, slot)
+        else:  # A leap, or the way back from one, needs the home's next symbol to agree.
+            latest = slot if abs(slot - previous) <= self._length else before
+        last, self._latest[home] = self._start + self._length - 1, latest
+        self._finished += (latest >= last) - (before >= last)
+        self._beyond += (latest >= last + self._day) - (before >= last + self._day)
         return self._close_due(wait)
+
+    def _hold(self, home: int, slot: int, symbol: int) -> bool:
+        """Keep a symbol, and say whether the windows can now be placed."""
+        self._waiting.append((home, slot, symbol))
+        self._witnesses[home] += 1
+        self._witnessed += self._witnesses[home] == _WITNESSES
+        homes = len(self._latest)
+        return 2 * self._witnessed > homes or len(self._waiting) > 4 * homes * self._length
+
+    def _place_windows(self, wait: bool) -> list[Verdict]:
+        """Start at the earliest slot that neither its own home nor most homes contradict."""
+        waiting, self._waiting, firsts = self._waiting, [], defaultdict[int, list[int]](list)
+        for home, slot, _ in waiting:
+            firsts[home] += [slot] * (len(firsts[home]) < _WITNESSES)
+        middles = {home: median_low(slots) for home, slots in firsts.items()}
+        usual, reach = median_low(middles.values()), _FAR_DAYS * self._day
+        start = min(
+            slot
+            for home, slots in firsts.items()
+            for slot in slots
+            if slot >= max(middles[home] - self._length, usual - reach)
+        )
+        self._start = start - start % self._day
+        return [verdict for each in waiting for verdict in self.take(*each, wait)]
 
     def take_all(self, homes: Ints, slots: Ints, symbols: Ints) -> list[Verdict]:
         """`take` for arrays in order of arrival, with no repeats in them."""
@@ -137,18 +178,23 @@ class FaultDetector:
 
     def close_before(self, slot: int | None = None) -> list[Verdict]:
         """Judge the windows that end before a slot, or else all that are open."""
+        verdicts = self._place_windows(True) if self._waiting else []
         if self._start is None:
             return []
         if slot is None:
             slot = max(self._open) + self._length if self._open else 0
         self._start += max(0, slot - self._start) // self._length * self._length
-        last, scheme, verdicts = self._start + self._length - 1, self._judge.scheme, []
-        self._finished = sum(latest >= last for latest in self._latest)
-        self._beyond = sum(latest >= last + self._day for latest in self._latest)
+        scheme = self._judge.scheme
+        self._recount()
         for first in sorted(first for first in self._open if first < self._start):
             tallies = tally(self._open.pop(first), first, scheme.calendar, scheme.flip)
             verdicts += self._judge.verdicts(tallies, first)
         return verdicts
+
+    def _recount(self) -> None:
+        last = (self._start or 0) + self._length - 1
+        self._finished = sum(latest >= last for latest in self._latest)
+        self._beyond = sum(latest >= last + self._day for latest in self._latest)
 
     @property
     def _overdue(self) -> bool:

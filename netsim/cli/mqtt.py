@@ -297,7 +297,12 @@ def fuse(
         typer.Option(metavar="DECISIONS", help="Stop after so many of the legitimate centre's."),
     ] = None,
     expect: Annotated[
-        str | None, typer.Option(metavar="h0|h1", help="Exit 1 if a decision differs.")
+        str | None,
+        typer.Option(metavar="h0|h1", help="Exit 1 unless fresh, live readings say this."),
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID|GROUP", help="--expect must hear these; may be repeated."),
     ] = None,
     duration: Duration = None,
     accept_gaps: Annotated[
@@ -339,6 +344,7 @@ def fuse(
             centre=centre,
             until=until,
             expect=expect,
+            require=require or (),
             duration=duration,
             accept_gaps=accept_gaps,
             listen=listen,

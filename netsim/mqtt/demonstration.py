@@ -10,7 +10,8 @@ from typing import Any
 
 from netsim.engines.centres import Decision
 from netsim.errors import check_positive
-from netsim.mqtt.centre.fuse import Snapshot, fuse
+from netsim.mqtt.centre.fuse import fuse
+from netsim.mqtt.centre.metrics import Snapshot
 from netsim.mqtt.embedded import embedded_broker
 from netsim.mqtt.meter.emulator import meters
 from netsim.mqtt.meter.traffic import Traffic

@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from netsim.engines.centres import Decision
-from netsim.mqtt.centre.fuse import Snapshot
+from netsim.mqtt.centre.metrics import Snapshot
 from netsim.mqtt.centre.records import Standing
 from netsim.results.scoring import Score
 
@@ -90,9 +90,7 @@ def centres_text(summary: Mapping[str, Any]) -> str:
 
 
 def _named(health: Mapping[str, list[str]]) -> str:
-    named = [
-        f"{meter} is {' and '.join(its)}" for meter, its in islice(health.items(), _METERS_LISTED)
-    ]
+    named = [f"{meter}: {', '.join(its)}" for meter, its in islice(health.items(), _METERS_LISTED)]
     return "; ".join(named) + "; ..." * (len(health) > _METERS_LISTED)
 
 

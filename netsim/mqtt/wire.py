@@ -126,9 +126,9 @@ def _side_payload(boot: str, first: int, readings: list[float]) -> bytes:
     return to_json({"boot": boot, "seq": first, "first": first, "readings": readings})
 
 
-def ack_payload(boot: str, following: int) -> bytes:
-    """The acknowledgement of all of a boot's symbols before number `following`."""
-    return to_json({"boot": boot, "next": following})
+def ack_payload(boot: str, following: int, refused: str | None = None) -> bytes:
+    """The acknowledgement of a boot's symbols before number `following`, with any refusal."""
+    return to_json({"boot": boot, "next": following} | ({"refused": refused} if refused else {}))
 
 
 _LONGEST_READING = 30

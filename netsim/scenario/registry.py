@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -58,6 +58,22 @@ class SensorRegistry:
             for first, end in pairwise(self.firsts[:6])
         ]
         return ", ".join(spans) + ", ..." * (len(self.groups) > 5)
+
+    def difference(self, other: "SensorRegistry") -> str | None:
+        """How its groups differ from another's, in more than their members."""
+        own, others = ([group.name for group in each.groups] for each in (self, other))
+        if own != others:
+            odd = next(
+                pair for pair in zip_longest(own, others, fillvalue="none") if pair[0] != pair[1]
+            )
+            return f"it has the group {odd[0]} where the scenario has {odd[1]}"
+        for group, new in zip(self.groups, other.groups, strict=True):
+            if group[2:5] != new[2:5]:
+                return (
+                    f"{group.name} has {group.levels} symbols and {group.side} side readings, "
+                    f"not {new.levels} and {new.side}"
+                )
+        return None
 
     def _numbered(self, sensor: str) -> tuple[int, int] | None:
         """The group and index of NAME-INDEX. An id has one spelling: meter-07 is unknown."""

@@ -84,10 +84,18 @@ def test_replay_notices_a_changed_record(stored, cli):
 @pytest.mark.parametrize(
     ("overrides", "centre", "cause"),
     [
-        ({"sensors.0.count": 5}, None, "another scenario, whose sensors are meter-0 to meter-3"),
-        ({"sensors.0.flip": [0, 0.1]}, None, "another scenario, with other sources"),
+        ({"sensors.0.name": "plug"}, None, "the group meter where the scenario has plug"),
+        (
+            {"sensors.0.flip": [0, 0.1]},
+            None,
+            "other sources.*probabilities 0.26 and 0.74, and now has 0.18",
+        ),
         ({"centres.efc.thresholds": "wald"}, None, "another scenario, where efc"),
-        ({"test.alpha": 0.01}, None, "another scenario, where lfc"),
+        (
+            {"test.alpha": 0.01},
+            None,
+            r"where lfc has alpha and beta = \[0.001, 0.001\], not \[0.01",
+        ),
         ({}, "efc", "for the centres lfc, efc, not efc"),
         ({}, "efd", "did you mean 'efc'"),
     ],

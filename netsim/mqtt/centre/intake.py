@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agents.packet import SymbolBatch
+from netsim.mqtt.centre.claims import REFUSALS, Claims
 from netsim.mqtt.wire import Dropped, Payload, ReportMessage, SideMessage, read_report, read_side
 from netsim.scenario.registry import SensorRegistry
 
@@ -117,6 +118,7 @@ class Intake:
         accept_gaps: bool,
         reserved: Container[str] = (),
         centres: Sequence[str] = (),
+        claims: Claims | None = None,
     ) -> None:
         """`reserved` sensors are simulated, so nobody on the wire may speak for them.
 
@@ -125,6 +127,13 @@ class Intake:
         self._pairing, self._known = _Pairing(centres), str(registry)
         self._registry, self._stored_next = registry, stored_next
         self._accept_gaps, self._reserved = accept_gaps, reserved
+        self._claims = claims
+        self.refusals: dict[tuple[str, str], str] = {}
+        """Why each sensor and boot was refused, since the last `stored`."""
+        self.is_fresh: Callable[[str, ReportMessage, float], bool] | None = None
+        self.stale: set[tuple[str, str, int]] = set()
+        """The sensor, boot and number of each batch that `is_fresh` turned down."""
+        self._old: set[str] = set()
         self._next: dict[tuple[str, str], int] = {}
         self._groups: dict[str, int] = {}
         self._explained: set[str] = set()
@@ -142,6 +151,19 @@ class Intake:
         except Dropped as dropped:
             self._drop(sensor, dropped)
             return None
+        boot = report["boot"]
+        claims, end = self._claims, report["seq"] + len(report["symbols"])
+        new = claims and end > self.next_of(sensor, boot)
+        if (
+            claims
+            and new
+            and (cause := claims.refusal(sensor, group, boot, report.get("design"), now))
+        ):
+            self.refusals[sensor, boot] = REFUSALS[cause]
+            self._count(cause, "refused a report of %s: %s", sensor, REFUSALS[cause])
+            return boot
+        if self.is_fresh:
+            (self._old.discard if self.is_fresh(sensor, report, now) else self._old.add)(sensor)
         if not side:
             slots = array("q", report.get("slots", ())).tobytes() if home else b""
             self.admit(sensor, group, report, now, slots)
@@ -207,6 +229,8 @@ class Intake:
                 )
             )
             self._next[sensor, boot] = start + len(symbols)
+            if sensor in self._old:
+                self.stale.add((sensor, boot, start))
 
     def next_of(self, sensor: str, boot: str) -> int:
         """The number that a sensor's boot should send next."""
@@ -216,7 +240,7 @@ class Intake:
 
     def stored(self) -> None:
         """Note that `batches` and `counts` are in the journal."""
-        self.batches, self.counts = [], Counter()
+        self.batches, self.counts, self.refusals = [], Counter(), {}
         if len(self._next) > 2 * len(self.heard) + _SPARE_STREAMS:
             self._next.clear()
 

@@ -19,7 +19,9 @@ from agents.centre import Verdict
 from agents.packet import SymbolBatch
 from agents.trust.model_check import CAUSES
 from netsim.engines.centres import Decision
+from netsim.errors import InputError
 from netsim.io.sqlite import Ledger
+from netsim.mqtt.centre.claims import REFUSALS
 from netsim.scenario.registry import Group, SensorRegistry
 
 DROPS = ("malformed", "oversized", "out_of_range", "unknown_sensor", "retained")
@@ -47,7 +49,7 @@ class Journal(Ledger):
 
     @cached_property
     def registry(self) -> SensorRegistry:
-        """The sensors that it was begun for."""
+        """Its present sensors."""
         return SensorRegistry(
             Group(*group[:5])._replace(ids=tuple(*group[5:])) for group in self.fact("groups")
         )
@@ -56,6 +58,31 @@ class Journal(Ledger):
     def records(self) -> dict[str, Any]:
         """What defines each centre."""
         return dict(self.fact("centres"))
+
+    @cached_property
+    def retired(self) -> dict[str, int]:
+        """The group of each sensor that it has symbols of, and that has since been removed."""
+        return dict(self.fact("retired") or {})
+
+    def group_of(self, sensor: str) -> int:
+        """The group of a present or a retired sensor."""
+        return self.retired[sensor] if sensor in self.retired else self.registry.require(sensor)
+
+    def take_members(self, registry: SensorRegistry) -> None:
+        """Let the same groups have other sensors from now on."""
+        heard = self.db.execute("SELECT DISTINCT sensor FROM streams WHERE sensor != ''")
+        groups = {sensor: self.group_of(sensor) for (sensor,) in heard}
+        now = {sensor: registry.group_of(sensor) for sensor in groups}
+        if moved := [sensor for sensor in groups if now[sensor] not in (None, groups[sensor])]:
+            raise InputError(
+                f"{self.path}: this journal has symbols of {moved[0]} in another group, "
+                f"{registry.groups[groups[moved[0]]].name}; give it a new id, or name a new file"
+            )
+        self.retired = {sensor: group for sensor, group in groups.items() if now[sensor] is None}
+        self.registry = registry
+        with self.transaction():
+            self.set_fact("groups", registry.groups)
+            self.set_fact("retired", self.retired)
 
     def next_of(self, sensor: str, boot: str) -> int:
         """The number after the last that is stored of a sensor's boot."""
@@ -107,7 +134,7 @@ class Journal(Ledger):
             (after,),
         ):
             if sensor not in groups:
-                groups[sensor] = self.registry.require(sensor)
+                groups[sensor] = self.group_of(sensor)
             group = groups[sensor]
             block.append(
                 SymbolBatch(sensor, boot, group, seq, gap, time, symbols, slots, sides or b"")
@@ -163,6 +190,8 @@ def summarise(counts: Counter[str], records: Mapping[str, Any]) -> dict[str, Any
         }
     return {
         **{key: counts[key] for key in ("readings", "gaps", "repeats", "early")},
-        "dropped": {reason: counts[reason] for reason in DROPS},
+        "dropped": {
+            each: counts[each] for each in (*DROPS, *REFUSALS) if each in DROPS or counts[each]
+        },
         "centres": centres,
     }

@@ -182,22 +182,28 @@ def chosen(
     return kept
 
 
-def agree(record: CentreRecord, stored: CentreRecord) -> bool:
-    """Whether a stored record, perhaps of an earlier release, was made from the same settings.
+def difference(record: CentreRecord, stored: CentreRecord) -> str | None:
+    """How a stored record, perhaps of an earlier release, was made from other settings.
 
     A release may calibrate better or wait longer, and then the stored thresholds and grace hold.
     """
     if record["type"] != "sequential" or stored["type"] != "sequential":
-        return record | {"grace": None} == stored | {"grace": None}
+        keys = [k for k in record | stored if k != "grace" and record.get(k) != stored.get(k)]
+        return f"has another {' and '.join(keys)}" if keys else None
+    old, new = (Centre.model_validate(each["settings"]).model_dump() for each in (stored, record))
+    old["alpha and beta"], new["alpha and beta"] = stored["bounds"], record["bounds"]
+    if changed := [
+        f"{key} = {old[key]!r}, not {new[key]!r}" for key in old if old[key] != new[key]
+    ]:
+        return f"has {', and '.join(changed)}"
     along = stored.get("directions", {})
-    return (
-        Centre.model_validate(stored["settings"]) == Centre.model_validate(record["settings"])
-        and stored["bounds"] == record["bounds"]
-        and ("memory" in stored) == ("memory" in record)
+    same = (
+        ("memory" in stored) == ("memory" in record)
         and np.shape(stored["steps"]) == np.shape(record["steps"])
         and np.allclose(stored["steps"], record["steps"], rtol=1e-9, atol=1e-9 * UNIT)
         and all(np.allclose(along[g], own) for g, own in record.get("directions", {}).items())
     )
+    return None if same else "has other beliefs"
 
 
 def _settings(centre: Centre) -> dict[str, Any]:

@@ -79,7 +79,8 @@ def replay(
         for name, rest in originals.items():
             matches[name] &= next(rest, None) is None
         summary = summarise(stored.counts(), {}) | {"readings": counts["readings"]}
-    lead = min(centres, key=lambda each: not each.legitimate)
+        lead = min(centres, key=lambda each: not each.legitimate)
+        health = {meter: its for meter, its in lead.health.items() if meter not in stored.retired}
     summary |= lead.findings(each for each in verdicts if each.centre == lead.name)
     results = summarise(counts, records)["centres"]
     for name, each in results.items():
@@ -87,9 +88,7 @@ def replay(
         if labels:
             ends, hypotheses = np.array(made[name], np.int64).reshape(-1, 2).T
             each["score"] = score(labels.truth, ends, hypotheses).model_dump(mode="json")
-    return (
-        summary | {"centres": results, "health": lead.health} | ({"refit": saved} if saved else {})
-    )
+    return summary | {"centres": results, "health": health} | ({"refit": saved} if saved else {})
 
 
 def _same(decision: Decision, stored: Decision | None) -> bool:
@@ -107,11 +106,8 @@ def _records(
             raise InputError("a journal does not hold its scenario; give --scenario with --set")
         return journal.records
     model = load_model(scenario, overrides)
-    if model.registry.groups != journal.registry.groups:
-        raise InputError(
-            f"{journal.path}: its sensors are {journal.registry}; the scenario must have the same "
-            "groups in the same order, with as many sensors and symbols"
-        )
+    if cause := journal.registry.difference(model.registry):
+        raise InputError(f"{journal.path}: {cause}; the scenario must have the same groups")
     return records_of(model)
 
 

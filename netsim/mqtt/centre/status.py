@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,15 @@ from netsim.engines.centres import Decision
 from netsim.engines.custom import Custom
 from netsim.errors import InputError
 from netsim.mqtt.centre.journal import Journal, summarise, tally
-from netsim.mqtt.centre.records import CentreRecord, LiveCentre, agree, decisions_of, is_legitimate
+from netsim.mqtt.centre.records import (
+    CentreRecord,
+    LiveCentre,
+    decisions_of,
+    difference,
+    is_legitimate,
+)
 from netsim.scenario.model import Model
+from netsim.scenario.registry import SensorRegistry
 
 log = logging.getLogger(__name__)
 
@@ -48,35 +55,49 @@ def _sources(model: Model) -> list[str]:
 
 
 def check_journal(journal: Journal, facts: Mapping[str, Any]) -> None:
-    """Refuse a journal that was not begun with such facts."""
-    stored, records = journal.records, facts["centres"]
-    if journal.registry.groups != facts["groups"]:
-        cause = f"from another scenario, whose sensors are {journal.registry}"
-    elif any(
-        "memory" in records[n] and "memory" not in stored[n] for n in stored.keys() & records.keys()
-    ):
-        cause = 'for independent readings, which a recorded source gives with order = "shuffled"'
-    elif (journal.fact("traffic"), journal.fact("sources") or []) != (
+    """Refuse a journal that was not begun with such facts. Its groups' members may change."""
+    registry = SensorRegistry(facts["groups"])
+    if cause := next(_differences(journal, registry, facts), None):
+        raise InputError(f"{journal.path}: this journal is {cause}, or name a new file")
+    if registry.groups != journal.registry.groups:
+        journal.take_members(registry)
+
+
+def _differences(
+    journal: Journal, registry: SensorRegistry, facts: Mapping[str, Any]
+) -> Iterator[str]:
+    stored, records, remedy = journal.records, facts["centres"], "use the scenario that made it"
+    shared = [name for name in records if name in stored]
+    if cause := journal.registry.difference(registry):
+        yield f"from another scenario: {cause}; {remedy}"
+    if any("memory" in records[name] and "memory" not in stored[name] for name in shared):
+        yield 'for independent readings; for a recorded source, set order = "shuffled"'
+    if (journal.fact("traffic"), journal.fact("sources") or []) != (
         facts["traffic"],
         facts["sources"],
     ):
-        cause = "from another scenario, with other sources, quantizers or flips"
-    elif set(stored) != set(records):
-        cause = f"for the centres {', '.join(stored)}, not {', '.join(records)}"
-    elif name := next((name for name in records if not agree(records[name], stored[name])), None):
-        cause = f"from another scenario, where {name} has other beliefs, bounds or thresholds"
+        shares = "".join(
+            _other_shares(registry, stored[name], records[name]) for name in shared[:1]
+        )
+        yield f"from another scenario, with other sources, quantizers or flips{shares}; {remedy}"
+    if set(stored) != set(records):
+        yield f"for the centres {', '.join(stored)}, not {', '.join(records)}; match its --centre"
+    for name in shared:
         if stored[name].get("class") != records[name].get("class"):
             was = stored[name].get("class", "the built-in centre")
-            raise InputError(
-                f"{journal.path}: this journal is from a run where {name} was {was}; give the same "
-                "`custom` as then, or name a new file"
-            )
-    else:
-        return
-    raise InputError(
-        f"{journal.path}: this journal is {cause}; use the scenario and the --centre that made "
-        "it, or name a new file"
-    )
+            yield f"from a run where {name} was {was}; give the same `custom` as then"
+        if cause := difference(records[name], stored[name]):
+            yield f"from another scenario, where {name} {cause}; {remedy}"
+
+
+def _other_shares(registry: SensorRegistry, stored: CentreRecord, record: CentreRecord) -> str:
+    for group, old, new in zip(
+        registry.groups, stored.get("belief", ()), record.get("belief", ()), strict=False
+    ):
+        was, now = (" and ".join(f"{pmf[1]:.4g}" for pmf in each) for each in (old, new))
+        if was != now:
+            return f" (a 1 of {group.name} had the probabilities {was}, and now has {now})"
+    return ""
 
 
 def _resumed(journal: Journal, name: str, custom: Custom | None = None) -> LiveCentre:
@@ -106,16 +127,21 @@ class JournalledCentres:
         self.lead = self.centres[list(self._records).index(_lead(self._records))]
         """The first legitimate centre, or else the first."""
         self.totals = journal.counts()
-        self._taken, self._saved, self._changes = 0, 0.0, 0
+        self._taken, self._saved = 0, 0.0
+        self._changes: object = None
+        self.refused: Mapping[str, tuple[str, float]] = {}
+        """Why and when each meter was last refused."""
         self._health = self.lead.health
         self._decisions: list[Decision] = []
 
-    def decide(self, batches: Sequence[SymbolBatch]) -> list[Decision]:
-        """Show the centres those of the unstored batches that they have not seen."""
+    def decide(
+        self, batches: Sequence[SymbolBatch]
+    ) -> tuple[Sequence[SymbolBatch], list[Decision]]:
+        """Show the centres the unstored batches that they have not seen. Gives both."""
         fresh, self._taken = batches[self._taken :], len(batches)
         decisions = decisions_of(self.centres, fresh) if fresh else []
         self._decisions += decisions
-        return decisions
+        return fresh, decisions
 
     def store(self, batches: Sequence[SymbolBatch], counts: Mapping[str, int]) -> list[Decision]:
         """Put the batches on the disk, and return the decisions that they brought."""
@@ -137,14 +163,19 @@ class JournalledCentres:
         return decisions
 
     def _store_health(self) -> None:
-        if self.lead.checks and (changes := self.lead.agent.health_changes) != self._changes:
-            before, self._health, self._changes = self._health, self.lead.health, changes
+        refused = {meter: cause.replace("_", " ") for meter, (cause, _) in self.refused.items()}
+        changes = self.lead.agent.health_changes if self.lead.checks else 0, refused
+        if changes != self._changes:
+            before, named, self._changes = self._health, self.lead.health, changes
+            self._health = {
+                meter: [*named.get(meter, []), refused[meter]] if meter in refused else named[meter]
+                for meter in named | refused
+                if meter not in self._journal.retired
+            }
             self._journal.set_fact("health", self._health)
             changed = [m for m in before | self._health if before.get(m) != self._health.get(m)]
             for meter in changed[:_NAMED_AT_ONCE]:
-                log.warning(
-                    "%s is %s", meter, " and ".join(self._health.get(meter, ["sound again"]))
-                )
+                log.warning("%s: %s", meter, " and ".join(self._health.get(meter, ["sound again"])))
 
     def summary(self) -> dict[str, Any]:
         """The journal's totals, and what is wrong now."""
@@ -174,11 +205,15 @@ def status(journal: Path | str) -> dict[str, Any]:
         latest = max((each["heard"] for each in meters.values()), default=0)
         for sensor, each in meters.items():
             each["health"] = problems = health.get(sensor, [])
-            silence = silences[stored.registry.require(sensor)] if silences else math.inf
+            silence = (
+                silences[stored.group_of(sensor)]
+                if silences and sensor not in stored.retired
+                else math.inf
+            )
             if latest - each["heard"] > silence and "silent" not in problems:
                 problems.append("silent")
         named = {sensor: each["health"] for sensor, each in meters.items() if each["health"]}
-        summary = summarise(stored.counts(), stored.records) | {"health": named}
+        summary = summarise(stored.counts(), stored.records) | {"health": health | named}
         if stored.records[lead := _lead(stored.records)]["type"] == "faults":
             summary |= _resumed(stored, lead).findings(stored.decisions(lead))
         return summary | {"sensors": len(stored.registry), "meters": meters}

@@ -48,7 +48,12 @@ def label(journal: Journal, truth: Truth | str | Path) -> Labels:
     for block in journal.blocks():
         for batch in (each for each in block if each.symbols):
             stream = streams.setdefault((batch.sensor, batch.boot), len(streams))
-            rows.append((stream, registry.numbers(batch.sensor).start, batch.seq, batch.time))
+            number = registry.numbers(
+                registry.groups[batch.group].name
+                if batch.sensor in journal.retired
+                else batch.sensor
+            )
+            rows.append((stream, number.start, batch.seq, batch.time))
             parts.append(batch.symbols)
     if not rows:
         raise InputError(f"{journal.path}: it holds no symbols")
