@@ -286,7 +286,10 @@ def _support(
     else:
         shown = binomial_interval(errors.mean() * tests, tests)[1] if tests else 1.0
     share = len(rest) / len(steps)
-    drifts = np.array([part.mean() for part in np.array_split(steps, _BLOCKS) if len(part)])
+    drifts = np.array(
+        [part.mean() for part in np.array_split(steps, _BLOCKS) if len(part)]
+        * (1 + (len(steps) < 2))
+    )
     relative = (
         drifts.std(ddof=1) / max(abs(drifts.mean()), 1e-12) / math.sqrt(_BLOCKS * (share or 1))
     )

@@ -16,7 +16,7 @@ from netsim.io.files import file_digest
 from netsim.scenario.base import InputFile, Number
 from netsim.scenario.sources import SourceTable
 
-_LEAST_READINGS = 12
+_LEAST_READINGS = 2
 
 
 class Recorded(SourceTable):
@@ -36,6 +36,8 @@ class Recorded(SourceTable):
     """The column of readings, or one for each sensor. It may be left out where that is plain."""
     id_column: str | None = None
     """The column that names each row's sensor, if its heading does not show it."""
+    times: Literal["auto", "day-first", "month-first", "ignored"] = "auto"
+    """The order of dates that could be either; or that each row simply follows the one before."""
     order: Literal["recorded", "shuffled"] = "recorded"
     """With "shuffled", readings are drawn independently, and each whole recording is the law."""
 
@@ -110,7 +112,7 @@ def _readings(source: Recorded, path: Path, sensors: int) -> Floats:
     columns = [source.column] if isinstance(source.column, str) else list(source.column or ())
     if len(columns) > 1 and len(columns) != sensors:
         raise InputError(f"source.column names {len(columns)} sensors, but count is {sensors}")
-    values = read_series(path, columns, source.id_column, sensors, REACH).values
+    values = read_series(path, columns, source.id_column, sensors, REACH, source.times)
     if values.shape[1] in (1, sensors):
         return values
     if sensors > 1:
@@ -126,7 +128,7 @@ def _readings(source: Recorded, path: Path, sensors: int) -> Floats:
 def _with_truth(source: Recorded, path: Path) -> Recording:
     from netsim.io.tables.series import read_series  # noqa: PLC0415
 
-    both = read_series(path, [str(source.column), str(source.truth)], None, 1, REACH).values
+    both = read_series(path, [str(source.column), str(source.truth)], None, 1, REACH, source.times)
     readings, truth = (
         np.where(np.isnan(both[:, 1]), np.nan, both[:, 0]),
         both[:, 1] > source.truth_above,

@@ -77,7 +77,7 @@ def test_a_scipy_source_equals_the_gaussian_one():
 
 def test_real_recordings_keep_the_error_bounds_on_both_engines(data):
     source = netsim.Recorded(
-        h0=data / "recorded/washer_off.csv", h1=data / "recorded/washer_on.csv", column="watts"
+        h0=data / "recorded/washer_off.csv", h1=data / "recorded/washer_on.csv", order="shuffled"
     )
     group = netsim.SensorGroup(source=source, quantizer={"at": 500}, flip=(0, 0.1))
     scenario = netsim.Scenario(sensors=[group])

@@ -79,7 +79,10 @@ def test_recordings_are_found_beside_the_scenario(tmp_path):
         "sensors.0.source": {"kind": "bernoulli", "p": 0.75, "q": 0.25},
         "sensors.0.quantizer": {},
     }
-    assert netsim.run(file).fingerprint == netsim.run(file, coin).fingerprint
+    shuffled = netsim.run(file, {"sensors.0.source.order": "shuffled"})
+    assert (
+        shuffled.fingerprint == netsim.run(file, coin).fingerprint != netsim.run(file).fingerprint
+    )
     with pytest.raises(netsim.InputError, match=r"off\.csv.*did you mean 'watts'"):
         netsim.run(file, {"sensors.0.source.column": "wats"})
 

@@ -64,11 +64,15 @@ def test_what_sensors_share_widens_the_thresholds(tmp_path):
     assert upper[True] > 3 * upper[False]
 
 
-def test_a_gap_in_time_is_not_bridged(tmp_path):
-    file = save(tmp_path / "a.csv", time=minutes([0, 1, 2, 5, 6, 9000, 9001]), watts=range(7))
-    values = read_series(file, [], None, 1, 4).values[:, 0]
+@pytest.mark.parametrize("spelling", [minutes, lambda steps: np.array(steps) / 4])
+def test_times_show_the_gaps(tmp_path, spelling):
+    file = save(tmp_path / "a.csv", time=spelling([0, 1, 2, 5, 6, 9000, 9001]), watts=range(7))
+    values = read_series(file, [], None, 1, 4)[:, 0]
     gap = [-1] * 4
     assert np.nan_to_num(values, nan=-1).tolist() == [0, 1, 2, -1, -1, 3, 4, *gap, 5, 6]
+
+
+def test_a_gap_in_time_is_not_bridged(tmp_path):
     turns = np.flatnonzero(np.arange(3000) % 10)
     h0, h1 = ({"time": minutes(turns), "watts": h + wandering(h, 2700)} for h in (0, 1))
     given, seqs = scenario(recorded(tmp_path, h0, h1), monitor={"duration": 200}), []
@@ -182,3 +186,27 @@ def test_the_readme_s_first_example_runs(data, tmp_path):
     centre = netsim.run(tmp_path / "washer.toml").centres["lfc"]
     assert centre.score.h0.error.value <= 0.02
     assert centre.h0.error.value <= 0.02
+
+
+def test_times_that_cannot_be_read_name_the_remedy(tmp_path):
+    days = [f"{day:02}/03/2024" for day in range(1, 12)]
+    source = recorded(tmp_path, *({"date": days, "watts": h + wandering(h, 11)} for h in (0, 3)))
+    with pytest.raises(netsim.InputError, match=r'month-first; in the source, set times to "day-f'):
+        netsim.run(scenario(source))
+    found = [
+        netsim.run(scenario(source | {"times": each}), trials=50)
+        for each in ("day-first", "ignored")
+    ]
+    assert found[0].fingerprint == found[1].fingerprint
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [2, 3, 5, 9, 30])
+def test_even_a_few_readings_run_and_promise_nothing(tmp_path, count):
+    source = recorded(tmp_path, np.arange(count) % 4, 2 + np.arange(count) % 5)
+    given = scenario(source, 2)
+    result = netsim.run(given, trials=50)
+    assert result.centres["lfc"].calibration in ("cautious", "unattainable")
+    assert result.centres["lfc"].h0.error.high > 0.2
+    assert "nan" not in str(result).lower()
+    Live(given).send([(0, [0, 1] * 50)])

@@ -68,7 +68,7 @@ class Case(NamedTuple):
 CORRELATED = {"sensors.0.source": {"kind": "correlated", "rho_y": 0.9}}
 CASES = {
     "sprt": Case(),
-    "memory": Case(overrides={"sensors.0.source.autocorrelation": 0.5, "network.jitter": 0}),
+    "memory": Case(overrides={"sensors.0.source.autocorrelation": 0.5, "network": {}}),
     "cusum": Case(overrides={"centres.it.rule": "cusum"}),
     "fixed": Case(overrides={"centres.it": {"rule": "fixed", "samples": 7}}),
     "learning": Case(overrides={"centres.it": {"kind": "learning", "history": 0}}),

@@ -125,6 +125,11 @@ def _ends(table: TableFile, column: int) -> bool:
     return bool(_END.fullmatch(plain(table.names[column])))
 
 
+def counts_steps(table: TableFile, column: int) -> bool:
+    """Whether a column of times holds plain numbers, such as seconds from the start."""
+    return table.kinds[column] == Kind.NUMBER and not _look_like_times(_cells(table, column))
+
+
 def _look_like_times(numbers: list[str]) -> bool:
     return bool(unix_unit(numbers)) or all(map(_COMPACT_DATE.fullmatch, numbers))
 

@@ -129,11 +129,15 @@ class TableFile:
     def numbers(self, columns: Sequence[int]) -> Floats:
         """[row, column], in file order, less blank rows and a spreadsheet's row of totals."""
         cells = ", ".join(f"{self.number(column)} AS v{n}" for n, column in enumerate(columns))
-        rows = f"{self.source} WHERE {self._is_filled(columns[0])}"
+        found = self.database.sql(f"SELECT {cells} FROM {self.rows(columns[0])}").fetchnumpy()
+        return np.column_stack([np.asarray(values, float) for values in found.values()])
+
+    def rows(self, likely: int) -> str:
+        """SQL for the rows of `numbers`. The `likely` column is seldom empty."""
+        rows = f"{self.source} WHERE {self._is_filled(likely)}"
         if self.types[0] == "varchar" and self.kinds[0] != Kind.TEXT:
             rows += f" AND (c0 IS NULL OR NOT regexp_matches(c0, {literal(_TOTALS)}))"
-        found = self.database.sql(f"SELECT {cells} FROM {rows}").fetchnumpy()
-        return np.column_stack([np.asarray(values, float) for values in found.values()])
+        return rows
 
     def _is_filled(self, likely: int) -> str:
         """In a file of one column, `""` is how programs write a missing value: no blank row."""
@@ -179,23 +183,29 @@ def read_columns(path: File, columns: Sequence[str | None], keep_empty: bool = F
     a mark such as `?` or `Null` is skipped, and any other text is refused.
     """
     with open_table(path, expected=[name for name in columns if name]) as table:
-        chosen = [_only_numbers(table) if name is None else table.index(name) for name in columns]
-        values = table.numbers(chosen)
-        for column, cells in zip(chosen, values.T, strict=True):
-            name = table.names[column]
-            if not keep_empty and np.isinf(cells).any():
-                text, row = table.first_text(column), np.isinf(cells).argmax() + 1
-                raise InputError(
-                    f"column {name!r} holds {text!r}, which is not a number, in row {row:,}"
-                )
-            if not np.isfinite(cells).any():
-                raise InputError(f"column {name!r} holds no readings")
+        chosen = [only_numbers(table) if name is None else table.index(name) for name in columns]
+        values = checked_numbers(table, chosen, keep_empty)
         if keep_empty:
             return np.where(np.isfinite(values), values, np.nan)
         whole = ~np.isnan(values).any(axis=1)
         if not whole.any():
             raise InputError(f"no row has a number in each of {table.listed(chosen)}")
         return values if whole.all() else values[whole]
+
+
+def checked_numbers(table: TableFile, columns: Sequence[int], allow_text: bool = False) -> Floats:
+    """`TableFile.numbers`, refusing a column that has none, or that has other text."""
+    values = table.numbers(columns)
+    for column, cells in zip(columns, values.T, strict=True):
+        name = table.names[column]
+        if not allow_text and np.isinf(cells).any():
+            text, row = table.first_text(column), np.isinf(cells).argmax() + 1
+            raise InputError(
+                f"column {name!r} holds {text!r}, which is not a number, in row {row:,}"
+            )
+        if not np.isfinite(cells).any():
+            raise InputError(f"column {name!r} holds no readings")
+    return values
 
 
 def read_column(path: File, column: str | None, keep_empty: bool = False) -> Floats:
@@ -210,7 +220,8 @@ def read_texts(path: File, column: str) -> list[str]:
         return [cell for (cell,) in cells.fetchall() if cell]
 
 
-def _only_numbers(table: TableFile) -> int:
+def only_numbers(table: TableFile) -> int:
+    """The one column of readings."""
     found = table.having(Kind.NUMBER) or table.having(Kind.EMPTY)
     if table.separator == " " and len(found) == 2:  # a channel file: Unix time, then the reading
         return found[1]

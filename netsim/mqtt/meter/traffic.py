@@ -327,7 +327,7 @@ def _parts(traffic: Traffic, meters: int, has_memory: bool) -> list[Floats]:
     path, column = str(traffic.recording), traffic.column
     if not has_memory:
         return np.array_split(table.read_column(path, column), meters)
-    values = series.read_series(path, [column] if column else [], None, meters, 1).values
+    values = series.read_series(path, [column] if column else [], None, meters, 1)
     if values.shape[1] == meters:
         return list(values.T)
     readings = np.pad(values, [(0, 1), (0, 0)], constant_values=np.nan).T.ravel()
