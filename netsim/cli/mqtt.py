@@ -19,7 +19,9 @@ from netsim.errors import InputError
 
 Url = Annotated[
     str,
-    typer.Option("--broker", metavar="URL", help="mqtt://[user@]host:port, or mqtts:// for TLS."),
+    typer.Option(
+        "--broker", metavar="URL", help="mqtt://[user@]host:port, mqtts://, ws:// or wss://."
+    ),
 ]
 PasswordFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Holds the password.")]
 Ca = Annotated[
@@ -37,6 +39,9 @@ logs_in = common.shared_options(
     ca=Ca,
     cert=Cert,
     key=Key,
+    client_id=Annotated[
+        str | None, typer.Option(metavar="ID", help="The MQTT client id; by default a random one.")
+    ],
     prefix=(Annotated[str, typer.Option(help="The first level of every topic.")], "netsim"),
     patience=(Annotated[float, _PATIENCE], 5.0),
 )
@@ -128,8 +133,7 @@ def demo(
 
 @group.command("broker")
 def serve_broker(port: Annotated[int, typer.Option(help="0 takes a free one.")] = 1883) -> None:
-    """Run the embedded broker, on loopback only, until Ctrl-C."""
-
+    """Run the embedded broker, for MQTT 3.1.1 on loopback only, until Ctrl-C."""
     stop = serve()
     with mqtt.embedded_broker(port) as url:
         print(f"ready: {url}", file=sys.stderr)
