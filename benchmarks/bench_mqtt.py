@@ -188,9 +188,36 @@ def hold(seconds: float) -> None:
             report(f"  the {name}'s memory at 20% and 95% of that", measured, "flat")
 
 
+def gateway(seconds: float, devices: int = 1000) -> None:
+    """Readings come at QoS 1, spread evenly, which makes the most writes to the outbox."""
+    with bench(devices, "allow_anonymous true") as rig:
+        rig.command("fuse", "--journal", rig.journal).ready()
+        options = "--from-topic", "tele/{id}/SENSOR", "--pointer", "/ENERGY/Power"
+        relay = rig.command("gateway", *options, "--outbox", "outbox.db").ready()
+        publisher, chance, total = rig.peer("unused"), random.Random(1), int(seconds * devices)
+        start, early = time.monotonic(), 0.0
+        for index in range(total):
+            time.sleep(max(0.0, start + index / devices - time.monotonic()))
+            reading = {"ENERGY": {"Power": round(chance.gauss(0, 1), 3)}}
+            publisher.send(f"tele/meter-{index % devices}/SENSOR", reading, qos=1)
+            early = relay.megabytes() if index == total // 5 else early
+        deadline = time.monotonic() + 30
+        while (stored := mqtt.status(rig.journal)["readings"]) < total:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.1)
+        late = time.monotonic() - start - seconds
+        report(
+            f"one gateway, {devices:,} devices at 1 Hz for {seconds:g} s",
+            f"{stored:,} of {total:,} stored within {late:.1f} s of the end; {early:.0f} MB at 20% "
+            f"of the run, {relay.megabytes('VmHWM'):.0f} MB at most",
+            "all, under 300 MB",
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="review, throughput, latency, hold")
+    parser.add_argument("cases", nargs="*", help="review, throughput, latency, hold, gateway")
     parser.add_argument("--hold", type=float, default=300, metavar="SECONDS")
     parser.add_argument("--plain", type=int, nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -201,6 +228,7 @@ def main() -> None:
         sys.exit("these benchmarks need Mosquitto")
     cases = {"review": review, "throughput": throughput, "latency": latency}
     cases["hold"] = lambda: hold(options.hold)
+    cases["gateway"] = lambda: gateway(options.hold)
     for name in options.cases or cases:
         cases[name]()
 

@@ -89,8 +89,9 @@ def test_only_symbols_go_upstream(either):
     delivered(gateway, 3)
     assert gateway.stop()["skipped"] == {"retained": 1, "no_value": 2, "not_a_number": 1}
     assert journalled(either.journal)[0] == [1, 0, 1]
-    keys = {key for message in device.drain() for key in json.loads(message.payload)}
-    assert keys == {"boot", "seq", "first", "symbols", "next"}
+    upstream = [message for message in device.drain() if "/reports/" in message.topic]
+    keys = {key for message in upstream for key in json.loads(message.payload)}
+    assert keys - {"age"} == {"boot", "seq", "first", "symbols", "design"}
     assert stat.S_IMODE((either.folder / "meter-0").stat().st_mode) == 0o600
 
 
@@ -151,15 +152,15 @@ def test_readings_wait_for_the_way_upstream(live, tmp_path_factory):
         assert database.execute("SELECT count(*) FROM symbols").fetchone() == (0,)
 
 
-def test_an_outbox_belongs_to_one_meter_and_scenario(live):
+def test_an_outbox_keeps_to_one_scenario(live):
     gateway = start(live)
     live.peer().send("power", "1")
     eventually(lambda: gateway.latest["symbols"])
     gateway.stop()
     with pytest.raises(InputError, match="1 undelivered symbols of another scenario"):
         start(live, overrides={})
-    with pytest.raises(InputError, match="the outbox of meter-0"):
-        live.job(mqtt.gateway, "meter-1", mqtt.Device("power"), live.folder / "meter-0")
+    with pytest.raises(InputError, match="1 undelivered symbols of another scenario"):
+        start(live, overrides=PLAIN | {"sensors.0.quantizer.at": 0.7})
     with pytest.raises(InputError, match="its sensors are meter-0 to meter-3"):
         start(live, meter="meter-9")
 

@@ -33,7 +33,7 @@ from netsim.scenario.model import Model, load_model
 log = logging.getLogger(__name__)
 
 MAX_HELD = 10_000_000
-_TICK, _SECONDS_TO_STOP, _SECONDS_UNANSWERED = 0.1, 2.0, 10.0
+_TICK, _SECONDS_TO_STOP, _SECONDS_OF_BACKLOG, _SECONDS_UNANSWERED = 0.1, 2.0, 5.0, 10.0
 _NAMED = 5
 
 
@@ -143,7 +143,10 @@ class _Relay:
             self._taken_before, self._backlog = self._outbox.receipts(), True
         else:
             self._outbox.forget_receipts()
-        self.turn(0)
+        deadline = time.monotonic() + _SECONDS_OF_BACKLOG
+        while self._backlog and time.monotonic() < deadline:
+            self.turn(0)
+        self._backlog = False
         while not (upstream.subscribed or upstream.overdue):
             self.turn()
         if not upstream.subscribed:

@@ -36,7 +36,7 @@ class Router:
             if is_wild(device.topic):
                 self._wild.append((_expression(device.topic), meter, device))
             else:
-                self._exact.setdefault(device.topic, []).append((meter, device))
+                self._exact.setdefault(_unshared(device.topic), []).append((meter, device))
         self.devices = [*self.named.values(), *(device for _, device in self.patterns)]
         if not self.devices:
             raise InputError("a gateway needs at least one device")
@@ -78,8 +78,13 @@ def _filter(topic: str) -> str:
     return "/".join("+" if ID in level else level for level in topic.split("/"))
 
 
+def _unshared(topic: str) -> str:
+    """Messages of a shared subscription come without its first two levels."""
+    return re.sub(r"^\$share/[^/]+/", "", topic)
+
+
 def _expression(topic: str) -> re.Pattern[str]:
-    text = re.escape(re.sub(r"^\$share/[^/]+/", "", topic))
+    text = re.escape(_unshared(topic))
     for old, new in ((ID, "([^/]+)"), ("/#", "(?:/.*)?"), ("#", ".*")):
         text = text.replace(re.escape(old), new)
     return re.compile(text.replace(r"\+", "[^/]*"), re.DOTALL)
