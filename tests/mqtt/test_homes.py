@@ -84,7 +84,8 @@ def test_verdicts_survive_kills_of_the_centre_and_a_gateway(homes, street, model
         assert not any(summary["ignored"].values())
     assert replayed["centres"]["faults"]["matches"]
     reports = [json.loads(message.payload) for message in wire.drain()]
-    assert {key for each in reports for key in each} == {"boot", "seq", "first", "symbols", "slots"}
+    keys = {key for each in reports for key in each}
+    assert keys == {"boot", "seq", "first", "symbols", "slots", "design", "age"}
     with Journal(homes.journal) as journal:
         assert not any(journal.records["faults"]["model"]["homes"][real]["rungs"])
 
