@@ -135,8 +135,9 @@ def fleet_line(summary: Mapping[str, Any]) -> str:
 
 def gateway_line(summary: Mapping[str, Any]) -> str:
     """A gateway's totals."""
-    return f"{summary['meters']:,} meters, " * (summary["meters"] > 1) + (
-        f"{summary['readings']:,} readings, {summary['symbols']:,} symbols, "
+    meters = f"{summary['meters']:,} meters, " if summary["meters"] > 1 else ""
+    return (
+        f"{meters}{summary['readings']:,} readings, {summary['symbols']:,} symbols, "
         f"{summary['unacknowledged']:,} unacknowledged; skipped: {counted(summary['skipped'])}"
     )
 

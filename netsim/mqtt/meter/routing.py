@@ -113,7 +113,7 @@ def _subscriptions(filters: Iterable[str]) -> list[str]:
 
 def _cover(one: str, other: str) -> str:
     """The narrowest filter that covers two that overlap. Empty if they do not."""
-    levels = []
+    levels: list[str] = []
     for pair in zip_longest(one.split("/"), other.split("/")):
         if "#" in pair:
             return "/".join([*levels, "#"])

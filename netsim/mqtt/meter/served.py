@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,7 @@ class Meter:
     topic: str | None
     """The one topic whose readings it takes, once that is known."""
 
-    def take(self, topic: str, payload: Payload, arrival: float) -> list[int]:
+    def take(self, topic: str, payload: Payload, arrival: float) -> Sequence[int]:
         """The symbols that a message completes. It raises `Dropped` if the message is skipped."""
         if topic != self.topic:
             self._claim(topic, payload)
