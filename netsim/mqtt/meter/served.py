@@ -1,11 +1,16 @@
-"""The meters that a gateway speaks for: each one's device, encoder and present boot."""
+"""The meters that a gateway speaks for: each one's device, encoder and present boot.
+
+A stored state may be an old backup, whose unfinished symbol has since been drawn and sent. A second
+draw would leak it, so such a symbol is given up.
+"""
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from agents.packet import SLOT_SHIFT
 from agents.sensor import Encoder, SensorEncoder
 from netsim.engines.custom import Custom, checked_symbols
 from netsim.errors import InputError
@@ -29,13 +34,16 @@ class Meter:
     group: Group
     topic: str | None
     """The one topic whose readings it takes, once that is known."""
+    spent_slot: int | None
+    """The slot that was open in an old state."""
 
-    def take(self, topic: str, payload: Payload, arrival: float) -> Sequence[int]:
+    def take(self, topic: str, payload: Payload, arrival: float) -> list[int]:
         """The symbols that a message completes. It raises `Dropped` if the message is skipped."""
         if topic != self.topic:
             self._claim(topic, payload)
-        symbols = self.adapter.take(payload, arrival)
-        return checked_symbols(symbols, self.group) if self.adapter.custom else symbols
+        made = self.adapter.take(payload, arrival)
+        symbols = checked_symbols(made, self.group) if self.adapter.custom else made
+        return [each for each in symbols if each >> SLOT_SHIFT != self.spent_slot]
 
     def state(self, now: float) -> MeterState:
         """What the outbox keeps of it."""
@@ -86,6 +94,7 @@ class Meters:
             adapter,
             model.registry.groups[group],
             stored.topic if stored.filter == device.topic else None,
+            self._spent_slot(stored),
         )
         return meter
 
@@ -102,8 +111,15 @@ class Meters:
         return Adapter(device, usual, wrap(usual) if wrap else None)
 
     def _usable(self, stored: MeterState, group: int) -> Mapping[str, Any]:
-        """An old state may be a backup, whose unfinished symbol has since been drawn and sent."""
+        """The state, without an old unfinished vector."""
         limit = max(_STALE_SECONDS, _STALE_PERIODS * self._model.groups[group].period)
         if stored.saved is None or abs(time.time() - stored.saved) <= limit or self._model.homes:
             return stored.state
         return {**stored.state, "encoder": None}
+
+    def _spent_slot(self, stored: MeterState) -> int | None:
+        now, homes = time.time(), self._model.homes
+        if not homes or stored.saved is None or now - stored.saved <= _STALE_SECONDS:
+            return None
+        then, present = (homes.model.slots.of(homes.model.clock(t)) for t in (stored.saved, now))
+        return then if then < present else None
