@@ -127,6 +127,8 @@ def mean_text(estimate: Estimate | None) -> str:
     if estimate.high is None or estimate.high == estimate.value:
         return f"{estimate.value:,.6g}"
     margin = estimate.high - estimate.value
+    if margin > abs(estimate.value) and estimate.low == 0:
+        return f"{estimate.value:,.3g} (0 to {estimate.high:,.3g})"
     decimals = max(0, 1 - math.floor(math.log10(margin)))
     return f"{estimate.value:,.{decimals}f} ± {margin:,.{decimals}f}"
 

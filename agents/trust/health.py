@@ -91,18 +91,21 @@ def _mark(fleet: Records, meter: Records, problem: int, present: bool) -> None:
     meter.problems = before | problem if present else before & ~problem
     if meter.problems != before:
         fleet.changes += 1
-        fleet.namings += present and problem != _SILENT
+        fleet.namings += present and problem != _SILENT and not before
         fleet.active += int(before >= _SILENT) - int(meter.problems >= _SILENT)
         fleet.named += int(0 < meter.problems < _SILENT) - int(0 < before < _SILENT)
 
 
-@kernel
+@rule
 def admits(
     screens: Screens, centre: int, who: tuple[int, int, int], symbol: int, bit: int, context: int
 ) -> bool:
     """Take one symbol of (sensor, group, number), and say whether it has any weight."""
     sensor, group, seq = who
-    fleet, meter = screens.fleet[centre], screens.meters[centre, unsigned(sensor)]
+    fleet, meter = (
+        screens.fleet[unsigned(centre)],
+        screens.meters[unsigned(centre), unsigned(sensor)],
+    )
     if sensor != fleet.last:
         fleet.last, fleet.turns = sensor, fleet.turns + 1
         quorum = fleet.heard > max(1, fleet.active // 2) and 8 * fleet.taken >= fleet.known
@@ -121,7 +124,7 @@ def admits(
     meter.advance += min(max(0, seq + 1 - meter.next), 1 << 20)
     meter.next = max(meter.next, seq + 1)
     if context >= 0:
-        step = screens.steps[centre, unsigned(group), unsigned(context), unsigned(bit)]
+        step = screens.steps[unsigned(centre), unsigned(group), unsigned(context), unsigned(bit)]
         meter.evidence += step[0]
         meter.level = min(max(meter.level + step[0] / fleet.leniency, -_SUREST), _SUREST)
         meter.surprise = (meter.surprise + step[1]) * (symbol == meter.symbol)

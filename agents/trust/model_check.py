@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents._jit import compiled, rule
+from agents._jit import compiled, count_ones, rule
 from agents.arrays import Floats, Ints, Records, unsigned
 
 FALSE_DOUBT = 5e-4
@@ -22,16 +22,17 @@ FITS = -1
 MUTED, NAMED = -2, -3
 """In place of a context: the symbol has no weight; or a meter has just been named for it."""
 
-_RIVALS, _CELLS, _BLOCK = 4, 16, 8
+_RIVALS, _CELLS, _BLOCK = 4, 16, 16
 _MEMORIES = (256.0, 1024.0, 1024.0, 1024.0)
 _PRIOR_COUNT = 2.0
 _HEADROOM, _RECOVERY, _DRAIN = 15.0, 5.0, 0.005
 """A doubt ends once its evidence has drained or fallen from the cap to below the limit."""
+_CALM, _EXCUSES, _MOST_RELAPSES = 50_000, 3, 4.0
 _FADING, _FEW_SINGLES = 0.995, 0.05
 
 _STATE = np.dtype(
-    [(name, "i8") for name in ("symbols", "sender", "batch", "latest", "cause")]
-    + [(name, "f8") for name in ("share_h1", "room", "peak", "runs", "singles")]
+    [(name, "i8") for name in ("symbols", "sender", "batch", "latest", "cause", "excused_until")]
+    + [(name, "f8") for name in ("share_h1", "room", "peak", "runs", "singles", "relapses")]
     + [("evidence", "f8", _RIVALS), ("ratios", "f8", _RIVALS), ("lately", "f8", _RIVALS)]
 )
 SENDER = np.dtype([("bits", "i8"), ("run", "i8"), ("room", "f8")])
@@ -55,7 +56,7 @@ class Check(NamedTuple):
     tolerance: Tolerance
     state: Records
     cells: Floats
-    """[group, rival, leaning and feature, (ones, zeros, expected ones, expected zeros)]"""
+    """[group, rival, leaning and feature, seen or expected, bit]"""
     senders: Records
 
 
@@ -68,7 +69,7 @@ def new_check(ones: Floats, tolerance: Tolerance, sensors: int) -> Check:
     state["share_h1"], state["ratios"], state["evidence"] = 0.5, 1, -np.inf
     state["cause"] = state["sender"] = FITS
     hazard = float(np.clip(divergences.mean() / 100, 1e-7, 1 / 500))
-    cells = np.zeros((len(ones), _RIVALS, 2 * _CELLS, 4))
+    cells = np.zeros((len(ones), _RIVALS, 2 * _CELLS, 2, 2))
     return Check(
         ones, hazard, float(divergences.max()), tolerance, state, cells, np.zeros(sensors, SENDER)
     )
@@ -80,7 +81,7 @@ def run_check(check: Check, senders: Ints, groups: Ints, contexts: Ints, bits: I
     state, changes, count = check.state[0], np.empty((len(bits) // _BLOCK + 1, 2), np.int64), 0
     for place in range(len(bits)):
         if contexts[place] == NAMED:
-            state.evidence[:] = -np.inf  # What it sent before it was named is no fault of the rest.
+            _excuse(state)
         if contexts[place] < 0:
             continue
         _allow_for_batches(check, state, senders[place])
@@ -91,6 +92,14 @@ def run_check(check: Check, senders: Ints, groups: Ints, contexts: Ints, bits: I
             state.cause, changes[count, 0], changes[count, 1] = cause, place, cause
             count += 1
     return changes[:count]
+
+
+@rule
+def _excuse(state: Records) -> None:
+    """What a meter sent before it was named is no fault of the rest, unless namings keep coming."""
+    excused_until = max(state.excused_until, state.symbols) + _CALM
+    if excused_until <= state.symbols + _EXCUSES * _CALM:
+        state.evidence[:], state.excused_until = -np.inf, excused_until
 
 
 @rule
@@ -108,28 +117,31 @@ def _allow_for_batches(check: Check, state: Records, sender: int) -> None:
 
 @rule
 def _predict(check: Check, state: Records, sender: int, group: int, context: int, bit: int) -> None:
-    ones, own, share = check.ones[group, context], check.senders[sender], state.share_h1
-    under_h0 = (1 - share + check.hazard * share) * (ones[0] if bit else 1 - ones[0])
-    under_h1 = (share + check.hazard * (1 - share)) * (ones[1] if bit else 1 - ones[1])
-    inverse, leaning = 1 / (under_h0 + under_h1), int(share > 0.5)
-    one, others = ones[leaning], state.latest
-    shared = (others & 1) + (others >> 1 & 1) + (others >> 2 & 1) + (others >> 3 & 1)
-    features = 0, own.bits & 3, 2 * own.run + (own.bits & 1), shared
+    ones, own = check.ones[unsigned(group), unsigned(context)], check.senders[unsigned(sender)]
+    share, others, cells = state.share_h1, state.latest, check.cells[unsigned(group)]
+    # Bits are coin tosses to the processor, so nothing here branches on one.
+    under_h0 = (1 - share + check.hazard * share) * abs(1 - bit - ones[0])
+    under_h1 = (share + check.hazard * (1 - share)) * abs(1 - bit - ones[1])
+    leaning = int(share > 0.5)
+    expected, came, other = abs(1 - bit - ones[unsigned(leaning)]), unsigned(bit), unsigned(1 - bit)
+    features = 0, own.bits & 3, 2 * own.run + (own.bits & 1), count_ones(others)
     for rival in range(_RIVALS):
-        cell = check.cells[group, rival, unsigned(leaning * _CELLS + features[rival])]
-        for_one = one * (cell[0] + _PRIOR_COUNT) * (cell[3] + _PRIOR_COUNT)
-        for_zero = (1 - one) * (cell[1] + _PRIOR_COUNT) * (cell[2] + _PRIOR_COUNT)
-        state.ratios[rival] *= (for_one if bit else for_zero) / (for_one + for_zero) * inverse
-        kept = 0.5 if cell[0] + cell[1] > _MEMORIES[rival] else 1.0
-        cell[0], cell[1] = kept * cell[0] + bit, kept * cell[1] + 1 - bit
-        cell[2], cell[3] = kept * cell[2] + one, kept * cell[3] + 1 - one
-    state.share_h1, state.latest = under_h1 * inverse, (others << 1 | bit) & 15
-    if bit != own.bits & 1:
-        state.runs, state.singles = (
-            _FADING * state.runs + 1,
-            _FADING * state.singles + (own.run == 0),
-        )
-    own.run = min(own.run + 1, _CELLS // 2 - 1) * (bit == own.bits & 1)
+        cell = unsigned(leaning * _CELLS + features[rival])
+        seen, due = cells[rival, cell, 0], cells[rival, cell, 1]
+        for_it = expected * (seen[came] + _PRIOR_COUNT) * (due[other] + _PRIOR_COUNT)
+        against = (1 - expected) * (seen[other] + _PRIOR_COUNT) * (due[came] + _PRIOR_COUNT)
+        state.ratios[rival] *= for_it / ((for_it + against) * (under_h0 + under_h1))
+        if seen[0] + seen[1] > _MEMORIES[rival]:
+            seen[0], seen[1], due[0], due[1] = seen[0] / 2, seen[1] / 2, due[0] / 2, due[1] / 2
+        seen[came] += 1
+        due[came] += expected
+        due[other] += 1 - expected
+    state.share_h1, state.latest = under_h1 / (under_h0 + under_h1), (others << 1 | bit) & 15
+    changed = bit ^ own.bits & 1
+    fading = 1 - changed * (1 - _FADING)
+    state.runs = fading * state.runs + changed
+    state.singles = fading * state.singles + (changed & (own.run == 0))
+    own.run = min(own.run + 1, _CELLS // 2 - 1) * (1 - changed)
     own.bits = (own.bits << 1 | bit) & 3
 
 
@@ -150,13 +162,15 @@ def _judge(check: Check, state: Records) -> int:
             best = rival
     most = max(state.evidence[0], state.evidence[1], state.evidence[2], state.evidence[3])
     state.peak = max(state.peak, most - limit)
-    for rival in range(_RIVALS if most > limit + _HEADROOM else 0):
-        state.evidence[rival] -= most - limit - _HEADROOM
+    cap = limit + _HEADROOM * (1 + state.relapses**2)
+    for rival in range(_RIVALS if most > cap else 0):
+        state.evidence[rival] -= most - cap
     if most >= limit - _RECOVERY * (state.cause != FITS):
         repeats = state.singles < _FEW_SINGLES * state.runs
         return 1 + int(repeats) if best in (1, 2) else best
-    if state.cause != FITS:
-        state.evidence[:] = -np.inf
+    state.relapses *= 1 - _BLOCK / _CALM
+    if state.cause != FITS:  # If it comes back, it will be slower to go.
+        state.evidence[:], state.relapses = -np.inf, min(state.relapses + 1, _MOST_RELAPSES)
     return FITS
 
 

@@ -387,7 +387,7 @@ def replay(
     truth_above: Annotated[float, typer.Option(help="H1 holds where it is over this.")] = 0.0,
     refit: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Add the symbols and their truth, to learn from."),
+        typer.Option(metavar="FILE", help="Save the symbols and their truth, to learn from."),
     ] = None,
     as_json: common.JsonOption = False,
 ) -> None:

@@ -11,8 +11,9 @@ from agents.arrays import Ints
 from agents.centre import Verdict
 from agents.rng import draw
 from agents.sequential import UNDECIDED
+from agents.trust.health import named_problems
 from netsim.clock import NEVER
-from netsim.engines.plan import EVERYONE, Plan
+from netsim.engines.plan import EVERYONE, Plan, Stateful
 from netsim.network.state import COUNTS, Net
 
 DECISION, SAMPLES, TIME = range(3)
@@ -55,6 +56,8 @@ class Batch:
     """Arrays that it sums over all the batch's trials, by name."""
     verdicts: dict[int, list[Verdict]] = field(default_factory=dict)
     """Under [meters], those of each centre that runs the fault model."""
+    health: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    """The meters that each screening centre had named at the end of the scenario's last trial."""
 
     @classmethod
     def blank(
@@ -94,6 +97,15 @@ class Batch:
             record_decision(record, int(bool(verdict.alarm)), verdict.samples, 0, NEVER)
         if centre == plan.config.reference:
             self.counts["late"] = np.array([late])
+
+    def add_health(self, plan: Plan, state: Stateful | None) -> None:
+        """Record whom a compiled schedule's centres had named, if this batch ends the scenario."""
+        if state is not None and self.first + len(self) == plan.model.scenario.trials:
+            for centre, problems in enumerate(state.senders.screens.meters["problems"]):
+                self.health[centre] = {
+                    plan.model.registry.id_of(sensor): named_problems(problems[sensor])
+                    for sensor in np.flatnonzero(problems).tolist()
+                }
 
     def __len__(self) -> int:
         return int(self.traffic.shape[1])

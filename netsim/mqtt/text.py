@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from itertools import islice
 from typing import Any, Self, TextIO, TypeVar
 
 from rich.console import Console, Group
@@ -18,6 +17,7 @@ from netsim.engines.centres import Decision
 from netsim.mqtt.centre.metrics import Snapshot
 from netsim.mqtt.centre.records import Standing
 from netsim.results.scoring import Score
+from netsim.results.text import named
 
 _METERS_LISTED = 20
 
@@ -81,17 +81,12 @@ def centres_text(summary: Mapping[str, Any]) -> str:
         if centre.get("score"):
             lines += [f"  {line}" for line in Score.model_validate(centre["score"]).lines()]
     if summary["health"]:
-        lines.append(_named(summary["health"]))
+        lines.append(f"named: {named(summary['health'])}")
     if refit := summary.get("refit"):
         lines.append(
-            f"{refit['file']} holds {counted(refit['symbols'])}; use it with refit = in a centre"
+            f"{refit['file']} now has {counted(refit['symbols'])}; use it with refit = in a centre"
         )
     return "\n".join(lines + (_verdict_lines(summary) if "windows" in summary else []))
-
-
-def _named(health: Mapping[str, list[str]]) -> str:
-    named = [f"{meter}: {', '.join(its)}" for meter, its in islice(health.items(), _METERS_LISTED)]
-    return "; ".join(named) + "; ..." * (len(health) > _METERS_LISTED)
 
 
 def _verdict_lines(summary: Mapping[str, Any]) -> list[str]:
@@ -233,7 +228,7 @@ def _health(snapshot: Snapshot) -> str:
         f"{'' if snapshot.connected else 'NO BROKER; '}{snapshot.rate:,.1f} readings/s; "
         f"lag {1000 * snapshot.lag:,.1f} ms; "
         f"silent meters: {snapshot.silent:,}{f' ({names})' if snapshot.silent else ''}"
-        + f"; {_named(snapshot.summary['health'])}" * bool(snapshot.summary["health"])
+        + f"; named: {named(snapshot.summary['health'])}" * bool(snapshot.summary["health"])
         + f"; DOUBTFUL: {snapshot.summary['doubt']}" * bool(snapshot.summary["doubt"])
     )
 

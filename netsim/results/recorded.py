@@ -72,7 +72,7 @@ def _outcome(outcome: Outcome, support: Support, trials: int) -> Outcome:
 def _share(estimate: Estimate, tests: float) -> Estimate:
     wide = share(estimate.value * max(tests, 1), max(tests, 1))
     low, high = min(wide.low or 0, estimate.low or 0), max(wide.high or 0, estimate.high or 0)
-    return Estimate(value=estimate.value, low=low, high=high)
+    return Estimate(value=estimate.value, low=low * (low > 1e-4 * estimate.value), high=high)
 
 
 def _time_between(mean: Estimate, narrow: Estimate, wide: Estimate) -> Estimate:

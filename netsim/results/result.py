@@ -95,6 +95,8 @@ class CentreResult(Figures):
     false_alarms: FalseAlarms | None = None
     change: Change | None = None
     windows: Windows | None = None
+    health: dict[str, list[str]] | None = None
+    """If it screens its meters: those that it had named at the end of the last stream."""
     shown: tuple[float, ...] | None = None
     """The bounds on false alarms and misses that a finite sample shows, with 97.5% confidence."""
     score: Score | None = None

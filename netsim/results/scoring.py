@@ -38,9 +38,12 @@ class Score(Figures):
         """The same in words."""
         for name, part in (("false alarms", self.h0), ("misses", self.h1)):
             rate = f": {share_text(part.error)}" if part.error else ""
-            yield f"{part.wrong:,} {name} in {part.decisions:,} decisions{rate}"
+            yield f"{name} {part.wrong:,} of {part.decisions:,}{rate}"
         yield f"{self.mixed:,} decisions across a change or of unknown truth"
-        yield f"{self.caught:,} of {self.episodes:,} stretches of H1 caught"
+        yield f"{self.caught:,} of {self.episodes:,} stretches of H1 caught" + (
+            " (the bound on misses is for a stretch that outlasts a test, and few do)"
+            * (self.h1.decisions < self.episodes / 2)
+        )
 
 
 def score(truth: Ints, ends: Ints, hypotheses: Ints) -> Score:

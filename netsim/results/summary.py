@@ -54,6 +54,10 @@ def summarise(
             figures["gap"] = None if custom else _gap(plan, tally, index)
         if test := tests.get(index):
             figures |= {"thresholds": test.spec.thresholds, "calibration": test.calibration.method}
+            if test.screens and (health := tally.health.get(index)) is not None:
+                figures["health"] = dict(
+                    sorted(health.items(), key=lambda item: (len(item[0]), item[0]))
+                )
         centres[name] = result.CentreResult(kind=settings.kind, rule=rule, **figures)
     centres = as_recordings_allow(plan, tally.trials, centres, custom)
     traffic = {key: tally.totals[key] for key in ("sent", "delivered")}
@@ -191,7 +195,7 @@ def _notes(
         yield "This is the scenario's own point; `netsim sweep` runs its grid."
     yield from plan.model.scenario.idle_keys()
     if plan.model.scenario.garbles:
-        yield "Thresholds take no account of stuck or inverted sensors."
+        yield "Thresholds take no account of faulty sensors, whose weight only screening bounds."
     yield from source_notes(plan.model)
     lost = tally.totals["collision"] + tally.totals["channel_busy"]
     if lost > 9 * tally.totals["delivered"]:
@@ -226,7 +230,7 @@ def check_measurable(plan: Plan, customised: bool) -> None:
         (scenario.monitor, "[monitor]"),
         (scenario.meters, "[meters]"),
         (scenario.race, "[race]"),
-        (scenario.garbles, "stuck or inverted sensors"),
+        (scenario.garbles, "stuck, inverted, lying or chatty sensors"),
         (any(centre.traffic for centre in plan.model.centres), "a source with memory"),
         (customised, "your own parts"),
     ):

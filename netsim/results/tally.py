@@ -49,11 +49,13 @@ class Tally:
     arrays: dict[str, Ints] = field(default_factory=dict)
     verdicts: dict[int, list[Verdict]] = field(default_factory=dict)
     """Under [meters], which has one trial: each fault detector's."""
+    health: dict[int, dict[str, list[str]]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> Self:
         """The tally of one batch."""
         tally = cls(trials=0 if batch.hypothesis else len(batch), verdicts=batch.verdicts)
+        tally.health = batch.health if plan.config.monitoring else {}
         traffic = dict(zip(("sent", "delivered", "time"), batch.traffic, strict=True))
         if plan.config.monitoring:
             traffic["time before change"] = np.minimum(traffic["time"], plan.config.change_at)
@@ -119,6 +121,7 @@ class Tally:
         """Take in the tally of other trials of the same plan."""
         self.trials += other.trials
         self.verdicts |= other.verdicts
+        self.health |= other.health
         self.digest += other.digest
         self.totals.update(other.totals)
         self.counts.update(other.counts)

@@ -1,6 +1,7 @@
 """A result as text for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from netsim.estimates import Estimate, mean_text, share_text
@@ -16,7 +17,7 @@ _METHODS = {
     "exact": "calibrated exactly",
     "simulated": "calibrated by simulation",
     "replayed": "calibrated by replay",
-    "cautious": "cautious; bounds not shown",
+    "cautious": "cautious; the bounds that were asked for are not proved",
     "borrowed": "an informed centre's",
     "safe": "safe but cautious",
     "unproven": "Wald's; bounds not proved",
@@ -62,6 +63,12 @@ def as_text(result: "Result") -> str:
     return "\n".join(
         [heading, table, *_race_table(result), *_network_table(result.network), ending]
     )
+
+
+def named(health: Mapping[str, list[str]], most: int = 20) -> str:
+    """Meters with their problems."""
+    parts = [f"{meter} ({', '.join(its)})" for meter, its in islice(health.items(), most)]
+    return "; ".join(parts) + "; ..." * (len(health) > most)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -172,6 +179,8 @@ def _about(name: str, centre: "CentreResult") -> Iterator[str]:
     if centre.rule == "fixed":
         method = method.removeprefix("Wald's; ")
     yield f"{name}: {centre.kind}, {levels} ({method})"
+    if centre.health:
+        yield f"{name} has named {named(centre.health)}."
     if centre.score:
         yield f"{name} against the column of truth: {'; '.join(centre.score.lines())}."
     if centre.gap:

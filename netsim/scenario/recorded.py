@@ -97,8 +97,13 @@ def _recording(source: Recorded, sensors: int, _: tuple[str, ...]) -> Recording:
         zip(recording.readings, (source.h0, source.h1), strict=True)
     ):
         if (count := np.isfinite(readings).any(axis=1).sum()) < _LEAST_READINGS:
+            if source.file:
+                raise InputError(
+                    f"{source.file}: {count} readings under H{hypothesis} are too few; H1 holds "
+                    f"where {source.truth} is over truth_above, which is {source.truth_above:g}"
+                )
             raise InputError(
-                f"{path or source.file}: {count} readings under H{hypothesis} are too few to learn "
+                f"{path}: {count} readings under H{hypothesis} are too few to learn "
                 'from and to hold some out; record more, or set order = "shuffled" to take them '
                 "as the law"
             )

@@ -147,6 +147,20 @@ def test_the_same_centre_withstands_faults_in_simulation(faults):
     screened, plain = netsim.run(given, stream).centres.values()
     assert screened.false_alarms.count < 15  # Those that come before the naming.
     assert plain.false_alarms.share.value > 0.1
+    assert list(screened.health) == [f"m-{n}" for n in faults[0]["sensors"]]
     assert screened.change.delay.value < 10
     short = stream | {"monitor": {"duration": 200}}
-    assert len({netsim.run(given, short, engine=e).fingerprint for e in ("compiled", "simpy")}) == 1
+    compiled, simpy = (netsim.run(given, short, engine=e) for e in ("compiled", "simpy"))
+    assert (compiled.fingerprint, compiled.centres) == (simpy.fingerprint, simpy.centres)
+
+
+@pytest.mark.parametrize("misfit", ["dependence", "drift"])
+def test_a_fault_of_the_whole_fleet_stays_doubted_though_meters_are_named(fleet, misfit):
+    symbols = np.column_stack(
+        [flipped(wandering(meter, 2000) >= 0.5, meter) for meter in range(20)]
+    )
+    decisions = fleet.reset().send(
+        in_turn(symbols if misfit == "dependence" else bits(0, 2000, 20, 0.9))
+    )
+    assert fleet.centre.agent.health_changes > 5
+    assert all(each.doubt for each in decisions[len(decisions) // 4 :])

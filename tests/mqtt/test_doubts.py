@@ -68,6 +68,15 @@ def test_a_journal_is_scored_and_refitted(live, cli):
     after = mqtt.replay(live.journal, live.scenario, refitted, truth=column)["centres"]["lfc"]
     assert after["score"]["h0"]["error"]["value"] <= 0.01
     assert after["doubtful"] == 0
+    words = np.where(on, "ON", "off")
+    save(live.folder / "words.csv", time=minutes(range(len(on))), washer=words)
+    assert (
+        mqtt.replay(live.journal, truth=mqtt.Truth(live.folder / "words.csv", "washer"))["centres"]
+        == before["centres"]
+    )
+    save(live.folder / "newest.csv", time=minutes(range(len(on)))[::-1], washer=on[::-1])
+    with pytest.raises(netsim.InputError, match="not in order"):
+        mqtt.replay(live.journal, truth=live.folder / "newest.csv")
     save(live.folder / "old.csv", time=minutes([0, 5]), washer=[0, 1])
     with pytest.raises(netsim.InputError, match="2 rows for the journal's 200,000 symbols"):
         mqtt.replay(live.journal, truth=live.folder / "old.csv")

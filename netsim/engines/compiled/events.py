@@ -114,6 +114,7 @@ def simulate(plan: Plan, batch: Batch, tracing: bool = False) -> None:
             for centre in range(len(plan.links)):
                 detectors.take(centre, *logged[logged[:, 0] == centre, 1:].T)
     accounts.close(net)
+    batch.add_health(plan, kept)
     if detectors:
         detectors.close(batch)
 

@@ -168,10 +168,11 @@ def simulate(plan: Plan, batch: Batch) -> None:
         plan.observation,
         plan.tests,
         work,
-        plan.new_state(),
+        state := plan.new_state(),
         *batch.for_kernel(),
     ):
         raise RuntimeError("a window held over twelve standard deviations more than its mean")
+    batch.add_health(plan, state)
 
 
 def _with_margin(mean: float) -> int:

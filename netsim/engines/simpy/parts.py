@@ -233,6 +233,11 @@ class CentreNode:
             world.batch.add_verdicts(
                 world.plan, self._index, verdicts, running.agent.ignored["late"]
             )
+        if (
+            isinstance(running.agent, SequentialTest)
+            and world.trial + 1 == world.plan.model.scenario.trials
+        ):
+            world.batch.health[self._index] = running.agent.health
         if self._own:
             model, last = world.plan.model, self._last
             test[sequential.SAMPLES] = running.samples

@@ -65,7 +65,9 @@ def read_series(
         with open_table(path, expected=columns) as table:
             checked_numbers(table, chosen)
     series = [
-        (p.times[p.rows(n)], p.values[p.rows(n)]) for p in parts for n in range(len(p.meters))
+        (p.times[p.rows(n)], p.values[p.rows(n)])
+        for p in parts
+        for n in np.argsort(p.meters).tolist()
     ]
     return _on_one_clock(series, longest_gap)
 

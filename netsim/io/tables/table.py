@@ -20,6 +20,7 @@ from netsim.io.tables.layout import Kind, plain
 
 _NUMERIC_TYPES = {"double", "float", "decimal", "bigint", "integer", "smallint", "tinyint"}
 _SAMPLE_ROWS = 1000
+_SWITCHES = {"true": 1, "on": 1, "yes": 1, "false": 0, "off": 0, "no": 0}
 _TOTALS = "(?i)^ *((grand |sub)?tota+l|sum|gesamt)"
 
 
@@ -112,6 +113,13 @@ class TableFile:
         """SQL for a cell's number: NaN where it is missing, and infinite where it is other text."""
         if self.is_numeric(column):
             return f"coalesce(c{column}::DOUBLE, 'nan'::DOUBLE)"
+        if (
+            words := {row[column].lower() for row in self.sample} - {"", *layout.MISSING_MARKS}
+        ) and words <= _SWITCHES.keys():
+            cases = " ".join(f"WHEN '{word}' THEN {value}" for word, value in _SWITCHES.items())
+            blank = ", ".join(map(literal, ["", *layout.MISSING_MARKS]))
+            word = f"lower(coalesce({self.text(column)}, ''))"
+            return f"(CASE {word} {cases} ELSE if({word} IN ({blank}), 'nan', 'inf')::DOUBLE END)"
         cell, text = f"c{column}::VARCHAR", f"replace({self.text(column)}, '\u2212', '-')"
         mark, thousands = ",." if self.decimal == "," else ".,"
         quick = cell if self.decimal == "." else f"replace({cell}, ',', '.')"

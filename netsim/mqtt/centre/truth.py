@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.arrays import Ints, Tape
+from agents.arrays import Floats, Ints, Tape
 from agents.memory.contexts import REACH
 from agents.packet import MISSING
 from netsim.errors import InputError
@@ -73,8 +73,12 @@ def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
     from netsim.io.tables.readings import read  # noqa: PLC0415
     from netsim.io.tables.table import read_column  # noqa: PLC0415
 
-    values = read_column(truth.file, truth.column, keep_empty=True)
+    try:
+        values = read_column(truth.file, truth.column, keep_empty=True)
+    except InputError as error:
+        raise InputError(str(error).replace("set column", "set --truth-column")) from None
     if len(values) == len(sensors):
+        _check_order(truth, values)
         known = np.empty(len(sensors), np.int64)
         labels = np.where(np.isnan(values), UNKNOWN, values > truth.above)
         known[np.argsort(sensors, kind="stable")] = labels
@@ -83,7 +87,9 @@ def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
     try:
         events = read(truth.file, value=truth.column, register=False)
     except NoTimes:
-        raise InputError(f"{mismatch}; give it a row for each, or a column of times") from None
+        raise InputError(
+            f"{mismatch}; give it a row for each reading that was sent, or times"
+        ) from None
     if len(events.meters) > 1:
         raise InputError(f"{mismatch}, and names several meters; the truth is one for all")
     hours, places = np.unique(times // 900 * 900, return_inverse=True)
@@ -92,8 +98,21 @@ def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
     rows = np.searchsorted(events.times, 1000 * as_written, side="right") - 1
     span = max(events.times[-1] - events.times[0], 1000 * (times[-1] - times[0]))
     if rows[-1] < 0 or 1000 * as_written[0] > events.times[-1] + span:
-        raise InputError(f"{mismatch}, and its times are not those at which the symbols came")
+        raise InputError(f"{mismatch}, and its times are not theirs; drop rows with no reading")
     return np.where(rows < 0, UNKNOWN, events.values[rows] > truth.above)
+
+
+def _check_order(truth: Truth, values: Floats) -> None:
+    """Meters may have played its rows as they stand or by their times, so those must agree."""
+    from netsim.io.tables.readings import read  # noqa: PLC0415
+
+    try:
+        timed = read(truth.file, value=truth.column, register=False)
+    except InputError:
+        return
+    known = values[np.isfinite(values)]
+    if len(timed.values) == len(known) and not np.array_equal(timed.values, known):
+        raise InputError(f"{truth.file}: its rows are not in order of meter and time; sort them")
 
 
 def save_refit(journal: Journal, labels: Labels, path: Path) -> dict[str, Any]:
