@@ -1,3 +1,4 @@
+from . import aio as aio
 from .broker import Broker as Broker
 from .centre.fuse import fuse as fuse
 from .centre.replay import replay as replay

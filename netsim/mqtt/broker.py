@@ -27,7 +27,7 @@ class Broker:
     """A broker's address and credentials. It holds the place of a password, never the password."""
 
     url: str
-    """mqtt://[user@]host[:port], or ws://[user@]host[:port][/path]. mqtts and wss add verified TLS."""
+    """mqtt://[user@]host[:port], or ws:// with a path. mqtts:// and wss:// add verified TLS."""
     username: str | None = field(default=None, kw_only=True)
     password_file: Path | str | None = field(default=None, kw_only=True)
     password_variable: str = field(default="NETSIM_MQTT_PASSWORD", kw_only=True)
@@ -120,6 +120,10 @@ class Broker:
             f"cannot reach the broker at {self}: {trouble}; "
             "check that it runs, and its host, port and scheme"
         )
+
+    def refused(self, cause: str) -> InputError:
+        """The error for a login or a certificate that failed."""
+        return InputError(f"the broker at {self}: {cause}")
 
     def login_refused(self, reason: str) -> str:
         """The cause and the remedy, for the reason in a CONNACK."""

@@ -38,7 +38,9 @@ from netsim.mqtt.wire import MAX_PAYLOAD
 log = logging.getLogger(__name__)
 
 KEEPALIVE = 30
-_HANDSHAKE_SECONDS = 5.0
+BUSY = ("Server unavailable", "Server busy")
+"""The reasons in a CONNACK that pass by themselves."""
+HANDSHAKE_SECONDS = 5.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _MESSAGES_AT_ONCE = 1000
 _SESSION_SECONDS, _SESSION_WINDOW = 3600, 30_000
@@ -245,7 +247,7 @@ class Connection:
         except OSError as error:
             self.trouble = error.strerror or str(error)
         self._tune("TCP_NODELAY", 1)
-        self._due = time.monotonic() + _HANDSHAKE_SECONDS
+        self._due = time.monotonic() + HANDSHAKE_SECONDS
 
     def _session_options(self) -> dict[str, Any]:
         if not self._session or self._probing or self._protocol != MQTTv5:
@@ -262,7 +264,7 @@ class Connection:
             self._speaks_5 = False
             return
         self._answered = True
-        if reason in ("Server unavailable", "Server busy"):
+        if str(reason) in BUSY:
             self.trouble = str(reason).lower()
         elif reason.is_failure:
             self._refused(self.broker.login_refused(str(reason)))
@@ -324,9 +326,7 @@ class Connection:
         self._limit.stated = min(self._limit.stated, max(size // 2, _SMALLEST_REPORT))
 
     def _note_refusal(self, topic: str, cause: str) -> None:
-        if topic in self._optional:
-            self._say_once(topic, f"{cause} (going on without it)")
-        else:
+        if topic not in self._optional:
             self.refusal, self._refused_topic = cause, topic
             self._say_once(topic.rpartition("/")[0], cause)  # Not for each meter of a fleet.
 
@@ -338,8 +338,8 @@ class Connection:
     def _refused(self, cause: str) -> None:
         """At the start this is a mistake to report. Later the broker may yet be put right."""
         if not self.count:
-            raise InputError(f"the broker at {self.broker}: {cause}")
-        log.warning("the broker at %s: %s", self.broker, cause)
+            raise self.broker.refused(cause)
+        log.warning("%s", self.broker.refused(cause))
 
     def _retry_later(self, farewell: int) -> None:
         now = time.monotonic()

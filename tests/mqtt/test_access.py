@@ -9,6 +9,7 @@ from netsim import InputError, mqtt
 from tests.mqtt.rig import PATH
 
 PASSWORD = "correct horse"
+needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 
 
 def run(folder, line):
@@ -72,7 +73,7 @@ def test_a_password_comes_from_the_environment_or_a_file(own_mosquitto, monkeypa
         mqtt.gateway(rig.scenario, rig.url, "meter-0", mqtt.Device("t"), rig.folder / "o.db")
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+@needs_openssl
 def test_tls_verifies_both_ends(own_mosquitto):
     rig, folder = own_mosquitto, own_mosquitto.folder
     for name in ("broker", "client"):
