@@ -33,6 +33,7 @@ from netsim.mqtt.framing import CHUNK, BulkClient, publish_packet
 from netsim.mqtt.framing import Message as Message
 from netsim.mqtt.limits import PayloadLimit
 from netsim.mqtt.receipts import Receipts
+from netsim.mqtt.reconnection import FIRST_PAUSE, Evictions, OptionalTopics, next_pause
 from netsim.mqtt.wire import MAX_PAYLOAD
 
 log = logging.getLogger(__name__)
@@ -41,39 +42,12 @@ KEEPALIVE = 30
 BUSY = ("Server unavailable", "Server busy")
 """The reasons in a CONNACK that pass by themselves."""
 HANDSHAKE_SECONDS = 5.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _MESSAGES_AT_ONCE = 1000
 _SESSION_SECONDS, _SESSION_WINDOW = 3600, 30_000
 _FAILURE, _NOT_AUTHORIZED, _TAKEN_OVER, _TOO_LARGE = 0x80, 0x87, 0x8E, 0x95
 _TOPIC_ROOM, _SMALLEST_REPORT = 128, 128
-_BRIEF_SECONDS, _BRIEF_CONNECTIONS = 10.0, 3
 # select() fails on a file number over 1,023, but Windows has nothing else, and no such limit.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-
-
-def next_pause(pause: float, ever_connected: bool) -> float:
-    """The seconds to wait after one more failure to connect."""
-    return min(max(2 * pause, _FIRST_PAUSE), _LONGEST_PAUSE if ever_connected else 1.0)
-
-
-class Evictions:
-    """Tells of another process under one's client id. The broker lets each evict the other."""
-
-    def __init__(self, broker: Broker) -> None:
-        self._broker, self._brief, self._told = broker, 0, False
-
-    def note(self, name: str, lasted: float | None, certain: bool = False) -> None:
-        """Note a connection that ended after some seconds, or with None that none was made."""
-        self._brief = self._brief + 1 if lasted is not None and lasted < _BRIEF_SECONDS else 0
-        if (certain or self._brief >= _BRIEF_CONNECTIONS) and not self._told:
-            self._told = True
-            log.warning(
-                "the broker at %s hangs up, %s another process uses the client id %r; "
-                "give each its own --client-id",
-                self._broker,
-                "because" if certain else "as it does when",
-                name,
-            )
 
 
 class Connection:
@@ -93,7 +67,7 @@ class Connection:
         session: str | None = None,
         optional: Sequence[str] = (),
     ) -> None:
-        self.broker, self._session, self._optional = broker, session, frozenset(optional)
+        self.broker, self._session, self._optional = broker, session, OptionalTopics(optional)
         self._topics = tuple(dict.fromkeys([*topics, *optional]))
         topics = tuple(topic for topic in topics if topic not in optional)
         self.refusal: str | None = None
@@ -111,11 +85,10 @@ class Connection:
         self._client: BulkClient | None = None
         self._inbox: list[Message] = []
         self._started = self._due = self._connected_at = time.monotonic()
-        self._pause = _FIRST_PAUSE
+        self._pause = FIRST_PAUSE
         self._limit, self._longest_packet = PayloadLimit(), math.inf
-        self._receipts, self._evictions = Receipts(), Evictions(broker)
+        self._receipts, self._evictions = Receipts(), Evictions(broker, self._name or "")
         self._refused_topic: str | None = None
-        self._muted: set[str] = set()
         self._said: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -176,7 +149,7 @@ class Connection:
         self._receipts.start_batch()
         version5, packet_id, packets = self._protocol == MQTTv5, self._receipts.packet_id, []
         for topic, payload in messages:
-            if topic in self._muted:
+            if topic in self._optional.topics and not self._optional.may_send(topic):
                 continue
             mid = packet_id(topic, len(payload))
             if len(packet := publish_packet(topic, payload, version5, mid)) <= self._longest_packet:
@@ -208,6 +181,7 @@ class Connection:
         if (client := self._client) is None:
             return
         self._read_all = client.read(self._inbox, _MESSAGES_AT_ONCE)
+        self._optional.hear(self._inbox)
         # A broker without TCP_NODELAY holds its next message until this one is acknowledged.
         self._tune("TCP_QUICKACK", 1)
         if client.want_write():
@@ -278,7 +252,7 @@ class Connection:
             client.subscribe([(topic, qos) for topic in self._topics])
 
     def _take_limits(self, properties: Any) -> None:
-        asks = self._speaks_5 and getattr(properties, "MaximumQoS", 1)
+        asks = getattr(properties, "MaximumQoS", 1) > 0 and self._speaks_5
         self._receipts = Receipts(getattr(properties, "ReceiveMaximum", 65_535) if asks else 0)
         self._longest_packet = longest = getattr(properties, "MaximumPacketSize", math.inf)
         room = len(self.broker.prefix.encode()) + _TOPIC_ROOM
@@ -286,19 +260,17 @@ class Connection:
 
     def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: list[Any], ____: Any) -> None:
         refused = [t for t, reason in zip(self._topics, reasons, strict=False) if reason.is_failure]
-        for topic in sorted(refused, key=self._optional.__contains__):
-            cause = self.broker.access_refused("read", topic)
-            if not (self.count or topic in self._optional):
-                self.refusal = cause
-                raise InputError(cause)
-            self._note_refusal(topic, cause)
-        if not self._optional.issuperset(refused):
+        if needed := [topic for topic in refused if topic not in self._optional.topics]:
+            self.refusal = self.broker.access_refused("read", needed[0])
+            if not self.count:
+                raise InputError(self.refusal)
+            self._note_refusal(needed[0], self.refusal)
             return
         if self._refused_topic in self._topics:
             self.refusal = self._refused_topic = None
         if self.count:
             log.info("connected again to %s", self.broker)
-        self.subscribed, self.count, self._pause = True, self.count + 1, _FIRST_PAUSE
+        self.subscribed, self.count, self._pause = True, self.count + 1, FIRST_PAUSE
         self._connected_at = time.monotonic()
 
     def _on_puback(self, mid: int, reason: int) -> None:
@@ -326,7 +298,7 @@ class Connection:
         self._limit.stated = min(self._limit.stated, max(size // 2, _SMALLEST_REPORT))
 
     def _note_refusal(self, topic: str, cause: str) -> None:
-        if topic not in self._optional:
+        if topic not in self._optional.topics:
             self.refusal, self._refused_topic = cause, topic
             self._say_once(topic.rpartition("/")[0], cause)  # Not for each meter of a fleet.
 
@@ -348,11 +320,14 @@ class Connection:
         if farewell == _NOT_AUTHORIZED and self._receipts.awaited:
             topic, _ = next(iter(self._receipts.awaited.values()))
             self._note_refusal(topic, self.broker.access_refused("write", topic))
-            self._muted |= self._optional & {topic}
-        if self._name:
-            lasted = now - self._connected_at if self.subscribed and not farewell else None
-            self._evictions.note(self._name, lasted, farewell == _TAKEN_OVER)
+        evicted = self.subscribed and farewell in (0, _TAKEN_OVER)
+        lasted = now - self._connected_at if evicted else None
+        self._optional.hung_up()
         self._close()
+        if self._name:
+            # MQTT 3 hangs up in the same way for many other causes.
+            may_stop = self._speaks_5 and bool(self.broker.client_id)
+            self._evictions.note(lasted, farewell == _TAKEN_OVER, may_stop)
         if not (self._answered or self._speaks_5):
             # A broker without MQTT 5 may refuse it, hang up or say nothing.
             falls_back = self._protocol == MQTTv5 and self.trouble == UNANSWERED

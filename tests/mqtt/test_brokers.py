@@ -6,13 +6,14 @@ import os
 import resource
 import socket
 import ssl
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from netsim import InputError, mqtt
-from netsim.mqtt import client
+from netsim.mqtt import client, reconnection
 from netsim.mqtt.client import Connection
 from netsim.mqtt.limits import PayloadLimit
 from netsim.mqtt.wire import MAX_PAYLOAD
@@ -163,13 +164,42 @@ def test_one_process_shares_a_client_id_among_its_connections(own_mosquitto):
         mqtt.Broker(rig.url, client_id="")
 
 
-def test_two_processes_with_one_client_id_are_told(own_mosquitto, caplog):
+def test_a_second_process_with_one_client_id_gives_way(own_mosquitto, monkeypatch, caplog):
     rig = own_mosquitto
     rig.broker()
-    centre = rig.command("fuse", "--journal", rig.journal, "--client-id", "lab").ready()
-    connection = connected(rig, "t", broker=mqtt.Broker(rig.url, client_id="lab"))
+    monkeypatch.setattr(reconnection, "_BRIEF_SECONDS", 1.0)
+    elder = connected(rig, "t", broker=mqtt.Broker(rig.url, client_id="lab"))
+    time.sleep(1)
+    centre = rig.command("fuse", "--journal", rig.journal, "--client-id", "lab")
+    eventually(lambda: elder.poll(0.05) or centre.child.poll() is not None)
     told = "another process uses the client id 'lab'"
-    eventually(lambda: connection.poll(0.05) or (told in caplog.text and told in centre.stderr))
+    assert (centre.wait(), told in centre.stderr, told in caplog.text) == (2, True, True)
+    assert echo(elder.establish(), "t") == b"1"
+
+
+@pytest.mark.parametrize("denied", [True, False])
+def test_an_optional_topic_is_given_up_if_it_brings_hang_ups(own_mosquitto, denied):
+    rig = own_mosquitto
+    (rig.folder / "acl").write_text("topic t\n" if denied else "topic #\n")
+    rig.broker(settings=f"{OPEN}acl_file acl")
+    connection = connected(rig, "t", optional=["presence"])
+    for _ in range(2):
+        connection.publish([("presence", b"1"), ("t", b"1")])
+        eventually(lambda: "t" in [each.topic for each in connection.poll(0.05)])
+        connection._socket.shutdown(socket.SHUT_RDWR)  # Mosquitto would not hang up itself.
+        eventually(lambda: connection.poll() or not connection.subscribed)
+        connection.establish()
+    connection._client.write = (written := []).append
+    connection.publish([("presence", b"1"), ("t", b"1")])
+    assert (b"presence" in written[0]) != denied
+
+
+def test_fuse_works_without_its_presence_topic(own_mosquitto, caplog):
+    rig = own_mosquitto
+    (rig.folder / "acl").write_text("topic netsim/reports/+\ntopic netsim/acks/+\n")
+    rig.broker(settings=f"{OPEN}acl_file acl")
+    assert deliver(rig, rig.url, 100) == 100
+    assert "refused" not in caplog.text
 
 
 def test_over_1024_open_files(live):
@@ -241,7 +271,7 @@ def test_websockets(own_mosquitto, scheme):
 
     # More than the socket takes at once, so that a frame is written in parts.
     connection, heard = connected(rig, "t", broker=broker), []
-    connection._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
+    connection._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65_536)
     payloads = [bytes([number]) * 200_000 for number in range(3)]
     for payload in payloads:
         connection.publish([("t", payload)])

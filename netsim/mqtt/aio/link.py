@@ -16,9 +16,10 @@ from aiomqtt.exceptions import MqttConnectError
 
 from netsim.errors import InputError
 from netsim.mqtt.broker import UNANSWERED, Broker, untrusted
-from netsim.mqtt.client import BUSY, HANDSHAKE_SECONDS, KEEPALIVE, Evictions, next_pause
+from netsim.mqtt.client import BUSY, HANDSHAKE_SECONDS, KEEPALIVE
 from netsim.mqtt.framing import Message
 from netsim.mqtt.limits import PayloadLimit
+from netsim.mqtt.reconnection import Evictions, next_pause
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,8 @@ class Link:
             self._task.result()
 
     async def _stay_connected(self) -> None:
-        name, evictions = self.broker.claim_id(self), Evictions(self.broker)
+        name = self.broker.claim_id(self)
+        evictions = Evictions(self.broker, name or "")
         started, pause = time.monotonic(), 0.0
         while True:
             tried, trouble = time.monotonic(), UNANSWERED
@@ -108,7 +110,7 @@ class Link:
             if lost:
                 log.warning("lost the broker at %s; trying again", self.broker)
             if name:
-                evictions.note(name, time.monotonic() - tried if lost else None)
+                evictions.note(time.monotonic() - tried if lost else None)
             pause = next_pause(0.0 if lost else pause, self.count > 0)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 

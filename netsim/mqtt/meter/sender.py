@@ -218,7 +218,9 @@ class Sender:
         """Why the centre refuses a meter, if it does."""
         for sensor, sentence in self.refusals.items():
             others = len(self.refusals) - 1
-            return f"the centre refuses {sensor}{f' and {others:,} more' * bool(others)}: {sentence}"
+            return (
+                f"the centre refuses {sensor}{f' and {others:,} more' * bool(others)}: {sentence}"
+            )
         return None
 
     def _begin(self, stream: Stream) -> None:
