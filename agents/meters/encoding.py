@@ -53,10 +53,7 @@ class Slots:
 
 
 class HomeEncoder:
-    """The `Encoder` of a home: one bit for each slot, from the mean of the slot's readings.
-
-    A bit is made once the device's pace says that no more will come, and never twice.
-    """
+    """The `Encoder` of a home: one reading for each slot becomes one bit, and never a second."""
 
     def __init__(
         self,
@@ -66,44 +63,37 @@ class HomeEncoder:
         clock: Callable[[float | datetime], int],
         increases: bool = False,
         uniforms: Callable[[int], Floats] = secret_uniforms,
+        zoned: bool = False,
     ) -> None:
-        """`increases` of a register are summed, and belong to the period that they end."""
-        self._thresholds, self._slots, self._clock, self._increases = (
-            thresholds,
-            slots,
-            clock,
-            increases,
-        )
+        """With `increases`, a reading is all that a register gained in the slot.
+
+        `zoned` says that `clock` knows the home's time zone.
+        """
+        self._thresholds, self.slots, self.clock, self.zoned = thresholds, slots, clock, zoned
+        self._parts = slots.step / slots.reading_step if increases else 1
         self._flip_cdf = cdf_of(bit_flips(flip, flip)) if flip else None
         self._uniforms, self._memory = uniforms, new_memory(_DAY // slots.step)
-        self._slot, self._count, self._total = -1, 0, 0.0
-        self._time: int | None = None
-        self.passed = 0
-        """Readings that came for a slot whose bit was already made."""
+
+    @property
+    def next_slot(self) -> int:
+        """The first slot that can still get a bit."""
+        return int(self._memory[_NEXT_SLOT])
 
     @property
     def state(self) -> list[Any]:
         """Its memory, which holds the past day's raw readings."""
-        memory = [None if math.isnan(each) else each for each in self._memory.tolist()]
-        return [memory, self._slot, self._count, self._total, self._time]
+        return [[None if math.isnan(each) else each for each in self._memory.tolist()]]
 
     @state.setter
     def state(self, state: list[Any]) -> None:
         self._memory[:] = np.array(state[0], float)
-        self._slot, self._count, self._total, self._time = state[1:]
 
     def encode(self, time: float | datetime, reading: float) -> list[int]:
-        """The bits that a reading completes, each with its slot as `agents.packet` says."""
-        now, step = self._clock(time), self._slots.reading_step
-        pace = step if self._time is None else min(max(now - self._time, 0), step)
-        began = now - pace * self._increases
-        slot, self._time = self._slots.of(began), now
-        if slot < self._slot or (slot == self._slot and not self._count):
-            self.passed += 1
+        """The reading's bit with its slot, as `agents.packet` says, unless the slot has passed."""
+        slot = self.slots.of(self.clock(time))
+        if slot < self.next_slot or not math.isfinite(reading):
             return []
-        symbols = self._finish() if slot > self._slot else []
-        self._slot, self._count, self._total = slot, self._count + 1, self._total + reading
-        return symbols + (self._finish() if self._slots.of(began + pace) > slot else [])
+        return [slot << SLOT_SHIFT | self.bit_of(slot, reading / self._parts)]
 
     def bit_of(self, slot: int, reading: float, uniform: float | None = None) -> int:
         """The bit for a whole slot's reading. A given `uniform` decides the flip."""
@@ -111,15 +101,6 @@ class HomeEncoder:
         if self._flip_cdf is None:
             return bit
         return flip_bit(bit, self._uniforms(1)[0] if uniform is None else uniform, self._flip_cdf)
-
-    def _finish(self) -> list[int]:
-        if not self._count:
-            return []
-        parts = self._slots.step / self._slots.reading_step if self._increases else self._count
-        reading, self._count, self._total = self._total / parts, 0, 0.0
-        if not math.isfinite(reading):
-            return []
-        return [self._slot << SLOT_SHIFT | self.bit_of(self._slot, reading)]
 
 
 def fixed_thresholds(readings: Floats) -> Floats:

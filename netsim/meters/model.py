@@ -112,7 +112,8 @@ class FaultModel(Stored):
     ) -> HomeEncoder:
         """One meter's encoder, which holds that meter's thresholds and no other's."""
         rungs = np.array(self.home(meter).rungs)
-        return HomeEncoder(rungs, self.slots, self.flip, self.clock, increases, uniforms)
+        zoned = self.timezone is not None
+        return HomeEncoder(rungs, self.slots, self.flip, self.clock, increases, uniforms, zoned)
 
     def detector(self) -> FaultTests:
         """Its tests, as arrays."""

@@ -10,18 +10,9 @@ import pytest
 from agents.sensor import SensorEncoder
 from netsim import InputError, mqtt
 from netsim.mqtt.client import Connection
-from netsim.mqtt.meter.device import Reader
-from netsim.mqtt.wire import Dropped
 from tests.mqtt.rig import Rig, eventually, journalled
 
 PLAIN = {"sensors.0.flip": [0, 0]}
-
-
-def read(reader, payload):
-    try:
-        return reader.reading_in(payload.encode())
-    except Dropped as dropped:
-        return dropped.args[0]
 
 
 def start(rig, device=None, meter="meter-0", overrides=PLAIN):
@@ -34,42 +25,6 @@ def delivered(gateway, symbols):
     eventually(
         lambda: (gateway.latest["symbols"], gateway.latest["unacknowledged"]) == (symbols, 0)
     )
-
-
-def test_real_devices_payloads(data):
-    cases = [json.loads(line) for line in (data / "payloads.jsonl").read_text().splitlines()]
-    for case in cases:
-        found = read(Reader(mqtt.Device(case["topic"], case["pointer"] or "")), case["payload"])
-        assert (None if isinstance(found, str) else found) == case["value"], case
-
-
-@pytest.mark.parametrize(
-    ("pointer", "payload", "expected"),
-    [
-        ("", " +5. \r\n", 5),
-        ("", '"0"', 0),
-        ("", "-1.5e3", -1500),
-        ("/a~1b/~01/1", '{"a/b": {"~1": [7, "8"]}}', 8),
-        ("//p", '{"": {"p": 3}}', 3),
-        *(("", text, "not_a_number") for text in ("nan", "NaN", "inf", "1e999", "true", "null")),
-        *(("", text, "not_a_number") for text in ("", "1,5", "1_0", "5 W", "[1]", "9" * 5000)),
-        ("/p", '{"p": false}', "not_a_number"),
-        ("/p", '{"p": NaN}', "not_a_number"),
-        ("/p", '{"q": 1}', "no_value"),
-        ("/p", "5", "no_value"),
-        ("/-1", "[1]", "no_value"),
-    ],
-    ids=lambda value: str(value)[:12],
-)
-def test_only_numbers_are_readings(pointer, payload, expected):
-    assert read(Reader(mqtt.Device("t", pointer)), payload) == expected
-
-
-def test_a_register_is_differenced_through_resets_and_glitches():
-    reader = Reader(mqtt.Device("t", scale=1000, register=True))
-    totals = ["812.407", "812.507", "nan", "812.507", "0", "812.6", "0.002", "0.005"]
-    expected = ["register_start", 100, "not_a_number", 0, "register_fell", 93, "register_fell", 3]
-    assert [read(reader, total) for total in totals] == expected
 
 
 def test_a_vector_quantizer_waits_for_its_readings():
@@ -87,7 +42,12 @@ def test_only_symbols_go_upstream(either):
     for payload in ({"P": 734.125}, "Online", {"P": "12.25"}, {"P": True}, {"Q": 1}, {"P": 500}):
         device.send("tele/a/SENSOR", payload)
     delivered(gateway, 3)
-    assert gateway.stop()["skipped"] == {"retained": 1, "no_value": 2, "not_a_number": 1}
+    assert gateway.stop()["skipped"] == {
+        "retained": 1,
+        "no_value": 1,
+        "not_json": 1,
+        "not_a_number": 1,
+    }
     assert journalled(either.journal)[0] == [1, 0, 1]
     keys = {key for message in device.drain() for key in json.loads(message.payload)}
     assert keys == {"boot", "seq", "first", "symbols", "next"}

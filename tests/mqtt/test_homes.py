@@ -2,7 +2,7 @@
 
 import json
 import math
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -132,29 +132,6 @@ def test_overdue_windows_close_without_more_traffic(homes, model, monkeypatch):
     assert (len(summary["windows"]), len(summary["meters"])) == (HOMES - 1, HOMES - 1)
     assert [each["meter"] for each in summary["unchecked"]] == model.meters[:1]
     assert mqtt.replay(homes.journal)["centres"]["faults"]["matches"]
-
-
-@pytest.mark.parametrize("register", [False, True])
-def test_a_quick_device_makes_one_symbol_for_each_slot(street, model, register):
-    home = model.meters[1]
-    values = meters.read(street, many_homes=True, start=START).series(home)[1][:100]
-    start = datetime.fromisoformat(START) - timedelta(minutes=7.5)  # Slots allow an early clock.
-    times = [start + timedelta(minutes=15 * (n + register)) for n in range(-2, 200)]
-    halves = np.outer([1, *values], [0.25, 0.75] if register else [0.5, 1.5]).ravel()
-    encoder, plain = model.encoder(home, register), model.encoder(home)
-
-    def encode(part):
-        pairs = zip(times[part], halves[part], strict=True)
-        return [symbol for pair in pairs for symbol in encoder.encode(*pair)]
-
-    encode(slice(2))
-    encoder.state = [plain.state[0], *encoder.state[1:]]
-    expected = [
-        slot << 8 | plain.bit_of(slot, math.fsum(pair) / (1 if register else 2))
-        for slot, pair in enumerate(halves[2:].reshape(-1, 2), FIRST_SLOT)
-    ]
-    assert encode(slice(2, None)) == expected
-    assert not encode(slice(-1, None))
 
 
 def test_a_version_1_journal_of_homes_opens(tmp_path):

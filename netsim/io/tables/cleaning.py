@@ -13,7 +13,6 @@ from netsim.errors import InputError
 from netsim.io.tables.times import HOUR_MS, LATEST, as_datetime, may_repeat
 
 MOST_METERS = 1_000_000
-_LONGEST_DIP = 100
 
 
 @dataclass
@@ -105,35 +104,36 @@ def _second_occurrences(rows: RawRows, keys: Ints, zone: ZoneInfo | None) -> Int
 
 def only_rises(rows: RawRows) -> bool:
     """Whether the values behave as a running total does."""
-    steps = np.diff(rows.value[:100_000])[np.diff(rows.meter[:100_000]) == 0]
-    rising = len(steps) >= 50 and np.mean(steps < 0) < 0.01 and np.mean(steps > 0) > 0.3
-    return bool(rising and len(np.unique(steps.round(9))) > 2)
+    values = rows.value[:100_000]
+    steps = np.diff(values)[np.diff(rows.meter[:100_000]) == 0]
+    rises = steps[steps > 0]
+    if (
+        len(steps) < 10
+        or len(rises) < 3
+        or np.sum(steps < 0) > min(len(steps) / 100, len(rises) / 5)
+    ):
+        return False
+    varied = (
+        len(steps) >= 50 and len(rises) > 0.3 * len(steps) and len(np.unique(steps.round(9))) > 2
+    )
+    return bool(varied or np.median(values) > 50 * np.median(rises))
 
 
 def difference(rows: RawRows) -> None:
     """Turns a register into what was used from each reading to the next."""
+    from agents import registers  # noqa: PLC0415 (other files are read without numba)
+
     same = np.diff(rows.meter) == 0
-    falls = np.flatnonzero(same & (np.diff(rows.value) < 0)) + 1
-    if len(falls) > max(3, same.sum() / 5):
-        raise InputError(f"the values fall {len(falls):,} times, so they are no --register")
-    rows.drop(_glitches(rows, falls), "register glitch")
+    falls = int(np.sum(same & (np.diff(rows.value) < 0)))
+    if falls > max(3, same.sum() / 5):
+        raise InputError(f"the values fall {falls:,} times, so they are no --register")
+    instants = rows.time if rows.offset is None else rows.time - rows.offset
+    verdicts = registers.judge_all(*map(np.ascontiguousarray, (rows.meter, instants, rows.value)))
+    glitches = verdicts == registers.GLITCH
+    rows.drop(glitches, "register glitch")
     last = np.append(np.diff(rows.meter) != 0, True)
     rows.value = np.append(np.diff(rows.value), 0).round(9)  # equal uses must stay equal
     rows.drop(last)
-    rows.drop(rows.value < 0, "register reset")
-
-
-def _glitches(rows: RawRows, falls: Ints) -> NDArray[np.bool_]:
-    """Dips that the register jumps back from, and single spikes. Any other fall is a reset."""
-    values, glitch = rows.value, np.zeros(len(rows.value), bool)
-    for fall in falls.tolist():
-        if glitch[fall]:
-            continue
-        own = rows.meter[fall : fall + _LONGEST_DIP] == rows.meter[fall]
-        after, before = values[fall : fall + _LONGEST_DIP][own], values[fall - 1]
-        back = int(np.argmax(after >= before))
-        if back and after[back] - after[back - 1] >= 0.9 * (before - after[0]):
-            glitch[fall : fall + back] = True
-        elif fall > 1 and rows.meter[fall - 2] == rows.meter[fall] and values[fall - 2] <= after[0]:
-            glitch[fall - 1] = True
-    return glitch
+    endings = verdicts[~glitches][1:][~last[:-1]]
+    rows.drop(endings == registers.RESET, "register reset")
+    rows.drop(endings[endings != registers.RESET] == registers.JUMP, "register jump")
