@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 import netsim
-from agents.packet import SymbolBatch
+from agents.packet import SLOT_SHIFT, SymbolBatch
 from netsim import InputError, meters, mqtt
 from netsim.mqtt.centre.journal import Journal
 from netsim.mqtt.centre.records import LiveCentre, records_of
+from netsim.mqtt.meter.outbox import Outbox
+from netsim.mqtt.meter.served import Meters
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import eventually
 from tests.mqtt.test_journal import unpack
@@ -140,3 +142,17 @@ def test_a_version_1_journal_of_homes_opens(tmp_path):
     replayed = mqtt.replay(journal)
     assert replayed["centres"]["faults"]["matches"]
     assert [each["tests"] for each in mqtt.status(journal)["windows"]] == [["flat", "disordered"]]
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_restored_outbox_does_not_draw_a_slots_bit_again(homes, model, restored):
+    scenario, home = load_model(homes.scenario), model.meters[1]
+    slot = int(datetime.now().timestamp()) // 1800 - 4
+    slots = []
+    for minutes in (range(-30, 15), range(15, 62)):
+        with Outbox(homes.folder / "outbox.db") as outbox:
+            meter = Meters(scenario, netsim.Custom(), outbox).add(home, mqtt.Device("t"))
+            for arrival in (1800 * slot + 60 * minute for minute in minutes):
+                slots += [each >> SLOT_SHIFT for each in meter.take("t", b"1", arrival)]
+            outbox.save(home, meter.state(arrival if restored else datetime.now().timestamp()))
+    assert slots == [slot - 1, *[slot] * (not restored), slot + 1]
