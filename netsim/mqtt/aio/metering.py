@@ -12,7 +12,7 @@ from agents.sensor import SensorEncoder
 from netsim.errors import InputError, check_positive
 from netsim.mqtt.aio.link import Link, end
 from netsim.mqtt.broker import Broker, as_broker
-from netsim.mqtt.meter.sender import UNANSWERED, Sender, Stream, ack_topic
+from netsim.mqtt.meter.sender import Sender, Stream, ack_topic
 from netsim.mqtt.wire import ReportFormat
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.model import load_model
@@ -54,9 +54,7 @@ class Meter:
             if delivered != self._sender.delivered:
                 delivered, since = self._sender.delivered, time.monotonic()
             if time.monotonic() - since > linger:
-                cause = self._sender.refusal or UNANSWERED
-                if not self._link.subscribed:
-                    cause = f"the broker at {self._link.broker} is away"
+                cause = self._sender.refusal or self._sender.remedy
                 raise TimeoutError(f"{self.unacknowledged:,} symbols are unacknowledged: {cause}")
             await self._next_turn()
 

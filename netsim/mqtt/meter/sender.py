@@ -221,7 +221,7 @@ class Sender:
     def remedy(self) -> str:
         """What to do about silence. A broker need not say that its access rules drop a message."""
         if not self.connection.subscribed:
-            return f"the broker at {self._broker} is out of reach"
+            return f"the broker at {self._broker} is away"
         reports, acks = (self._broker.topic(kind, "ID") for kind in ("reports", "acks"))
         return getattr(self.connection, "refusal", None) or (
             "start `netsim mqtt fuse` on a scenario with the same sensors, and check that the "
