@@ -1,5 +1,7 @@
 """Kill the centre, the gateway and the broker at random, then check every symbol and decision.
 
+On the way the outbox is restored from backups, second centres start, and the device's clock errs.
+
 python -m tests.mqtt.soak --kills 200 [--broker embedded] [--seed 2]
 """
 
@@ -14,13 +16,13 @@ from contextlib import closing
 from pathlib import Path
 
 from netsim import mqtt
-from tests.mqtt.rig import LEADS, Rig, by_hand, decided, eventually, journalled, listening
+from tests.mqtt.rig import LEADS, SCENARIO, Rig, by_hand, decided, eventually, journalled, listening
 
 # The gateway forgets what is acknowledged, so the soak has SQLite keep a copy of all that it made.
 AUDIT = """
-CREATE TABLE audit (seq, symbol);
+CREATE TABLE audit (boot, seq, symbol);
 CREATE TRIGGER copy AFTER INSERT ON symbols
-BEGIN INSERT INTO audit VALUES (new.seq, new.symbol); END;
+BEGIN INSERT INTO audit SELECT boot, new.seq, new.symbol FROM streams WHERE id = new.stream; END;
 """
 
 
@@ -60,17 +62,51 @@ class UnrulyMeters:
             self.peer.send(f"netsim/reports/{key[0]}", report | {"first": min(first, seq)})
 
 
+class AuditedOutbox:
+    """All that the gateway ever made, though its file goes back in time."""
+
+    def __init__(self, path):
+        self.path, self.backup = path, path.with_suffix(".backup")
+        self.made, self.overwritten = {}, set()
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript(AUDIT)
+        self.copy(self.path, self.backup)
+
+    @staticmethod
+    def copy(source, target):
+        with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+            old.backup(new)
+
+    def query(self, query):
+        with closing(sqlite3.connect(self.path)) as database:
+            return database.execute(query).fetchall()
+
+    def collect(self):
+        for boot, seq, symbol in self.query("SELECT * FROM audit"):
+            assert self.made.setdefault((boot, seq), symbol) == symbol, "a number was used twice"
+
+    def restore(self):
+        """What the file held undelivered is destroyed with it; nothing else may be lost."""
+        self.collect()
+        self.overwritten |= set(
+            self.query("SELECT boot, seq FROM symbols JOIN streams ON id = stream")
+        )
+        self.copy(self.backup, self.path)
+
+
 def soak(rig, kind, kills, seed):
     chance, outbox = random.Random(seed), rig.folder / "outbox.db"
+    # The meters' symbols are arbitrary, and `by_hand` gives each its full weight.
+    rig.scenario.write_text(SCENARIO.replace("[centres.lfc]", "[centres.lfc]\nscreening = false"))
     # Frequent snapshots make Mosquitto come back from stale ones.
     settings = "allow_anonymous true\npersistence true\nautosave_interval 1"
     broker = rig.broker(kind, settings)
     centre = rig.command("fuse", "--journal", rig.journal, "--patience", 120)
     device = "--meter", "meter-0", "--from-topic", "home/power", "--outbox", outbox
+    device += "--pointer", "/watts", "--time-pointer", "/time"
     gateway = rig.command("gateway", *device, "--patience", 120).ready()
     centre.ready()
-    with closing(sqlite3.connect(outbox)) as database:
-        database.executescript(AUDIT)
+    audited, faults, clock_error = AuditedOutbox(outbox), Counter(), 0
     meters, published = UnrulyMeters(rig.peer(), random.Random(seed)), 0
     alive = {"centre": centre, "gateway": gateway, "broker": broker}
 
@@ -80,7 +116,8 @@ def soak(rig, kind, kills, seed):
         if meters.peer.client.is_connected():
             published += 1
             # Not through paho's QoS 1 queue across a reconnection, which would repeat readings.
-            meters.peer.send("home/power", str(published % 2), qos=0)
+            reading = {"watts": published % 2, "time": time.time() + clock_error}
+            meters.peer.send("home/power", reading, qos=0)
         time.sleep(0.01)
 
     def answered(name):
@@ -90,35 +127,68 @@ def soak(rig, kind, kills, seed):
         traffic()
         return listening(rig.port) if name == "broker" else "ready" in process.stderr
 
+    def settle():
+        """Until a new reading has gone all the way."""
+        for name in alive:
+            eventually(lambda name=name: answered(name), 120)
+        query = "SELECT boot, seq FROM audit ORDER BY rowid DESC LIMIT 1"
+        before = audited.query(query)
+        ((boot, seq),) = eventually(
+            lambda: traffic() or ((now := audited.query(query)) != before and now)
+        )
+        eventually(lambda: traffic() or meters.acknowledged["meter-0", boot] > seq)
+
+    def second_centre():
+        settle()
+        second = rig.command("fuse", "--journal", rig.folder / "second.db")
+        eventually(lambda: traffic() or second.child.poll() is not None, 120)
+        assert (second.wait(), "another centre" in second.stderr) == (2, True), second.stderr
+
+    def wrong_clock():
+        nonlocal clock_error
+        clock_error = chance.choice([3 * 3600, 365 * 86400, -3600, 10 - time.time()])
+        for _ in range(chance.choice([1, 5])):
+            traffic()
+        clock_error = 0
+        settle()
+
     victims = [name for _ in range(kills) for name in chance.sample(sorted(alive), 3)][:kills]
-    for name in victims:
+    for number, name in enumerate(victims, 1):
+        if number % 25 == 5 or number % 50 == 6:
+            (fault := wrong_clock if number % 25 == 5 else second_centre)()
+            faults[fault.__name__] += 1
         for _ in range(chance.randrange(10, 50)):
             traffic()
         assert alive[name].child.poll() is None, alive[name].stderr
         alive[name].kill()
+        if name == "gateway" and chance.random() < 0.3:
+            audited.restore()
+            faults["restored_outbox"] += 1
+        elif chance.random() < 0.1:
+            audited.copy(outbox, audited.backup)
         alive[name].start()
         if chance.random() < 0.8:
             eventually(lambda name=name: answered(name), 120)
-    for name in alive:
-        eventually(lambda name=name: answered(name), 120)
-
-    def outbox_query(query):
-        with closing(sqlite3.connect(outbox)) as database:
-            return database.execute(query).fetchall()
-
+    settle()
     eventually(lambda: meters.step(making=False) or not meters.unfinished(), 120)
-    eventually(lambda: not outbox_query("SELECT 1 FROM symbols"))
+    eventually(lambda: not audited.query("SELECT 1 FROM symbols"))
     assert gateway.stop() == centre.stop() == 0
-    audit = outbox_query("SELECT seq, symbol FROM audit")
-    assert 0 < len(audit) <= published
-    assert [seq for seq, _ in audit] == list(range(len(audit)))
-    return check(rig.journal, meters.made, [symbol for _, symbol in audit]) | Counter(victims)
+    audited.collect()
+    assert 0 < len(audited.made) <= published
+    return check(rig.journal, meters.made, audited) | Counter(victims) | faults
 
 
-def check(journal, made, gateways):
+def check(journal, made, audited):
     ordered, streams = journalled(journal)
-    (gateway,) = (key for key in streams if key[0] == "meter-0")
-    assert streams == {key: each for key, each in made.items() if each} | {gateway: gateways}
+    gateways = {
+        (boot, seq): symbol
+        for (sensor, boot), symbols in streams.items()
+        for seq, symbol in enumerate(symbols if sensor == "meter-0" else ())
+    }
+    assert gateways.items() <= audited.made.items()
+    assert audited.made.keys() - gateways.keys() <= audited.overwritten
+    unruly = {key: each for key, each in streams.items() if key[0] != "meter-0"}
+    assert unruly == {key: each for key, each in made.items() if each}
     replayed = mqtt.replay(journal)
     for centre, lead in LEADS.items():
         assert decided(journal, centre) == by_hand(ordered, lead)
