@@ -99,8 +99,8 @@ def _standstill(memory: Floats, totals: Floats, at: int, end: int, final: bool) 
     for later in range(at + 1, min(end, at + _LONGEST_DIP)):
         if totals[later] != totals[at]:
             rise, periods = totals[later] - totals[at], later - at + 1
-            stale = max(1.5, periods / 2) * memory[_LATEST] < rise < 2 * periods * memory[_LARGEST]
-            return (GLITCH, later - at) if stale else (USE, 1)
+            caught_up = periods / 2 * memory[_LATEST] < rise < 2 * periods * memory[_LARGEST]
+            return (GLITCH, later - at) if periods > 2 and caught_up else (USE, 1)
     return USE if final or end - at > _LONGEST_SPIKE else WAIT, 1
 
 

@@ -128,7 +128,8 @@ def difference(rows: RawRows) -> None:
     if falls > max(3, same.sum() / 5):
         raise InputError(f"the values fall {falls:,} times, so they are no --register")
     instants = rows.time if rows.offset is None else rows.time - rows.offset
-    verdicts = registers.judge_all(*map(np.ascontiguousarray, (rows.meter, instants, rows.value)))
+    whole = np.ascontiguousarray  # a reversed view would be compiled for anew
+    verdicts = registers.judge_all(whole(rows.meter), whole(instants), whole(rows.value))
     glitches = verdicts == registers.GLITCH
     rows.drop(glitches, "register glitch")
     last = np.append(np.diff(rows.meter) != 0, True)

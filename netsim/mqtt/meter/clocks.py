@@ -92,7 +92,7 @@ class DeviceClock:
         return _FIRST_SET <= seconds < LATEST / SECOND_MS
 
     def is_credible(self, time: int, arrival: int, same_zone: bool) -> bool:
-        """Not if it is from the future, or the clock has stopped, or was right and is now behind."""
+        """Not from the future, a stopped clock, or one that was right and is now behind."""
         shown, first_shown = self._shown or (time, arrival)
         if time != shown or not self._shown:
             self._shown = [time, arrival]
