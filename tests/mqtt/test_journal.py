@@ -69,7 +69,7 @@ def test_replay_tries_other_thresholds_and_centres(stored, rig):
     assert centres["rash"]["matches"] is None
     assert stored.read_bytes() == before
     with pytest.raises(InputError, match="same groups"):
-        mqtt.replay(stored, "paper/optimal")
+        mqtt.replay(stored, "paper/optimal", {"sensors.0.name": "plug"})
     with pytest.raises(InputError, match="lower < 0 < upper"):
         mqtt.replay(stored, thresholds=(1, 2))
 
