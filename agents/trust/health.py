@@ -25,14 +25,14 @@ _STUCK, _AT_ODDS, _CHATTY, _SILENT = (1 << place for place in range(4))
 
 METER = record_type(
     i8="problems group round next advance taken symbol strikes",
-    f8="evidence level odds surprise credit missed thinning",
+    f8="evidence level odds surprise credit missed thinning rate",
 )
 FLEET = record_type(
     i8="round symbols rows known active named heard newcomers taken turns last consensus changes "
     "namings",
     f8="leniency",
 )
-_GROUP = record_type(f8="information active heard log_advances")
+_GROUP = record_type(f8="information active heard log_advances log_rates")
 
 _SURE, _SUREST, _LARGEST_STEP = 3.0, 6.0, 4.0
 """In natural-log units: a meter's evidence counts as a vote from the first, up to the second."""
@@ -142,12 +142,18 @@ def _close_round(screens: Screens, centre: int) -> None:
     fleet, meters, groups = screens.fleet[centre], screens.meters[centre], screens.groups[centre]
     for sensor in range(fleet.rows):
         group = groups[meters[sensor].group]
-        group.active = group.heard = group.log_advances = 0.0
+        group.active = group.heard = group.log_advances = group.log_rates = 0.0
     for_h0 = for_h1 = 0
     log_information = 0.0
     for sensor in range(fleet.rows):
         meter, group = meters[sensor], groups[meters[sensor].group]
-        group.active += meter.round > 0 and not meter.problems & _SILENT
+        if meter.round and not meter.problems & _SILENT:
+            advance = meter.advance * (meter.round > fleet.round)
+            meter.rate += (advance - meter.rate) / 8 if meter.rate else max(advance, 1) / 2
+            group.active, group.log_rates = (
+                group.active + 1,
+                group.log_rates + math.log(meter.rate + 0.01),
+            )
         if meter.round > fleet.round:
             group.heard += 1
             group.log_advances += math.log(meter.advance) if meter.advance > 1 else 0.0
@@ -185,6 +191,9 @@ def _judge_pace(fleet: Records, meter: Records, group: Records) -> None:
     elif group.heard > 1:
         own = math.log(meter.advance) if meter.advance > 1 else 0.0
         usual = math.exp((group.log_advances - own) / (group.heard - 1))
+        # The few that share a round may be the slowest. A meter is heard in about every other one.
+        lately = math.exp((group.log_rates - math.log(meter.rate + 0.01)) / (group.active - 1))
+        usual = max(usual, 2 * lately)
         meter.credit += _CHATTER * usual - meter.advance
         if meter.credit < 0:
             meter.credit, meter.strikes = 0.0, min(meter.strikes + 1, 2 * _STRIKES)

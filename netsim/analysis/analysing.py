@@ -14,7 +14,7 @@ from netsim.analysis.results import Analysis, CentreAnalysis, ExactOutcome, Form
 from netsim.errors import InputError
 from netsim.estimates import Estimate
 from netsim.results.recorded import source_notes
-from netsim.scenario.beliefs import CentreModel
+from netsim.scenario.beliefs.centres import CentreModel
 from netsim.scenario.centres import Bounds
 from netsim.scenario.files import ScenarioLike, naming
 from netsim.scenario.model import Model, load_model

@@ -12,7 +12,7 @@ from agents.encryption.problem import Flip, Problem
 from agents.encryption.region import AchievableRegion, distinct_thresholds, pmf_at
 from netsim.analysis.analysing import check_one_walk
 from netsim.errors import InputError
-from netsim.scenario.beliefs import CentreModel
+from netsim.scenario.beliefs.centres import CentreModel
 from netsim.scenario.centres import DEFAULT_KINDS
 from netsim.scenario.files import as_table, load
 from netsim.scenario.model import Model, build_model

@@ -1,101 +1,30 @@
 """`netsim mqtt ...`"""
 
-import gc
-import logging
 import math
-import signal
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from threading import Event
 from typing import Annotated, Any
 
 import typer
 
 from netsim import mqtt
 from netsim.cli import common
+from netsim.cli.live import (
+    Ca,
+    Cert,
+    Duration,
+    JournalArgument,
+    Key,
+    PasswordFile,
+    Url,
+    fail,
+    freezing,
+    logs_in,
+    serve,
+    show,
+)
 from netsim.errors import InputError
-
-Url = Annotated[
-    str,
-    typer.Option(
-        "--broker", metavar="URL", help="mqtt://[user@]host:port, mqtts://, ws:// or wss://."
-    ),
-]
-PasswordFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Holds the password.")]
-Ca = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Trusted certificates, if not the system's.")
-]
-Cert = Annotated[Path | None, typer.Option(metavar="FILE", help="A client certificate.")]
-Key = Annotated[Path | None, typer.Option(metavar="FILE", help="The client certificate's key.")]
-_USERNAME = typer.Option(
-    envvar="NETSIM_MQTT_USERNAME", help="Its password is in NETSIM_MQTT_PASSWORD or a file."
-)
-_PATIENCE = typer.Option(min=0, metavar="SECONDS", help="How long to try for the first connection.")
-logs_in = common.shared_options(
-    username=Annotated[str | None, _USERNAME],
-    password_file=PasswordFile,
-    ca=Ca,
-    cert=Cert,
-    key=Key,
-    client_id=Annotated[
-        str | None, typer.Option(metavar="ID", help="The MQTT client id; by default a random one.")
-    ],
-    prefix=(Annotated[str, typer.Option(help="The first level of every topic.")], "netsim"),
-    patience=(Annotated[float, _PATIENCE], 5.0),
-)
-Duration = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")]
-JournalArgument = Annotated[Path, typer.Argument(metavar="JOURNAL", help="A file that fuse wrote.")]
-
-
-class _StandardError(logging.Handler):
-    """Looks the stream up for each line, because the live view replaces it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        sys.stderr.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {record.getMessage()}\n")
-
-
-def serve() -> Event:
-    """Log to standard error, and return an event that the first Ctrl-C or SIGTERM sets."""
-    logger, stop = logging.getLogger("netsim.mqtt"), Event()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(_StandardError())
-
-    def request_stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        stop.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, request_stop)
-    return stop
-
-
-def freezing(watch: Callable[[Any], None]) -> Callable[[Any], None]:
-    """Once the command is ready, spare the garbage collector its walks over numba's objects."""
-    frozen = False
-
-    def watch_frozen(state: Any) -> None:
-        nonlocal frozen
-        if not frozen:
-            frozen = True
-            gc.freeze()
-        watch(state)
-
-    return watch_frozen
-
-
-def _show(summary: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:
-    if as_json:
-        common.print_json(summary)
-    else:
-        print(as_text(summary))
-
-
-def _fail(cause: str) -> None:
-    print(f"netsim: {cause}", file=sys.stderr)
-    raise typer.Exit(1)
-
 
 commands = typer.Typer()
 group = typer.Typer(help="Real and emulated meters over MQTT.", no_args_is_help=True)
@@ -124,7 +53,7 @@ def demo(
             watch=freezing(screen.watch),
             stop=serve(),
         )
-    _show(summary, as_json, text.centres_text)
+    show(summary, as_json, text.centres_text)
     if not as_json:
         print(
             f"The truth was {hypothesis}. So few decisions are noisy: `netsim run` gives intervals."
@@ -192,10 +121,10 @@ def meters(
         watch=freezing(text.logged(text.fleet_line)),
         stop=stop,
     )
-    _show(summary, as_json, text.fleet_line)
+    show(summary, as_json, text.fleet_line)
     if summary["unacknowledged"] and (summary["failure"] or not stop.is_set()):
         cause = f"; {summary['failure']}" if summary["failure"] else ""
-        _fail(f"no centre acknowledged {summary['unacknowledged']:,} of the symbols{cause}")
+        fail(f"no centre acknowledged {summary['unacknowledged']:,} of the symbols{cause}")
 
 
 @group.command()
@@ -304,9 +233,9 @@ def gateway(
         watch=freezing(text.logged(text.gateway_line)),
         stop=serve(),
     )
-    _show(summary, as_json, text.gateway_line)
+    show(summary, as_json, text.gateway_line)
     if summary["failure"]:
-        _fail(summary["failure"])
+        fail(summary["failure"])
 
 
 @group.command()
@@ -378,9 +307,9 @@ def fuse(
             watch=freezing(screen.watch),
             stop=serve(),
         )
-    _show(summary, as_json, text.centres_text)
+    show(summary, as_json, text.centres_text)
     if summary["failure"]:
-        _fail(summary["failure"])
+        fail(summary["failure"])
 
 
 @group.command()
@@ -388,7 +317,7 @@ def status(journal: JournalArgument, as_json: common.JsonOption = False) -> None
     """Show what a journal holds. Its centre may be running."""
     from netsim.mqtt import text
 
-    _show(mqtt.status(journal), as_json, text.status_text)
+    show(mqtt.status(journal), as_json, text.status_text)
 
 
 @group.command()
@@ -431,6 +360,6 @@ def replay(
         refit=refit,
         on_decision=(lambda each: print(text.decision_line(each), file=output)) if listed else None,
     )
-    _show(summary, as_json, text.centres_text)
+    show(summary, as_json, text.centres_text)
     if any(each["matches"] is False for each in summary["centres"].values()):
-        _fail(f"{journal}: the stored decisions do not follow from the stored symbols")
+        fail(f"{journal}: the stored decisions do not follow from the stored symbols")

@@ -1,4 +1,4 @@
-"""A model as the plain numbers that the engines run on, and the rules of a trial they share."""
+"""A model as the plain numbers that the engines run on."""
 
 import math
 from dataclasses import dataclass
@@ -7,30 +7,22 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from agents._jit import rule
-from agents.arrays import Floats, Ints, unsigned
+from agents.arrays import Floats, Ints
 from agents.calibration.exponents import rough_samples
-from agents.fusion import Senders, forget, hear, new_senders
-from agents.learning import rehearse
-from agents.memory.processes import INDEPENDENT, Processes, next_symbol, stacked
+from agents.fusion import Senders, new_senders
+from agents.memory.processes import Processes, stacked
 from agents.meters.encoding import Symbols
-from agents.packet import MISSING
 from agents.rng import (
     HALF_RANGE,
-    READING,
-    draw,
-    exponential,
-    high_half,
     name_key,
-    stream_key,
     threshold_of,
 )
-from agents.sensor import bit_errors, cdf_of, cell, emit, flip, hypothesis_at
-from agents.sequential import LLRS, array_for, observe
+from agents.sensor import bit_errors, cdf_of
+from agents.sequential import LLRS, array_for
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, MAX_SECONDS, NEVER, nanoseconds
 from netsim.errors import InputError
 from netsim.network.links import LinkSpec
-from netsim.scenario.beliefs import CentreModel
+from netsim.scenario.beliefs.centres import CentreModel
 from netsim.scenario.model import Model
 from netsim.scenario.network import Network
 
@@ -325,85 +317,3 @@ def _observation_model(model: Model, networks: list[Network]) -> ObservationMode
         history_cdf=np.ascontiguousarray(cdf_of(np.array(mixtures or np.ones((count, 2, 1))))),
         prior_threshold=threshold_of(model.scenario.test.prior_h1),
     )
-
-
-_SILENCE = name_key("silence")
-
-
-@rule
-def start_test(
-    observation: ObservationModel, centre: int, fresh: Ints, test: Ints, trial: int
-) -> None:
-    """Reset a centre's test, and show a learning one the decisions that came before."""
-    for field in range(len(fresh)):
-        test[field] = fresh[field]
-    if observation.histories[centre]:
-        key = stream_key(trial, 0, observation.view_purposes[centre])
-        cdf = observation.history_cdf[centre]
-        rehearse(test, cdf, observation.prior_threshold, key, observation.histories[centre])
-
-
-@rule
-def sense(
-    fleet: Fleet,
-    processes: Processes,
-    states: Floats,
-    sensor: int,
-    group: int,
-    when: tuple[int, int, int],
-) -> int:
-    """A sensor's symbol on the wire at (trial, turn, regime), or MISSING, whatever its source."""
-    trial, turn, regime = when
-    first = fleet.first[unsigned(group)]
-    name, flip_cdf = fleet.name_offsets[unsigned(group)] + first, fleet.flip_cdf[unsigned(group)]
-    if regime == COVER or processes.kinds[unsigned(group)] == INDEPENDENT:
-        word = draw(stream_key(trial, name + sensor - first, READING), turn)
-        return emit(word, fleet.reading_cdf[unsigned(group), unsigned(regime)], flip_cdf)
-    who = sensor, group, name, sensor - first
-    symbol, word = next_symbol(processes, states, who, trial, turn, regime)
-    return MISSING if symbol == MISSING else flip(symbol, word, flip_cdf)
-
-
-@rule
-def take(state: Stateful | None, centre: int, test: Ints, sensor: int, seq: int, code: int) -> int:
-    """A centre's verdict on a packet with this sender and number."""
-    if state is None:
-        return observe(test, code)
-    return hear(state.senders, centre, test, sensor, state.groups[unsigned(sensor)], seq, code)[0]
-
-
-@rule
-def start_state(state: Stateful | None, centre: int) -> None:
-    """Make a centre forget its senders."""
-    if state is not None:
-        forget(state.senders, centre)
-
-
-@rule
-def regime_at(time: int, first: int, change_at: int, cover_from: int) -> int:
-    """What a report made at this time follows: a hypothesis, or COVER."""
-    return COVER if time >= cover_from else hypothesis_at(time, first, change_at)
-
-
-@rule
-def listens(centre: int, focus: int) -> bool:
-    """Whether a centre takes part, when only the `focus` may."""
-    return focus in (EVERYONE, centre)
-
-
-@rule
-def observed(cdf: Ints, span: int, key: int, counter: int, code: int) -> int:
-    """The code that a centre observes, with its bit errors or its side information."""
-    outcomes: int = cdf.shape[1] + 1
-    return code // span * outcomes + cell(high_half(draw(key, counter)), cdf[code])
-
-
-@rule
-def silence_after(decided_at: int, silence: Silence, trial: int) -> tuple[int, int]:
-    """When the sensors fall silent, and the trial's new horizon.
-
-    Cover lasts half its mean and then an exponential time, so it is neither short nor predictable.
-    """
-    stretch = (1 + exponential(high_half(draw(stream_key(trial, 0, _SILENCE), 0)))) / 2
-    quiet_at = decided_at + 1 + int(stretch * silence.cover)
-    return quiet_at, quiet_at + silence.drain

@@ -123,6 +123,10 @@ def _flat(block: Row, prefix: str = "") -> Row:
     for name, value in block.items():
         if name == "thresholds":
             value = dict(zip(("lower", "upper"), value, strict=False))
+        elif name == "shown":
+            value = dict(zip(("false_alarms", "misses"), value, strict=False))
+        elif name == "health":
+            value = {"named": len(value)}
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{name}_")
         elif not isinstance(value, list):

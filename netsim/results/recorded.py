@@ -20,9 +20,9 @@ from netsim.engines.plan import Plan
 from netsim.estimates import Estimate, share
 from netsim.results.result import CentreResult, Outcome
 from netsim.results.scoring import Score, score
+from netsim.scenario.beliefs.memory import support_of
 from netsim.scenario.model import Model
 from netsim.scenario.recorded import Recorded
-from netsim.scenario.remembering import support_of
 from netsim.scenario.sources import Fitted
 
 _STUDENT = 2.2

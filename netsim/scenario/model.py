@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from agents.memory.processes import MarkovBits
 from agents.sensor import SensorDesign
 from netsim.errors import InputError
-from netsim.scenario.beliefs import CentreModel, build_centres
+from netsim.scenario.beliefs.centres import CentreModel, build_centres
 from netsim.scenario.files import ScenarioLike, load, naming
 from netsim.scenario.registry import Group, SensorRegistry, home_id
 from netsim.scenario.schema import Scenario

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate, zip_longest
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -54,8 +54,10 @@ class SensorRegistry:
 
     def __str__(self) -> str:
         spans = [
-            self.id_of(first) + f" to {self.id_of(end - 1)}" * (end - first > 1)
-            for first, end in pairwise(self.firsts[:6])
+            ", ".join([*group.ids[:4], *["..."] * (group.size > 4)])
+            if group.ids
+            else self.id_of(first) + f" to {self.id_of(first + group.size - 1)}" * (group.size > 1)
+            for first, group in zip(self.firsts, self.groups[:5], strict=False)
         ]
         return ", ".join(spans) + ", ..." * (len(self.groups) > 5)
 

@@ -107,6 +107,7 @@ def test_a_short_recording_promises_nothing_and_rules_nothing_out(tmp_path):
     centre, text = result.centres["lfc"], str(result)
     assert centre.calibration == "cautious"
     assert centre.shown[0] > 0.1 < centre.h0.error.high
+    assert result.to_frame().shown_false_alarms[0] == centre.shown[0]
     assert not any(claim in text for claim in ("exact", "1e-06"))
     fresh = Live(given).send([(0, rng.normal(200, 50, 500_000) >= 370)])
     assert len(fresh) > 1000

@@ -164,3 +164,14 @@ def test_a_fault_of_the_whole_fleet_stays_doubted_though_meters_are_named(fleet,
     )
     assert fleet.centre.agent.health_changes > 5
     assert all(each.doubt for each in decisions[len(decisions) // 4 :])
+
+
+def test_one_slow_meter_makes_no_other_chatty(fleet):
+    rng = np.random.default_rng(0)
+    reports = [
+        (meter, bits(4 * turn + meter, 1 if meter == 0 else rng.integers(1, 20), 1)[:, 0])
+        for turn in range(3000)
+        for meter in rng.permutation(4).tolist()
+    ]
+    fleet.reset().send(reports)
+    assert fleet.centre.agent.health_changes == 0

@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from netsim import InputError, meters, mqtt
+from netsim.mqtt.centre.claims import Claims
+from netsim.mqtt.centre.expectation import Freshness
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import Job, eventually, journalled
 
@@ -53,13 +55,31 @@ def test_two_devices_under_one_id_are_not_fused(live, monkeypatch):
         for boot, seq in numbers.items():
             said = answer(peer, "meter-0", boot, seq, [seq % 2])
             numbers[boot] = said["next"]
-    assert numbers == {"a": 40, "b": 5}
+    assert numbers["a"] == 40 > 16 > numbers["b"] >= 5
     assert "another device" in said["refused"]
     assert mqtt.status(live.journal)["meters"]["meter-0"]["health"] == ["shared id"]
     time.sleep(1)
-    assert answer(peer, "meter-0", "b", 5, [1]) == {"boot": "b", "next": 6}
+    assert answer(peer, "meter-0", "b", numbers["b"], [1])["next"] == numbers["b"] + 1
     summary = fuse.stop()
-    assert (summary["dropped"]["shared_id"], summary["health"]) == (35, {})
+    assert (summary["dropped"]["shared_id"], summary["health"]) == (40 - numbers["b"], {})
+
+
+def test_slow_devices_under_one_id_do_not_take_it_in_turns():
+    claims, taken = Claims(["design"], [5.0]), []
+    for second in range(600):
+        sending = ["a"] * (second % 10 == 0) + ["b"] * (second % 10 == 7 or second > 70)
+        taken += [boot for boot in sending if not claims.refusal("plug", 0, boot, None, second)]
+    assert (taken.count("a"), taken.count("b")) == (60, 5)
+    assert claims.refused["plug"][0] == "shared_id"
+
+
+def test_a_slowly_sent_backlog_is_not_fresh():
+    freshness = Freshness()
+    reports = [{"boot": "b", "seq": 0, "symbols": [1] * size} for size in (200, 200, 200, 30, 1)]
+    assert not freshness.holds("plug", reports[0], time.time())
+    freshness.begin()
+    found = [freshness.holds("plug", each, time.time() + n) for n, each in enumerate(reports)]
+    assert found == [False, False, False, False, True]
 
 
 def test_a_meter_with_another_quantizer_is_refused_and_no_secret_shows(live):
@@ -101,6 +121,7 @@ def test_expect_judges_only_fresh_readings(live, backlog):
 )
 def test_expect_needs_the_live_meters_own_word(live, monkeypatch, symbols, options, failure):
     monkeypatch.setattr("netsim.mqtt.centre.status._LEAST_SILENCE", 1)
+    monkeypatch.setattr("netsim.mqtt.centre.fuse._LEAST_PATIENCE", 2)
     monkeypatch.setattr("netsim.mqtt.centre.fuse.LISTENING_SECONDS", 0.1)
     text = live.scenario.read_text().replace("count = 4", "count = 4\nperiod = 0.01")
     live.scenario.write_text(text.replace("[-3, 3]", "[-5.5, 12]").replace("[-5, 5]", "[-20, 20]"))

@@ -218,6 +218,7 @@ def test_an_unanswered_gateway_exits_1(mosquitto):
     assert gateway.stop() == 1
     assert "netsim mqtt fuse" in gateway.stderr
     assert "access rules" in gateway.stderr
+    assert gateway.start().ready().stop() == 1  # With only its backlog, too.
 
 
 @pytest.mark.parametrize("limit", ["max_packet_size 2000", "message_size_limit 2000"])

@@ -36,6 +36,8 @@ from netsim.engines.plan import (
     Silence,
     Stateful,
     TrialConfig,
+)
+from netsim.engines.trial import (
     listens,
     observed,
     regime_at,

@@ -9,7 +9,8 @@ from agents.packet import MISSING
 from agents.rng import stream_key, trial_key
 from netsim.clock import NEVER
 from netsim.engines.batch import CLOCK, DELIVERED, END, SENT, STOP, Batch
-from netsim.engines.plan import ObservationModel, Plan, observed
+from netsim.engines.plan import ObservationModel, Plan
+from netsim.engines.trial import observed
 from netsim.network.links import DelayLine, LinkSpec, transit
 
 _SYMBOLS_AT_ONCE = 1 << 18

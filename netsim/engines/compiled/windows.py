@@ -29,20 +29,8 @@ from netsim.engines.batch import (
     close_record,
     record_decision,
 )
-from netsim.engines.plan import (
-    EVERYONE,
-    Fleet,
-    ObservationModel,
-    Plan,
-    Stateful,
-    TrialConfig,
-    listens,
-    observed,
-    sense,
-    start_state,
-    start_test,
-    take,
-)
+from netsim.engines.plan import EVERYONE, Fleet, ObservationModel, Plan, Stateful, TrialConfig
+from netsim.engines.trial import listens, observed, sense, start_state, start_test, take
 from netsim.network.links import gap_before, transit
 
 WHEN, TAG, CODE = range(3)

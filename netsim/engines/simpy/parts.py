@@ -26,7 +26,8 @@ from agents.side_information import reading_in
 from netsim.clock import NEVER, nanoseconds
 from netsim.engines.batch import close_record, record_decision
 from netsim.engines.centres import Decision, RunningCentre
-from netsim.engines.plan import COVER, observed, regime_at, start_test
+from netsim.engines.plan import COVER
+from netsim.engines.trial import observed, regime_at, start_test
 from netsim.network.links import transit
 from netsim.scenario.placement import Position
 

@@ -18,8 +18,9 @@ from agents.rng import READING, TIMING, draw, high_half, low_half, name_key, str
 from agents.sensor import Encoder, SensorEncoder, emit
 from netsim.clock import COUNTER_BITS, KIND_SHIFT, NEVER, REPORT, SECOND
 from netsim.engines.custom import checked_symbols
-from netsim.engines.plan import COVER, sense
+from netsim.engines.plan import COVER
 from netsim.engines.simpy.parts import Part, Process, Timer, new_tuple
+from netsim.engines.trial import sense
 from netsim.errors import InputError
 from netsim.network.links import gap_before
 from netsim.scenario.placement import Position

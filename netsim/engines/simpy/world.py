@@ -20,9 +20,10 @@ from netsim.clock import MAX_SECONDS, NEVER, SECOND, nanoseconds
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
 from netsim.engines.custom import Custom
 from netsim.engines.importance import prepare
-from netsim.engines.plan import COVER, Plan, silence_after
+from netsim.engines.plan import COVER, Plan
 from netsim.engines.simpy.parts import FIRST, LAST, Broadcast, CentreNode, Link, Process, Timer
 from netsim.engines.simpy.sensor import Sensor
+from netsim.engines.trial import silence_after
 from netsim.errors import InputError, hypothesis_number
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.placement import Position

@@ -4,8 +4,10 @@ An expectation is about now. It judges only readings that were made since it sta
 only if a live meter was heard and each live meter's own symbols agree.
 """
 
+import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +17,10 @@ from netsim.mqtt.centre.claims import REFUSALS
 from netsim.mqtt.centre.records import CentreRecord, LiveCentre, decisions_of
 from netsim.mqtt.wire import FRESH, ReportMessage
 
+log = logging.getLogger(__name__)
+
+_REMEDY = "make a recording of the device its source, or use `replay --refit`"
+_FULL = 50
 LISTENING_SECONDS = 2.2
 """Longer than a meter waits before it sends its backlog again."""
 _TO_AGREE, _TO_DISAGREE = 1e-3, 1e-6
@@ -25,12 +31,14 @@ class Freshness:
     """Tells readings that were made since the start from a backlog.
 
     netsim's meters give a report's age. Any other meter that was already running is taken to send
-    its backlog first, and without a pause.
+    its backlog first, in large reports or without a pause.
     """
 
     def __init__(self) -> None:
         self._start = math.inf
-        self._draining: dict[tuple[str, str], float | None] = {}
+        self._draining: dict[tuple[str, str], tuple[float, int] | None] = {}
+        """When each boot last sent part of its backlog, and how many symbols."""
+        self._warned = False
 
     def begin(self) -> None:
         """From now on readings can be fresh."""
@@ -43,11 +51,18 @@ class Freshness:
             self._draining[key] = None
             return now - (age if isinstance(age, int | float) else 0) >= self._start
         if now < self._start:
-            self._draining[key] = math.inf
+            self._draining[key] = math.inf, count
             return False
-        heard = self._draining.get(key, math.inf if report["seq"] else None)
-        old = heard is not None and (heard == math.inf or (now - heard < FRESH and count > 1))
-        self._draining[key] = now if old else None
+        if key not in self._draining and not report["seq"] and count >= _FULL and not self._warned:
+            self._warned = True
+            log.warning(
+                "%s gives no `age`, so its first %d symbols are taken as fresh", sensor, count
+            )
+        last = self._draining.get(key, (math.inf, 0) if report["seq"] else None)
+        old = last is not None and (
+            last[0] == math.inf or last[1] >= _FULL or (now - last[0] < FRESH and count > 1)
+        )
+        self._draining[key] = (now, count) if old else None
         return not old
 
 
@@ -98,13 +113,13 @@ class Expectation(Goal):
     """The sensor, boot and number of each new batch that is not fresh."""
     refused: Mapping[str, tuple[str, float]]
     patience: float
-    """The seconds after which a meter is silent."""
+    """The seconds that it waits for a meter, after the last decision."""
     _afresh: list[LiveCentre] = field(default_factory=list)
     _testing: dict[str, LiveCentre | None] = field(default_factory=dict)
     _undecided: set[str] = field(default_factory=set)
     _disagrees: str = ""
     _doubt: str = ""
-    _unexpected: int = 0
+    _unexpected: Counter[str] = field(default_factory=Counter)
     _old: int = 0
     _progress: float = field(default_factory=time.monotonic)
 
@@ -124,7 +139,7 @@ class Expectation(Goal):
                 self._test_alone(batch)
 
     def _judge(self, decision: Decision) -> None:
-        self._unexpected += decision.hypothesis != self.expect
+        self._unexpected.update([decision.centre] * (decision.hypothesis != self.expect))
         self._doubt = self._doubt or decision.doubt
 
     def _test_alone(self, batch: SymbolBatch) -> None:
@@ -173,9 +188,10 @@ class Expectation(Goal):
         for sensor, (cause, _) in self.refused.items():
             return f"{expected} {sensor} was refused: {REFUSALS[cause]}"
         if self._doubt:
-            return f"{expected} the traffic does not fit the model: {self._doubt}"
+            return f"{expected} the traffic does not fit the model: {self._doubt}; " + _REMEDY
         if self._unexpected:
-            return f"{expected} {self._unexpected} of the decisions differed"
+            whose = ", ".join(f"{count} of {name}'s" for name, count in self._unexpected.items())
+            return f"{expected} {self._unexpected.total()} of the decisions differed ({whose})"
         if self._disagrees:
             return (
                 f"{expected} the symbols of {self._disagrees} differed: they say h{1 - self.expect}"

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LONGEST_WAIT, _SECONDS_BETWEEN_TICKS = 0.1, 0.5
-_MOST_EARLY = 10_000
+_MOST_EARLY, _LEAST_PATIENCE = 10_000, 30.0
 
 
 def fuse(
@@ -113,7 +113,7 @@ def fuse(
                 simulated=simulated,
                 stale=intake.stale,
                 refused=claims.refused,
-                patience=max(facts["silences"]),
+                patience=duration or max(*facts["silences"], _LEAST_PATIENCE),
             )
         loop = _Loop(connection.establish(), intake, journalled, goal, world)
         loop.publishes, loop.on_decision = publish_decisions, on_decision

@@ -22,7 +22,7 @@ from agents.sequential import UNIT
 from netsim.engines.centres import Decision, RunningCentre
 from netsim.engines.custom import Custom
 from netsim.errors import InputError, suggestion
-from netsim.scenario.beliefs import CentreModel
+from netsim.scenario.beliefs.centres import CentreModel
 from netsim.scenario.centres import Centre
 from netsim.scenario.model import Model
 from netsim.scenario.registry import SensorRegistry

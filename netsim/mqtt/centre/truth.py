@@ -13,7 +13,7 @@ from agents.packet import MISSING
 from netsim.errors import InputError
 from netsim.mqtt.centre.journal import Journal
 from netsim.results.scoring import UNKNOWN
-from netsim.scenario.refit import LEAST_SYMBOLS, PackedTape, Refit
+from netsim.scenario.beliefs.refit import LEAST_SYMBOLS, PackedTape, Refit
 
 
 @dataclass(frozen=True)

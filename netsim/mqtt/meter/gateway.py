@@ -132,8 +132,8 @@ class _Relay:
         self._backlog = False
         """Whether messages may be those that the broker kept while the gateway was down."""
         self._answered: set[str] = set()
-        self._unanswered: dict[str, float] = {}
-        """When each meter that has had no acknowledgement in this run made its first symbol."""
+        self._unanswered = {stream.sensor: time.monotonic() for stream in streams if stream.held}
+        """Since when each meter that has had no acknowledgement in this run has held symbols."""
         self._warned = False
 
     def connect(self) -> None:
@@ -190,7 +190,7 @@ class _Relay:
         }
 
     def failure(self) -> str | None:
-        """Why a meter's symbols of this run did not reach a centre, if they did not."""
+        """Why a meter's symbols did not reach a centre, if they did not."""
         if self.sender.refusal or not self._unanswered:
             return self.sender.refusal
         names = list(self._unanswered)

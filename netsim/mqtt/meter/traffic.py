@@ -21,7 +21,8 @@ from agents.packet import MISSING, SLOT_SHIFT
 from agents.rng import threshold_of
 from agents.sensor import SensorEncoder, cdf_of, emit, flip, hypothesis_at
 from netsim.clock import MAX_SECONDS, NEVER, nanoseconds
-from netsim.engines.plan import Fleet, fleet_of, sense
+from netsim.engines.plan import Fleet, fleet_of
+from netsim.engines.trial import sense
 from netsim.errors import InputError, check_positive, hypothesis_number
 from netsim.mqtt.meter.sender import LOST
 from netsim.network.links import DelayLine, gap_before, transit

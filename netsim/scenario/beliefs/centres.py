@@ -18,9 +18,9 @@ from agents.sensor import SensorDesign, bit_errors
 from agents.sequential import llr_table, wald_thresholds
 from agents.side_information import CELLS, cell_pmf, directions
 from netsim.errors import InputError
+from netsim.scenario.beliefs.memory import Heard, beliefs, calibrated, tolerance_of, traffic_of
 from netsim.scenario.centres import Bounds, Centre
 from netsim.scenario.registry import SensorRegistry
-from netsim.scenario.remembering import Heard, beliefs, calibrated, tolerance_of, traffic_of
 from netsim.scenario.schema import Scenario
 from netsim.scenario.sources import Correlated
 

@@ -17,8 +17,8 @@ from agents.packet import MISSING
 from agents.sensor import SensorDesign, bit_errors
 from agents.trust.model_check import Tolerance, tolerance_for
 from netsim.errors import InputError
+from netsim.scenario.beliefs.refit import load_refit
 from netsim.scenario.centres import Centre
-from netsim.scenario.refit import load_refit
 from netsim.scenario.schema import Scenario
 
 MAX_SENSORS, MAX_KINDS = 1_000_000, 64
