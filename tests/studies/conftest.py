@@ -36,7 +36,8 @@ def recorded(tmp_path):
     """A scenario that reads two files, as the `base` of `write_scenario`."""
     (tmp_path / "off.csv").write_text("watts\n1\n2\n3\n8\n")
     (tmp_path / "on.csv").write_text("watts\n2\n7\n8\n9\n")
-    source = '{ kind = "recorded", h0 = "off.csv", h1 = "on.csv" }\nquantizer = { at = 5 }'
+    source = '{ kind = "recorded", h0 = "off.csv", h1 = "on.csv", order = "shuffled" }'
+    source += "\nquantizer = { at = 5 }"
     return SCENARIO.replace('{ kind = "gaussian" }', source)
 
 
