@@ -78,6 +78,7 @@ def test_latency_in_one_stream_under_csma():
 
 def test_a_stream_that_cannot_be_replicated_has_no_interval_and_says_so(monkeypatch):
     monkeypatch.setattr(replicates, "_BUDGET", 1e4)
+    monkeypatch.setattr(replicates, "_SLIGHT", 1e3)
     result = netsim.run(stream({"mac": "aloha", "airtime": 0.01}, 200, count=9, mean_life=500))
     assert result.network.delivery_ratio.low is result.network.latency["p50"].low is None
     assert "have no interval" in str(result)

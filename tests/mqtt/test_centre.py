@@ -191,7 +191,7 @@ def test_old_decisions_do_not_pass_a_new_test(live):
 
 def test_silent_meters_are_named(live, monkeypatch):
     monkeypatch.setattr("netsim.mqtt.centre.status._LEAST_SILENCE", 0.3)
-    monkeypatch.setattr("netsim.mqtt.centre.fuse._SECONDS_BETWEEN_ROLL_CALLS", 0)
+    monkeypatch.setattr("netsim.mqtt.centre.metrics._SECONDS_BETWEEN_ROLL_CALLS", 0)
     centre, meter = live.job(mqtt.fuse, live.journal, {"sensors.0.period": 0.01}), live.peer()
     others = ["meter-0", "meter-2", "meter-3"]
     eventually(lambda: meter.report("meter-1", 0, [1]) and centre.latest.some_silent == others)
