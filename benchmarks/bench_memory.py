@@ -44,7 +44,7 @@ def errors() -> None:
 
 
 def speed(folder: Path) -> None:
-    lean = baseline_rate("simpy-lean")
+    lean = baseline_rate("simpy-lean", 100)
     files = {
         f"h{h}": save(folder / f"{h}.csv", watts=(h + wandering(h, 250_000)).round(3))
         for h in (0, 1)
@@ -54,8 +54,8 @@ def speed(folder: Path) -> None:
         "recorded": {"kind": "recorded", **files},
     }
     (folder / "a.toml").write_text(netsim.as_toml(scenario(sources["recorded"])))
-    command("run", folder / "a.toml", "--trials", 1)
-    whole = command("run", folder / "a.toml", "--trials", 1).seconds
+    command("run", str(folder / "a.toml"), "--trials", "1")
+    whole = command("run", str(folder / "a.toml"), "--trials", "1").seconds
     report("Calibrating on two files of 250,000, whole process", f"{whole:.1f} s", "under 5 s")
     for name, source in sources.items():
         start, given = time.perf_counter(), scenario(source, 10)
