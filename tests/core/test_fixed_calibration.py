@@ -10,8 +10,9 @@ from scipy import stats
 import netsim
 from agents.calibration.fixed import calibrate_fixed
 from agents.centre import CentreSpec
+from agents.fusion import SequentialTest
 from agents.packet import Packet
-from agents.sequential import MAX_THRESHOLD, UNIT, UPPER, SequentialTest, array_for, llr_table
+from agents.sequential import MAX_THRESHOLD, UNIT, UPPER, array_for, llr_table
 
 
 def calibrated(belief, truth, samples, alpha):
