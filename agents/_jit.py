@@ -17,6 +17,8 @@ import numba
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
+from agents._inlining import Inlined
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
@@ -43,7 +45,7 @@ def rule(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A rule that only compiled code may call, which makes it much quicker to compile."""
-    return _jit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return cast(Function, Inlined(function, _nrt=False, forceinline=True, no_cfunc_wrapper=True))
 
 
 def _ctpop(typing_context: Any, word: Any) -> Any:
@@ -71,7 +73,14 @@ def _jit(function: Function, **options: bool) -> Function:
     numba.config.CACHE_DIR = folder  # numba reads this once, while it decorates
     try:
         decorate = numba.njit(cache=bool(folder), error_model="numpy", **options)
-        return cast(Function, decorate(function))
+        dispatcher = decorate(function)
+        if "_nrt" in options:
+            twin = Inlined(function, **options)
+            dispatcher.get_call_template, dispatcher.get_overload = (
+                twin.get_call_template,
+                twin.get_overload,
+            )
+        return cast(Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = users_folder
 

@@ -1,6 +1,6 @@
 """Names for the array types that the project passes around."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,3 +25,11 @@ def record_type(**names_by_type: str) -> np.dtype[Any]:
     """A structured dtype, from the names of the fields of each type."""
     fields = [(name, kind) for kind, names in names_by_type.items() for name in names.split()]
     return np.dtype(fields, align=True)
+
+
+def records_of(dtype: np.dtype[Any], rows: Sequence[Mapping[str, Any]]) -> Records:
+    """A structured array of these rows. A field that a row leaves out is 0."""
+    records = np.zeros(len(rows), dtype)
+    for name in {name for row in rows for name in row}:
+        records[name] = [row.get(name, 0) for row in rows]
+    return records

@@ -191,7 +191,8 @@ def make_plan(model: Model) -> Plan:
     network = None
     deliveries: Floats = np.outer([1 - own.loss for own in seen], _shares(model))
     if scenario.interacts:
-        from netsim.network.layout import forecast, lay_out  # noqa: PLC0415
+        from netsim.network.forecast import forecast  # noqa: PLC0415
+        from netsim.network.layout import lay_out  # noqa: PLC0415
 
         network = lay_out(model, fleet.name_offsets, links)
         deliveries, queueing = forecast(network)

@@ -59,6 +59,6 @@ def _empty_at(net: Net, node: Records, tx_time: int, rx_time: int) -> int:
 
 @inner
 def _beyond_idle(net: Net, node: Records, tx_time: int, rx_time: int) -> float:
-    settings, idle_watts = net.settings[0], net.groups[unsigned(node.group)].idle_watts
-    sending = (settings.tx_watts - idle_watts) * (node.tx_time + tx_time)
-    return float(sending + (settings.rx_watts - idle_watts) * (node.rx_time + rx_time)) / SECOND
+    group = net.groups[unsigned(node.group)]
+    sending = (group.tx_watts - group.idle_watts) * (node.tx_time + tx_time)
+    return float(sending + (group.rx_watts - group.idle_watts) * (node.rx_time + rx_time)) / SECOND

@@ -1,28 +1,34 @@
-"""A scenario's network before any trial: its settings as records, and what can be foretold."""
+"""A scenario's network before any trial: its settings as records."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from agents.arrays import Floats, Ints, Records
-from agents.rng import HALF_RANGE, threshold_of
+from agents.arrays import Floats, Ints, Records, records_of
+from agents.rng import threshold_of
 from netsim.clock import NEVER, SECOND, nanoseconds
 from netsim.errors import InputError
 from netsim.network import state
 from netsim.network.links import LinkSpec
 from netsim.network.mac import MACS, NAMES
+from netsim.network.radio import curves, ieee802154, lorawan, tables
+from netsim.network.radio.air import Air, with_longer_log
+from netsim.network.radio.senders import Senders, rest_after
 from netsim.network.routing import grow_tree
 from netsim.network.state import INVERTED, LYING, NOBODY, SINK, Net, Routes
 from netsim.network.topology import Geometry
 from netsim.scenario.model import Model
 from netsim.scenario.network import Network
+from netsim.scenario.radio.kinds import Ieee802154, Lora
 from netsim.scenario.sensors import NodeGroup
 
 MAX_PACKETS = 2e7
 MAX_TRACE_ROWS = 2e7
-MAX_PATHS = 5e7
 _NO_CAPTURE = 1e200
+_IN_RANGE = 0.01
+"""A sensor is out of range if fewer of its lone frames than this would arrive."""
 
 
 @dataclass(frozen=True)
@@ -34,26 +40,67 @@ class Layout:
     groups: Records
     nodes: Records
     receivers: Records
-    gains: Floats
-    """[sensor, centre]"""
     squares: int
     routes: Routes
+    senders: Senders | None
+    """With `air`, None on a textbook medium."""
+    air: Air | None
 
     @property
     def units_in_joule(self) -> float:
         """How many of the counted units of energy make a joule."""
         return float(self.settings["units_in_joule"][0])
 
+    @property
+    def airtimes(self) -> Ints:
+        """Of each node's frames."""
+        if self.senders:
+            return np.asarray(self.senders.each("airtime"))
+        return np.full(len(self.nodes), self.settings["airtime"][0])
+
+    @property
+    def rests(self) -> Ints:
+        """After each of a node's frames, by its `airtime_share`."""
+        by_group = self.groups["rest"][self.nodes["group"]]
+        return np.asarray(self.senders.each("rest") if self.senders else by_group)
+
+    @cached_property
+    def audible(self) -> Floats:
+        """[sensor, centre]: roughly the share of lone frames that its best gateway would get."""
+        geometry = self.geometry
+        gains = geometry.gains * _margins(self.senders, geometry)[:, None]
+        if geometry.fading:
+            with np.errstate(divide="ignore", over="ignore"):
+                shares = np.exp(-1 / gains)
+        elif self.senders and isinstance(geometry.radio, Ieee802154):
+            shares = curves.survival(gains, self.airtimes[:, None])
+        else:
+            shares = gains >= 1
+        return geometry.at_best_gateways(shares * geometry.deliveries)
+
+    @property
+    def out_of_range(self) -> Ints:
+        """The sensors that start with no route to the legitimate centre."""
+        if self.settings["tree"][0]:
+            return np.flatnonzero(self.nodes["parent"] == NOBODY)
+        return np.flatnonzero(self.audible[:, self.geometry.model.reference] < _IN_RANGE)
+
+    @property
+    def spreading_factors(self) -> Ints | None:
+        """Each node's, under LoRa."""
+        lora = self.senders and isinstance(self.geometry.radio, Lora)
+        return self.senders.each("factor") + 7 if lora and self.senders else None
+
     def size_energy_for(self, seconds: float) -> None:
         """Count energy in nanojoules, or in whatever larger unit keeps its sums within 62 bits."""
-        watts = max(self.settings[name][0] for name in ("tx_watts", "rx_watts"))
-        most = max(watts, self.groups["idle_watts"].max()) * seconds * max(len(self.nodes), 1e4)
+        watts = max(self.groups[name].max() for name in ("tx_watts", "rx_watts", "idle_watts"))
+        most = watts * seconds * max(len(self.nodes), 1e4)
         self.settings["units_in_joule"] = min(1e9, 4e18 / max(most, 1))
 
     def new_net(self, tracing: bool = False) -> Net:
         """State of its own for one driver."""
-        paths = np.zeros(self.gains.shape, state.PATH)
-        paths["gain"] = self.gains
+        paths = np.zeros((len(self.nodes), len(self.receivers)), state.PATH)
+        paths["gain"] = 0 if self.air else self.geometry.gains
         room, routes = len(self.nodes) + 64, self.routes
         return Net(
             settings=self.settings,
@@ -66,12 +113,24 @@ class Layout:
             packets=np.empty(room, state.PACKET),
             reports=np.empty((room, self.settings["symbols"][0], 4), np.int64),
             progress=np.zeros(1, state.PROGRESS),
-            outbox=np.empty((len(self.receivers) + 8, 3), np.int64),
+            outbox=np.empty((len(self.receivers) + 16, 3), np.int64),
             counts=np.zeros(len(state.COUNTS), np.int64),
             latencies=np.zeros(state.LATENCY_BINS, np.int64),
             trace=np.empty((1024 * tracing, len(state.TRACE_COLUMNS)), np.int64),
             routes=routes._replace(orphans=routes.orphans.copy(), heap=np.empty_like(routes.heap)),
+            air=self.air and tables.own_copy(self.air),
         )
+
+    def moved(self, net: Net, geometry: Geometry) -> Net:
+        """A driver's state, with its nodes and gateways elsewhere."""
+        net.nodes["x"], net.nodes["y"] = geometry.positions.T
+        net.paths["gain"] = 0 if self.air else geometry.gains
+        air = net.air and tables.placed(net.air, geometry)
+        return net._replace(routes=geometry.routes(_margins(self.senders, geometry)), air=air)
+
+
+def _margins(senders: Senders | None, geometry: Geometry) -> Floats:
+    return senders.margins if senders else np.ones(len(geometry.names))
 
 
 def with_room(net: Net) -> Net:
@@ -88,6 +147,8 @@ def with_room(net: Net) -> Net:
         if len(net.trace) > MAX_TRACE_ROWS:
             raise InputError(f"a trace holds {MAX_TRACE_ROWS:g} frames at most; run for less time")
         net = net._replace(trace=doubled(net.trace))
+    if progress["cramped"]:
+        net, progress["cramped"] = net._replace(air=with_longer_log(net.air)), 0
     return net
 
 
@@ -100,20 +161,18 @@ def lay_out(model: Model, name_offsets: Ints, links: tuple[LinkSpec, ...]) -> La
     """A model's network, with its nodes placed and routed."""
     scenario = model.scenario
     group_of = np.repeat(np.arange(len(name_offsets)), np.diff(model.registry.firsts))
-    if len(group_of) * len(links) > MAX_PATHS:
-        raise InputError(f"sensors times centres may be at most {MAX_PATHS:g} in such a network")
     geometry = Geometry.of(model, name_offsets[group_of] + np.arange(len(group_of)))
-    gains = geometry.gains()
-    nodes, routes = _nodes(model, group_of), geometry.routes()
+    senders = Senders.of(geometry) if scenario.network.radio else None
+    nodes, routes = _nodes(model, group_of), geometry.routes(_margins(senders, geometry))
     nodes["x"], nodes["y"] = geometry.positions.T
     nodes["cell"], columns, squares = geometry.grid()
-    settings = _settings(model, geometry, columns)
+    settings = _settings(geometry, senders, columns)
     if settings["tree"][0]:
-        to_sink = np.zeros(gains.shape, state.PATH)[:, model.reference]
-        to_sink["gain"] = gains[:, model.reference]
-        grow_tree(nodes, to_sink, routes, bool(settings["fading"][0]), NOBODY)
+        grow_tree(nodes, routes, NOBODY)
+    distinct = {id(group): group for group in model.groups}  # all homes share one
+    hardware = {key: _hardware(g, geometry, settings["airtime"][0]) for key, g in distinct.items()}
     groups = [
-        _group(group, scenario.network, geometry, settings["airtime"][0], offset, known.levels)
+        hardware[id(group)] | {"name_offset": offset, "levels": known.levels}
         for group, offset, known in zip(
             model.groups, name_offsets, model.registry.groups, strict=True
         )
@@ -122,77 +181,82 @@ def lay_out(model: Model, name_offsets: Ints, links: tuple[LinkSpec, ...]) -> La
     receivers = [
         _receiver(link, name, scenario.network.seen_by(c.link)) for link, (name, c) in pairs
     ]
-    tables = _records(state.GROUP, groups), nodes, _records(state.RECEIVER, receivers)
-    return Layout(geometry, settings, *tables, gains, squares, routes)
+    records = records_of(state.GROUP, groups), nodes, records_of(state.RECEIVER, receivers)
+    air = senders and tables.air_of(geometry, senders)
+    return Layout(geometry, settings, *records, squares, routes, senders, air)
 
 
-def _records(dtype: np.dtype[Any], rows: list[dict[str, Any]]) -> Records:
-    records = np.zeros(len(rows), dtype)
-    for name in rows[0]:
-        records[name] = [row[name] for row in rows]
-    return records
-
-
-def _settings(model: Model, geometry: Geometry, grid_columns: int) -> Records:
-    network, radio = model.scenario.network, geometry.radio
-    airtime = network.airtime or 0.0
-    if network.radio and network.airtime is None:
-        payload = radio.payload_for(network.symbols_per_packet * (model.levels - 1).bit_length())
-        if payload > radio.most_payload_bytes:
-            raise InputError(
-                f"network.radio: a payload of {payload} bytes does not fit; "
-                f"{radio.kind} carries at most {radio.most_payload_bytes}"
-            )
-        airtime = radio.airtime(payload)
-    number = NAMES.index(network.mac or "ideal")
-    # A slot is long enough for its acknowledgement, and a bare airtime says nothing of one.
-    acknowledged = network.retries and network.radio and not MACS[number].slotted
+def _settings(geometry: Geometry, senders: Senders | None, grid_columns: int) -> Records:
+    model, network = geometry.model, geometry.scenario.network
+    seconds = network.airtime or 0.0
+    airtime = slot = max(nanoseconds(seconds), network.collides)
+    turnaround, queue = 0, NEVER
+    if senders:
+        airtime = slot = int(senders.each("airtime").max())
+        seconds = airtime / SECOND
+    if isinstance(network.radio, Ieee802154):
+        turnaround = ieee802154.TURNAROUND
+        relays = turnaround * (network.routing == "tree")
+        slot += ieee802154.ACK_WAIT if network.retries else relays
+    elif network.radio:
+        queue = lorawan.QUEUE
+    number = NAMES.index(network.mac_name)
     capture = 10 ** (network.capture_db / 10) if network.capture_db else _NO_CAPTURE
     exponent = network.path_loss.exponent if network.path_loss and network.capture_db else 2
     row = {
         "mac": number,
-        "collides": bool(network.mac),
+        "collides": network.collides,
         "senses": MACS[number].senses,
-        "airtime": max(nanoseconds(airtime), bool(network.mac)),
-        "ack_time": nanoseconds(radio.ack_seconds) if acknowledged else 0,
+        "airtime": airtime,
+        "slot": slot,
+        "turnaround": turnaround,
         "backoff": max(
-            1, nanoseconds(network.backoff or MACS[number].backoff_unit(network, airtime))
+            1, nanoseconds(network.backoff or MACS[number].backoff_unit(network, seconds))
         ),
+        "min_be": network.macMinBE,
+        "max_be": network.macMaxBE,
+        "max_backoffs": network.macMaxCSMABackoffs,
         "retries": network.retries,
         "ack_loss_threshold": threshold_of(network.ack_loss),
-        "queue": NEVER if network.queue is None else network.queue,
+        "queue": queue if network.queue is None else network.queue,
         "symbols": network.symbols_per_packet,
         "levels": model.levels,
         "reference": model.reference,
         "wake_interval": nanoseconds(network.wake_interval),
         "tree": network.routing == "tree",
-        "fading": bool(network.path_loss and network.path_loss.fading == "rayleigh"),
+        "fading": geometry.fading,
         "grid_columns": grid_columns,
-        "capture": capture,
+        "capture": 1 if senders else capture,
         "capture_squared_distances": capture ** (2 / exponent),
         "squared_range": geometry.range**2,
-        "tx_watts": radio.tx_watts,
-        "rx_watts": radio.rx_watts,
     }
-    return _records(state.SETTINGS, [row])
+    return records_of(state.SETTINGS, [row])
 
 
-def _group(
-    group: NodeGroup, network: Network, geometry: Geometry, airtime: int, offset: int, levels: int
-) -> dict[str, Any]:
-    radio, relays = geometry.radio, network.routing == "tree"
-    duty = float(relays) if group.duty_cycle is None else group.duty_cycle
+def _hardware(group: NodeGroup, geometry: Geometry, airtime: int) -> dict[str, Any]:
+    network, radio = geometry.scenario.network, geometry.radio.used_by(group.radio)
+    relays = network.routing == "tree"
+    share = float(relays) if group.listen_share is None else group.listen_share
+    awake, waking = share * network.wake_interval, radio.wake_seconds * bool(network.radio)
+    if network.radio and relays and share < 1 and awake < radio.detection_seconds * (1 - 1e-9):
+        raise InputError(
+            f"{group.name}: a listen_share of {share:g} keeps a relay awake for {awake:.3g} s of "
+            f"each wake_interval, but {radio.kind} needs {radio.detection_seconds:.3g} s to notice "
+            "a frame; raise either"
+        )
+    listening = min(share + waking / network.wake_interval, 1) if share else 0
     return {
-        "name_offset": offset,
         "period": nanoseconds(group.period),
         "poisson": group.arrivals == "poisson",
         "mean_life": nanoseconds(group.mean_life or 0),
-        "awake": nanoseconds(duty * network.wake_interval),
-        "rest": round(airtime * (1 / group.airtime_share - 1)),
-        "levels": levels,
+        "awake": nanoseconds(awake),
+        "waking": nanoseconds(waking) * (listening < 1),
+        "rest": rest_after(airtime, group.airtime_share),
         "drift": group.drift_ppm / 1e6,
         "battery": group.battery or np.inf,
-        "idle_watts": duty * radio.rx_watts + (1 - duty) * radio.sleep_watts,
+        "idle_watts": listening * radio.rx_watts + (1 - listening) * radio.sleep_watts,
+        "tx_watts": radio.sending_watts,
+        "rx_watts": radio.rx_watts,
     }
 
 
@@ -235,111 +299,3 @@ def _nodes(model: Model, group_of: Ints) -> Records:
                     fault.kind, fault.symbol
                 )
     return nodes
-
-
-_HOPELESS = 3e-3
-"""A share so small that waiting for it by default would look like a hang."""
-
-
-class Forecast(NamedTuple):
-    """For sizing the cap, never for reporting."""
-
-    deliveries: Floats
-    """[centre, group]: the share of all reports that come from there to here; 0 if hopeless."""
-    latency: float
-    """Seconds, erring long."""
-
-
-def forecast(layout: Layout) -> Forecast:
-    """Raises InputError for a network that cannot work."""
-    settings, nodes = layout.settings[0], layout.nodes
-    with np.errstate(divide="ignore", over="ignore"):
-        audible: Floats = (
-            np.exp(-1 / layout.gains) if settings["fading"] else (layout.gains >= 1).astype(float)
-        )
-    _check_routes(layout, audible[:, settings["reference"]])
-    own = SECOND / layout.groups["period"][nodes["group"]] / settings["symbols"]
-    carried, hops = _carried(layout, own)
-    _check_airtime(layout, own, carried)
-
-    airtime, tries = settings["airtime"] / SECOND, settings["retries"] + 1
-    load = airtime * (carried @ audible[:, settings["reference"]])
-    clear = _clear_share(settings, load)
-    kept = 1 - layout.receivers["loss_threshold"] / HALF_RANGE
-    hop = 1 - (1 - kept[settings["reference"]] * (0.6 if settings["fading"] else 1)) ** tries
-    shares = np.minimum(carried @ audible / own.sum(), 1) * kept * clear * hop ** (hops - 1)
-    hopeless = (shares < _HOPELESS * shares[settings["reference"]]) | (clear < _HOPELESS)
-
-    cycle = MACS[settings["mac"]].cycle(len(nodes))
-    wait = airtime * (cycle or 2)
-    wait += (settings["ack_time"] + layout.groups["rest"].max()) / SECOND
-    wait += settings["backoff"] / SECOND * (64 if settings["collides"] and not cycle else 0)
-    if settings["tree"] and layout.groups["awake"].min() < settings["wake_interval"]:
-        wait += settings["wake_interval"] / SECOND
-    gathering = (settings["symbols"] - 1) * layout.groups["period"].max() / SECOND
-    latency = min(hops * tries * wait + gathering, 1e8)
-    origins = (np.ones_like(audible) if settings["tree"] else audible + 1e-300) * own[:, None]
-    mixes = np.array(
-        [np.bincount(nodes["group"], received) / received.sum() for received in origins.T]
-    )
-    return Forecast(np.where(hopeless, 0, shares)[:, None] * mixes, float(latency))
-
-
-def _clear_share(settings: Records, load: float) -> float:
-    """The share of packets that get past the other traffic, once retries have added to it."""
-    tries, attempts, clear = int(settings["retries"]) + 1, 1.0, 1.0
-    for _ in range(100):
-        busy = load * attempts
-        once = max(MACS[settings["mac"]].success(settings, busy), 1e-13)
-        once = max(once, (settings["capture"] < 1e100) / (1 + busy) ** 2)
-        clear = 1 - (1 - once) ** tries
-        attempts, before = clear / once, attempts
-        if attempts == before:
-            break
-    return clear
-
-
-def _carried(layout: Layout, own: Floats) -> tuple[Floats, float]:
-    """Packets a second through each node, and the mean number of hops."""
-    carried = own.copy()
-    if layout.settings["tree"][0]:
-        parents, rates = layout.nodes["parent"].tolist(), own.tolist()
-        for sensor in np.argsort(-layout.nodes["cost"]).tolist():
-            if parents[sensor] >= 0:
-                rates[parents[sensor]] += rates[sensor]
-        carried = np.array(rates)
-    return carried, float(carried.sum() / own.sum())
-
-
-def _check_routes(layout: Layout, audible: Floats) -> None:
-    registry, tree = layout.geometry.model.registry, layout.settings["tree"][0]
-    stranded = np.flatnonzero(layout.nodes["parent"] == NOBODY if tree else audible < 0.01)
-    if len(stranded):
-        x, y = layout.geometry.positions[stranded[0]]
-        others = f", nor have {len(stranded) - 1:,} others" * (len(stranded) > 1)
-        remedy = "add sensors between" if tree else 'set network.routing = "tree"'
-        raise InputError(
-            f"sensor {registry.id_of(stranded[0])} at ({x:.4g}, {y:.4g}) has no route to the "
-            f"legitimate centre{others}: the radio reaches {layout.geometry.range:.4g} m before "
-            f"shadowing. Move them closer, raise the radio's tx_dbm, or {remedy}"
-        )
-
-
-def _check_airtime(layout: Layout, own: Floats, carried: Floats) -> None:
-    registry, settings = layout.geometry.model.registry, layout.settings[0]
-    airtime, busiest = settings["airtime"] / SECOND, int(carried.argmax())
-    rests = layout.groups["rest"][layout.nodes["group"]] / SECOND
-    if (shares := own * (airtime + rests)).max() > 1 + 1e-9:
-        sensor = int(shares.argmax())
-        rest = f" and its rest of {rests[sensor]:.4g} s (airtime_share)" * bool(rests[sensor])
-        raise InputError(
-            f"the airtime of {airtime:.4g} s{rest} is longer than the period of "
-            f"{1 / own[sensor]:.4g} s between the packets of {registry.id_of(sensor)}; "
-            "lengthen the period, or raise network.symbols_per_packet"
-        )
-    if (cycle := MACS[settings["mac"]].cycle(len(own))) * airtime * carried[busiest] > 1 + 1e-9:
-        raise InputError(
-            f"the TDMA frame does not fit: {cycle:,} slots take {cycle * airtime:.4g} s, but "
-            f"{registry.id_of(busiest)} has a packet to send every {1 / carried[busiest]:.4g} "
-            "s; lengthen the period, or shorten the airtime"
-        )

@@ -5,23 +5,25 @@ and `submit` for a REPORT, and last `end_trial`. After each call it queues the r
 It has no rules of its own.
 
 Invariants:
-- A node has at most one packet in hand, and one SENSE, START or FRAME_END to come for it.
+- A node has at most one packet in hand, and one SENSE, START or FRAME_END to come for it. Such an
+  event with an item is a stage in the wait for an acknowledgement.
 - A packet is handed to the next hop once. If the acknowledgement is lost, the sender repeats it,
   which eavesdroppers can hear, but the next hop does not take it again.
-- Each call takes at most one new packet and one row of the trace.
+- Each call takes at most one new packet, one frame of a radio's log and one row of the trace.
 """
 
 from agents._jit import inner, kernel, rule
 from agents.arrays import Ints, unsigned
-from agents.rng import TIMING, draw, exponential, high_half, low_half, uniform
+from agents.rng import TIMING, draw, exponential, high_half, uniform
 from netsim import clock
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, SENSOR_MASK
 from netsim.network import energy, mac, packets, phy, state
 from netsim.network.links import gap_before
 from netsim.network.routing import grow_tree
-from netsim.network.state import NOBODY, NODE_DEAD, RECEIVED, SINK, Net, node_key, schedule
+from netsim.network.state import NOBODY, NODE_DEAD, PENDING, RECEIVED, SINK, Net, node_key, schedule
 
 _CENTRE_BITS = 6
+_NODE_BYTES, _PATH_BYTES = state.NODE.itemsize, 2 * state.PATH.itemsize
 
 
 @kernel
@@ -29,12 +31,9 @@ def begin_trial(net: Net, key: int, quiet_at: int) -> None:
     """Empty the network, for the trial with this key. No sensor reports from `quiet_at` on."""
     progress = net.progress[0]
     progress.key, progress.free, progress.quiet_at = key, NOBODY, quiet_at
-    progress.sent = progress.emitted = progress.used = 0
+    progress.sent = progress.emitted = progress.used = progress.cramped = 0
     net.counts[:] = 0
-    net.cells[:] = NOBODY
-    for centre in range(len(net.receivers)):
-        receiver = net.receivers[centre]
-        receiver.on_air, receiver.clear, receiver.power = 0, NOBODY, 0.0
+    phy.reset(net)
     for sensor in range(len(net.nodes)):
         net.nodes[sensor] = net.fresh_nodes[sensor]
 
@@ -107,25 +106,31 @@ def submit(net: Net, sensor: int, time: int, symbol: int, made: tuple[int, int, 
 def step(net: Net, time: int, rank: int, item: int) -> None:
     """Any event but a REPORT. Read an ARRIVAL's or a HANDOVER's packet first: this may free it."""
     kind, sensor = rank >> KIND_SHIFT, rank >> COUNTER_BITS & SENSOR_MASK
+    outcome = PENDING
     if kind == ARRIVAL:
         index, centre = packet_and_centre(item)
         packets.arrive(net, index, centre, time)
-    elif kind == clock.FRAME_END:
-        _end_frame(net, sensor, time)
     elif kind == clock.HANDOVER:
         packets.drop(net, item, state.AGGREGATED)
+    elif kind == clock.FRAME_END and not item:
+        outcome = _end_frame(net, sensor, time)
     elif net.nodes[unsigned(sensor)].dead_at != NEVER:
         return
-    elif kind == clock.START:
-        _start_frame(net, sensor, time)
     elif kind == clock.SENSE:
-        if not mac.assess(net.settings[0].mac, net, sensor, time):
-            _conclude_attempt(net, sensor, time, state.CHANNEL_BUSY, True)
-    elif kind == clock.DEATH:
+        outcome = (
+            PENDING if mac.assess(net.settings[0].mac, net, sensor, time) else state.CHANNEL_BUSY
+        )
+    elif item:
+        outcome = phy.await_ack(net, sensor, time, item)
+    elif kind == clock.START:
+        outcome = _start_frame(net, sensor, time)
+    else:
         if not net.counts[state.DEATHS]:
             net.counts[state.FIRST_DEATH] = time
         net.counts[state.DEATHS] += 1
         shut_down(net, sensor, time)
+    if outcome != PENDING:
+        _conclude_attempt(net, sensor, time, outcome)
 
 
 @rule
@@ -171,57 +176,65 @@ def _accept(net: Net, sensor: int, index: int, time: int) -> None:
 @inner
 def _attempt(net: Net, sensor: int, time: int) -> None:
     mac.attempt(net.settings[0].mac, net, sensor, max(time, net.nodes[unsigned(sensor)].free_at))
+    phy.get_ready(net, sensor, time)
 
 
 @inner
-def _start_frame(net: Net, sensor: int, time: int) -> None:
-    node, settings = net.nodes[unsigned(sensor)], net.settings[0]
+def _start_frame(net: Net, sensor: int, time: int) -> int:
+    node, airtime = net.nodes[unsigned(sensor)], phy.airtime(net, sensor)
     if node.parent == NOBODY:
-        _conclude_attempt(net, sensor, time, state.NO_ROUTE, False)
-    elif energy.charge(net, sensor, time, settings.airtime, settings.ack_time):
+        return state.NO_ROUTE
+    if phy.sending_until(net, sensor) > time:
+        schedule(net, phy.sending_until(net, sensor), clock.START, sensor, 0, 0)
+    elif energy.charge(net, sensor, time, airtime, 0):
         node.receiver = node.parent
         if node.receiver != SINK:
-            state.expect(net, net.nodes[unsigned(node.receiver)].parent)
+            expect(net, net.nodes[unsigned(node.receiver)].parent)
         net.counts[state.TRANSMISSIONS] += 1
-        phy.begin_frame(net, sensor)
-        schedule(net, time + settings.airtime, clock.FRAME_END, sensor, 0, 0)
+        phy.begin_frame(net, sensor, time)
+        schedule(net, time + net.settings[0].turnaround + airtime, clock.FRAME_END, sensor, 0, 0)
+    return PENDING
 
 
 @inner
-def _end_frame(net: Net, sensor: int, time: int) -> None:
+def expect(net: Net, sensor: int) -> None:
+    """Say that this node, if it is one, will soon act."""
+    state.prefetch(net.nodes, sensor, _NODE_BYTES)
+    state.prefetch(net.paths, sensor, _PATH_BYTES)
+    phy.expect(net, sensor)
+
+
+@inner
+def _end_frame(net: Net, sensor: int, time: int) -> int:
     node, settings = net.nodes[unsigned(sensor)], net.settings[0]
     alive, outcome, heard_by = node.dead_at == NEVER, NODE_DEAD, 0
     for centre in range(len(net.receivers) if alive else 0):
-        result, flight = phy.fate(net, sensor, centre)
+        result, flight = phy.fate(net, sensor, centre, time)
         wanted = centre == settings.reference
         outcome = result if wanted else outcome
         if result == RECEIVED and (node.receiver == SINK or not wanted):
             heard_by |= 1 << centre
             _deliver(net, node.current, centre, time + flight)
-    phy.end_frame(net, sensor)
+    phy.end_frame(net, sensor, time)
+    node.sends += 1
     if not alive:
-        return
+        return PENDING
     net.counts[state.COLLISIONS] += outcome == state.COLLISION
-    if node.receiver != SINK:
-        ack_time = settings.ack_time if outcome == RECEIVED else 0
-        if not energy.charge(net, node.receiver, time, ack_time, settings.airtime):
-            outcome = NODE_DEAD
+    relayed = node.receiver != SINK
+    if relayed and not energy.charge(net, node.receiver, time, 0, phy.airtime(net, sensor)):
+        outcome = NODE_DEAD
     if len(net.trace):
         _trace(net, sensor, time, outcome, heard_by)
+    known: int = phy.answer(net, sensor, time, outcome)
     if outcome == RECEIVED and not node.handed:
         node.handed = 1
-        if node.receiver != SINK:
+        if relayed:
             net.packets[unsigned(node.current)].holders += 1
             if net.nodes[unsigned(node.receiver)].hands_over:
                 schedule(net, time, clock.HANDOVER, node.receiver, 0, node.current)
             else:
                 _accept(net, node.receiver, node.current, time)
-    node.free_at = time + max(settings.ack_time, net.groups[unsigned(node.group)].rest)
-    unsure = (
-        settings.ack_loss_threshold
-        and low_half(state.access_word(net, sensor)) < settings.ack_loss_threshold
-    )
-    _conclude_attempt(net, sensor, time, outcome, outcome != RECEIVED or unsure != 0)
+    return known
 
 
 @inner
@@ -234,10 +247,11 @@ def _deliver(net: Net, index: int, centre: int, time: int) -> None:
 
 
 @inner
-def _conclude_attempt(net: Net, sensor: int, time: int, outcome: int, repeat: bool) -> None:
+def _conclude_attempt(net: Net, sensor: int, time: int, outcome: int) -> None:
     """Try the packet again, or be done with it and turn to the next."""
     node = net.nodes[unsigned(sensor)]
-    if repeat and node.attempts < net.settings[0].retries:
+    failed = outcome not in (RECEIVED, state.NO_ROUTE)
+    if failed and node.attempts < net.settings[0].retries and phy.may_retry(net, sensor, outcome):
         node.attempts += 1
     else:
         _let_go(net, sensor, outcome)
@@ -284,17 +298,15 @@ def restart(net: Net, sensor: int, time: int) -> None:
 @kernel
 def reroute(net: Net, lost: int) -> None:
     """Find routes for the nodes that relied on node `lost`; for all, if that is NOBODY."""
-    settings = net.settings[0]
-    if settings.tree:
-        to_sink = net.paths[:, settings.reference]
-        grow_tree(net.nodes, to_sink, net.routes, settings.fading != 0, lost)
+    if net.settings[0].tree:
+        grow_tree(net.nodes, net.routes, lost)
 
 
 @inner
 def _trace(net: Net, sensor: int, time: int, outcome: int, heard_by: int) -> None:
     node, row = net.nodes[sensor], net.trace[net.progress[0].traced]
     packet = net.packets[node.current]
-    row[0], row[1], row[2] = time - net.settings[0].airtime, sensor, node.receiver
+    row[0], row[1], row[2] = time - phy.airtime(net, sensor), sensor, node.receiver
     row[3], row[4], row[5] = packet.origin, packet.counter, node.attempts
     row[6], row[7] = outcome, heard_by
     net.progress[0].traced += 1

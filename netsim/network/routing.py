@@ -1,9 +1,9 @@
 """The least-cost tree to the sink. A link costs its expected number of transmissions."""
 
-import math
+import numpy as np
 
 from agents._jit import kernel, rule
-from agents.arrays import Ints, Records, unsigned
+from agents.arrays import Floats, Ints, Records, unsigned
 from netsim.clock import NEVER
 from netsim.network.state import NOBODY, SINK, Routes
 
@@ -23,20 +23,18 @@ def push(heap: Ints, size: int, key: int, tie: int, item: int) -> int:
 
 
 @rule
-def drop_first(heap: Ints, size: int) -> int:
-    """Remove row 0, and return the new size."""
-    last, hole = size - 1, 0
-    key, tie = heap[unsigned(last), 0], heap[unsigned(last), 1]
-    while 2 * hole + 1 < last:
+def replace_first(heap: Ints, size: int, key: int, tie: int, item: int) -> None:
+    """Remove row 0 and add this one. With the last row and one less size, that only removes."""
+    hole = 0
+    while 2 * hole + 1 < size:
         child = 2 * hole + 1
-        left, right = unsigned(child), unsigned(child + 1)
+        left, right = unsigned(child), unsigned(min(child + 1, size - 1))
         child += _before(heap[right, 0], heap[right, 1], heap[left, 0], heap[left, 1])
         if not _before(heap[unsigned(child), 0], heap[unsigned(child), 1], key, tie):
             break
         _move(heap, child, hole)
         hole = child
-    _move(heap, last, hole)
-    return last
+    heap[unsigned(hole), 0], heap[unsigned(hole), 1], heap[unsigned(hole), 2] = key, tie, item
 
 
 @rule
@@ -53,28 +51,39 @@ def _move(heap: Ints, source: int, target: int) -> None:
 _COST_UNIT = 1 << 20
 
 
+def link_costs(gains: Floats, fading: bool, deliveries: Floats | float = 1.0) -> Ints:
+    """Links below the sensitivity are not used. Among equal hops, the stronger wins."""
+    usable = (gains >= 1) & (np.asarray(deliveries) > 1e-6)
+    weakness = 1 / np.maximum(gains, 1)
+    tries = (np.exp(weakness) if fading else 1 + 1e-3 * weakness) / np.maximum(deliveries, 1e-6)
+    return np.where(usable, (_COST_UNIT * tries).astype(np.int64), NEVER)
+
+
 @kernel
-def grow_tree(nodes: Records, to_sink: Records, routes: Routes, fading: bool, lost: int) -> None:
+def grow_tree(nodes: Records, routes: Routes, lost: int) -> None:
     """Find routes for the nodes that relied on node `lost`; for all, if that is NOBODY."""
     size = 0
     for index in range(_cut_off(nodes, routes, lost)):
         sensor = routes.orphans[index]
         node = nodes[sensor]
         if node.dead_at == NEVER:
-            _offer(node, SINK, 0, to_sink[sensor].gain, fading)
+            _offer(node, SINK, 0, routes.sink_costs[sensor], routes.sink_gains[sensor])
             for link in range(routes.starts[sensor], routes.starts[sensor + 1]):
                 other = routes.neighbours[link]
-                _offer(node, other, nodes[other].cost, routes.gains[link], fading)
+                _offer(node, other, nodes[other].cost, routes.costs[link], routes.gains[link])
             if node.cost != NEVER:
                 size = push(routes.heap, size, node.cost, sensor, 0)
     while size:
         cost, sensor = routes.heap[0, 0], routes.heap[0, 1]
-        size = drop_first(routes.heap, size)
+        size -= 1
+        replace_first(routes.heap, size, routes.heap[size, 0], routes.heap[size, 1], 0)
         if cost == nodes[sensor].cost:
             for link in range(routes.starts[sensor], routes.starts[sensor + 1]):
                 other = routes.neighbours[link]
                 node = nodes[other]
-                if node.dead_at == NEVER and _offer(node, sensor, cost, routes.gains[link], fading):
+                if node.dead_at == NEVER and _offer(
+                    node, sensor, cost, routes.costs[link], routes.gains[link]
+                ):
                     size = push(routes.heap, size, node.cost, other, 0)
 
 
@@ -95,12 +104,9 @@ def _cut_off(nodes: Records, routes: Routes, lost: int) -> int:
 
 
 @rule
-def _offer(node: Records, parent: int, parents_cost: int, gain: float, fading: bool) -> bool:
-    """Take this parent if it is in range and cheaper. Among equal hops, the stronger wins."""
-    if gain < 1 or parents_cost == NEVER:
+def _offer(node: Records, parent: int, parents_cost: int, link_cost: int, gain: float) -> bool:
+    """Take this parent if it is cheaper."""
+    if NEVER in (parents_cost, link_cost) or parents_cost + link_cost >= node.cost:
         return False
-    cost = parents_cost + int(_COST_UNIT * (math.exp(1 / gain) if fading else 1 + 1e-3 / gain))
-    if cost >= node.cost:
-        return False
-    node.parent, node.cost, node.uplink = parent, cost, gain
+    node.parent, node.cost, node.uplink = parent, parents_cost + link_cost, gain
     return True

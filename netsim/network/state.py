@@ -11,8 +11,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from agents._jit import inner
+from agents._references import by_reference
 from agents.arrays import Floats, Ints, Records, record_type, unsigned
-from agents.rng import draw, name_key, stream_key
+from agents.rng import draw, low_half, name_key, stream_key
 from netsim.clock import COUNTER_BITS, COUNTER_MASK, KIND_SHIFT
 
 _LINE_BYTES = 64
@@ -45,14 +46,21 @@ INVERTED, LYING = -1, -2
 """In place of the symbol that a faulty sensor is stuck at."""
 
 CAUSES = ["collision", "link_loss", "weak_signal", "channel_busy", "queue_full", "node_dead"]
-CAUSES += ["no_route"]
+CAUSES += ["no_route", "receiver_busy"]
 COLLISION, LINK_LOSS, WEAK_SIGNAL, CHANNEL_BUSY, QUEUE_FULL, NODE_DEAD, NO_ROUTE = range(7)
+RECEIVER_BUSY = 7
+"""A radio was sending, or a gateway had no demodulator free."""
 RECEIVED = len(CAUSES)
+UNACKNOWLEDGED, PENDING = RECEIVED + 1, RECEIVED + 2
+"""Further outcomes of a try: received, but its sender does not know; and not yet over."""
 COUNTS = [*CAUSES, "in_flight", "aggregated", "transmissions", "collisions"]
-COUNTS += ["energy", "energy_to_decision", "deaths", "first_death"]
+COUNTS += ["energy", "energy_to_decision", "deaths", "first_death", "acknowledgements"]
 """What is counted in each trial. Drops count reports; energy is in `units_in_joule`."""
-IN_FLIGHT, AGGREGATED, TRANSMISSIONS, COLLISIONS = range(7, 11)
-ENERGY, ENERGY_TO_DECISION, DEATHS, FIRST_DEATH = range(11, 15)
+IN_FLIGHT, AGGREGATED, TRANSMISSIONS, COLLISIONS = range(8, 12)
+ENERGY, ENERGY_TO_DECISION, DEATHS, FIRST_DEATH, ACKNOWLEDGEMENTS = range(12, 17)
+
+BEYOND_ANY_FADE = 1 / 23
+"""No fade lifts a gain below this to 1."""
 
 BINS_IN_OCTAVE = 64
 LATENCY_BINS = 64 * BINS_IN_OCTAVE
@@ -62,16 +70,18 @@ ACCESS, BODY, FADING = name_key("access"), name_key("body"), name_key("fading")
 
 
 SETTINGS = record_type(
-    i8="mac airtime ack_time backoff retries ack_loss_threshold queue symbols levels reference "
-    "wake_interval tree fading grid_columns collides senses",
-    f8="capture capture_squared_distances squared_range tx_watts rx_watts units_in_joule",
+    i8="mac airtime slot turnaround backoff retries ack_loss_threshold queue symbols levels "
+    "reference wake_interval tree fading grid_columns collides senses "
+    "min_be max_be max_backoffs",
+    f8="capture capture_squared_distances squared_range units_in_joule",
 )
 GROUP = record_type(
-    i8="name_offset period poisson mean_life awake rest levels", f8="drift battery idle_watts"
+    i8="name_offset period poisson mean_life awake waking rest levels",
+    f8="drift battery idle_watts tx_watts rx_watts",
 )
 NODE = record_type(
     i8="period counter next_report fails_at dead_at fault_at hurry_at sends draws free_at "
-    "last_lost tx_time rx_time cost downtime",
+    "last_lost tx_time rx_time cost downtime waited",
     f8="x y uplink",
     f4="jamming",
     i4="group parent receiver cell earlier later head tail queued filling current",
@@ -84,8 +94,7 @@ RECEIVER = record_type(
 )
 PATH = record_type(f8="gain power", i8="received")
 PACKET = record_type(i8="counter seen", i4="origin size next holders pending")
-PROGRESS = record_type(i8="key sent emitted free used traced quiet_at")
-_NODE_BYTES, _PATH_BYTES = NODE.itemsize, 2 * PATH.itemsize
+PROGRESS = record_type(i8="key sent emitted free used traced quiet_at cramped")
 
 TRACE_COLUMNS = [
     "time",
@@ -107,16 +116,22 @@ def latency_edges() -> Floats:
     return np.asarray(np.ldexp(1 + part / BINS_IN_OCTAVE, octave) - 1)
 
 
+@by_reference
 class Routes(NamedTuple):
     """Each node's neighbours within range, and room to search them."""
 
     starts: Ints
     neighbours: Ints
     gains: Floats
+    costs: Ints
+    """Of each link; NEVER if it is not to be used."""
+    sink_gains: Floats
+    sink_costs: Ints
     orphans: Ints
     heap: Ints
 
 
+@by_reference
 class Net(NamedTuple):
     """A running network, which every transition is given."""
 
@@ -141,6 +156,8 @@ class Net(NamedTuple):
     """A histogram over all trials."""
     trace: Ints
     routes: Routes
+    air: Any
+    """The `Air` of a radio, or None on a textbook medium."""
 
 
 @inner
@@ -151,13 +168,6 @@ def schedule(net: Net, time: int, kind: int, sensor: int, counter: int, item: in
     rank = kind << KIND_SHIFT | sensor << COUNTER_BITS | counter & COUNTER_MASK
     net.outbox[row, 0], net.outbox[row, 1], net.outbox[row, 2] = time, rank, item
     progress.emitted += 1
-
-
-@inner
-def expect(net: Net, sensor: int) -> None:
-    """Say that this node, if it is one, will soon act."""
-    prefetch(net.nodes, sensor, _NODE_BYTES)
-    prefetch(net.paths, sensor, _PATH_BYTES)
 
 
 @inner
@@ -173,3 +183,10 @@ def access_word(net: Net, sensor: int) -> int:
     node = net.nodes[unsigned(sensor)]
     node.draws += 1
     return draw(node_key(net, sensor, ACCESS), node.draws)
+
+
+@inner
+def ack_is_lost(net: Net, sensor: int) -> bool:
+    """Whether `ack_loss` takes this node's acknowledgement."""
+    threshold = net.settings[0].ack_loss_threshold
+    return bool(threshold and low_half(access_word(net, sensor)) < threshold)

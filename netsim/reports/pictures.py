@@ -14,7 +14,7 @@ from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.engines.simpy.parts import CentreNode
 from netsim.engines.simpy.world import lone_world
-from netsim.network.state import SINK
+from netsim.network.state import NOBODY, SINK
 from netsim.results.tally import Tally
 
 _MOST_REPORTS = 200_000
@@ -112,7 +112,9 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
     assert plan.network
     centres, nodes = list(plan.model.scenario.centres.items())[:_MOST_PANELS], plan.network.nodes
     places, sites = plan.network.geometry.positions, plan.network.geometry.sites
-    sink = sites[plan.config.reference]
+    geometry = plan.network.geometry
+    sinks = geometry.owners == plan.config.reference
+    sink = sites[sinks][geometry.gains[:, sinks].argmax(axis=1)]
     parents = np.where((nodes["parent"] == SINK)[:, None], sink, places[nodes["parent"].clip(0)])
     columns, dense = min(len(centres), 3), len(nodes) > _MOST_AS_VECTORS
     rows = math.ceil(len(centres) / columns)
@@ -121,11 +123,11 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
     with np.errstate(invalid="ignore"):
         shares = tally.arrays["received"] / tally.arrays["made"][:, None]
     size = float(np.clip(5000 / len(nodes), 0.3, 40))
-    for axes, (name, centre), position, received in zip(
-        panels, centres, sites, shares.T, strict=False
+    for number, (axes, (name, centre), received) in enumerate(
+        zip(panels, centres, shares.T, strict=False)
     ):
         if plan.network.settings["tree"][0]:
-            routes = list(np.stack([places, parents], axis=1))
+            routes = list(np.stack([places, parents], axis=1)[nodes["parent"] != NOBODY])
             axes.add_collection(
                 LineCollection(routes, colors="0.75", linewidths=0.6, rasterized=dense)
             )
@@ -140,9 +142,16 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
             rasterized=dense,
         )
         dots.set_cmap(dots.get_cmap().with_extremes(bad="0.85"))
-        axes.plot(*position, marker="*", markersize=16, color="crimson", mec="white", zorder=4)
+        axes.plot(
+            *sites[geometry.owners == number].T,
+            "*",
+            markersize=16,
+            color="crimson",
+            mec="white",
+            zorder=4,
+        )
         axes.set(title=f"{name} (star), {centre.kind}", xlabel="metres", aspect="equal")
-    everything = np.vstack([places, sites[:_MOST_PANELS]])
+    everything = np.vstack([places, sites[geometry.owners < _MOST_PANELS]])
     border = 0.06 * np.ptp(everything, axis=0).max() + 1
     lowest, highest = everything.min(axis=0) - border, everything.max(axis=0) + border
     panels[0].set(xlim=(lowest[0], highest[0]), ylim=(lowest[1], highest[1]))

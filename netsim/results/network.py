@@ -1,6 +1,7 @@
 """What the network did to the reports on their way to the legitimate centre, and what it cost."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,10 +11,10 @@ from agents.distributions import normal_margin
 from netsim.clock import SECOND
 from netsim.engines.plan import Plan
 from netsim.estimates import Estimate, Figures, Sums, share, student_margin, time_between
-from netsim.network.state import CAUSES, latency_edges
+from netsim.network.state import CAUSES, RECEIVER_BUSY, latency_edges
 from netsim.results.replicates import REPLICATES, Replicates, phases_matter
 from netsim.results.tally import Tally
-from netsim.scenario.placement import Disc
+from netsim.scenario.placement import Disc, Rectangle
 
 
 class NetworkResult(Figures):
@@ -30,10 +31,20 @@ class NetworkResult(Figures):
     """Frames sent, with retries and relaying."""
     collisions: int
     """Frames that their own receiver lost to another frame."""
+    acknowledgements: int | None = None
+    """Those that a radio put on the air."""
+    out_of_range: int | None = None
+    """Sensors with no route to the legitimate centre at the start. Their reports are lost."""
+    spreading_factors: dict[str, int] | None = None
+    """How many LoRa sensors use each."""
+    heard: dict[str, float] | None = None
+    """In a study of the network alone: the share of settled reports that each centre got."""
     latency: dict[str, Estimate]
     """Seconds from making a report to its delivery: p50, p90 and p99."""
     energy_per_decision: Estimate | None = None
     """All sensors' joules for each decision of the legitimate centre."""
+    energy_per_report: float | None = None
+    """With a radio or no source: all sensors' joules for each report that was delivered."""
     died: Estimate | None = None
     """The share of trials in which a node died."""
     lifetime: Estimate | None = None
@@ -50,15 +61,27 @@ def network_figures(
         return None
     deaths, runs = tally.sums["first death", 0, 0], tally.sums["energy", 0, 0].count
     percents = (50, 90, 99) if tally.arrays["latencies"].any() else ()
+    causes = CAUSES if plan.network.air else CAUSES[:RECEIVER_BUSY]
+    factors, alone = plan.network.spreading_factors, plan.model.scenario.network_alone
+    timed = plan.network.settings["airtime"][0]
     return NetworkResult(
         delivery_ratio=_delivery(plan, tally, replicates),
-        dropped={cause: tally.totals[cause] for cause in CAUSES},
+        dropped={cause: tally.totals[cause] for cause in causes},
+        acknowledgements=tally.totals["acknowledgements"] if plan.network.air else None,
+        out_of_range=len(plan.network.out_of_range) or None,
+        spreading_factors=None
+        if factors is None
+        else {f"SF{f}": n for f, n in sorted(Counter(factors.tolist()).items())},
+        heard=_heard(plan, tally) if alone and len(plan.links) > 1 else None,
         in_flight=tally.totals["in_flight"],
         aggregated=tally.totals["aggregated"] or None,
         transmissions=tally.totals["transmissions"],
         collisions=tally.totals["collisions"],
         latency={f"p{percent}": _latency(tally, percent, replicates) for percent in percents},
-        energy_per_decision=_energy(plan, tally) if plan.network.settings["airtime"][0] else None,
+        energy_per_decision=_energy(plan, tally) if timed and not alone else None,
+        energy_per_report=_energy_per_report(plan, tally)
+        if timed and (alone or plan.network.air)
+        else None,
         died=share(deaths.count, runs) if deaths.count else None,
         lifetime=deaths.mean(SECOND) if deaths.count else None,
         projected_lifetime=None if deaths.count else _projected_lifetime(plan, tally),
@@ -71,7 +94,20 @@ def network_notes(plan: Plan, tally: Tally, replicates: Replicates | None) -> It
     if plan.network and not replicates:
         figures = "Latency has" if tally.trials > 1 else "Delivery and latency have"
         yield f"{figures} no interval: packets are not independent, and no replicates were run."
-    scattered = any(isinstance(group.placement, Disc) for group in scenario.hardware)
+    if plan.network and len(stranded := plan.network.out_of_range):
+        first, reach = plan.model.registry.id_of(stranded[0]), plan.network.geometry.range
+        yield (
+            f"Out of range: {first}"
+            + f" and {len(stranded) - 1:,} more" * (len(stranded) > 1)
+            + ", whose reports count as lost."
+            + f" The radio reaches {reach:.4g} m before shadowing." * math.isfinite(reach)
+        )
+    if plan.network and plan.network.spreading_factors is not None and tally.totals["queue_full"]:
+        yield (
+            "Sensors made reports faster than their duty cycle (airtime_share, 1% under EU868) and "
+            "their receive windows let them send, and dropped some as queue_full."
+        )
+    scattered = any(isinstance(group.placement, Disc | Rectangle) for group in scenario.hardware)
     if scenario.network.path_loss and (scattered or scenario.network.path_loss.shadowing_db):
         yield "Intervals hold for this seed's deployment; sweep seed to average over deployments."
 
@@ -186,6 +222,21 @@ def _energy(plan: Plan, tally: Tally) -> Estimate | None:
     )
     margin = value * student_margin(error**2, spent.count)
     return Estimate(value=value, low=max(0, value - margin), high=value + margin)
+
+
+def _energy_per_report(plan: Plan, tally: Tally) -> float | None:
+    assert plan.network
+    joules, delivered = (
+        tally.totals["energy"] / plan.network.units_in_joule,
+        tally.totals["delivered"],
+    )
+    return joules / delivered if delivered else None
+
+
+def _heard(plan: Plan, tally: Tally) -> dict[str, float]:
+    settled = max(tally.totals["sent"] - tally.totals["in_flight"], 1)
+    shares = np.minimum(tally.arrays["received"].sum(axis=0) / settled, 1)
+    return dict(zip(plan.model.scenario.centres, shares.tolist(), strict=True))
 
 
 def _projected_lifetime(plan: Plan, tally: Tally) -> float | None:

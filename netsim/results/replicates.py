@@ -51,7 +51,7 @@ class Replicates:
 def phases_matter(plan: Plan) -> bool:
     """Whether periodic sensors meet each other in the same way all through a trial."""
     network = plan.model.scenario.network
-    return bool(network.mac or network.routing == "tree") and not plan.fleet.poisson.all()
+    return bool(network.collides or network.routing == "tree") and not plan.fleet.poisson.all()
 
 
 def replicate(plan: Plan, tally: Tally) -> Replicates | None:

@@ -37,9 +37,12 @@ def summarise(
     tests = {
         index: centre
         for index, centre in enumerate(model.centres)
-        if centre.sequential and not (custom and centre.name in custom.detectors)
+        if centre.sequential
+        and not (custom and centre.name in custom.detectors)
+        and not model.scenario.network_alone
     }
-    for index, (name, settings) in enumerate(model.scenario.centres.items()):
+    shown = {} if model.scenario.network_alone else model.scenario.centres
+    for index, (name, settings) in enumerate(shown.items()):
         rule = (
             "custom"
             if custom and name in custom.detectors
@@ -59,7 +62,7 @@ def summarise(
                     sorted(health.items(), key=lambda item: (len(item[0]), item[0]))
                 )
         centres[name] = result.CentreResult(kind=settings.kind, rule=rule, **figures)
-    centres = as_recordings_allow(plan, tally.trials, centres, custom)
+    centres = centres and as_recordings_allow(plan, tally.trials, centres, custom)
     traffic = {key: tally.totals[key] for key in ("sent", "delivered")}
     return result.Result(
         engine=engine,

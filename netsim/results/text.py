@@ -39,6 +39,8 @@ def as_text(result: "Result") -> str:
     elif scenario.monitor:
         extent = f"{_counted(result.trials, 'stream')} of {scenario.monitor.duration:,.10g} s"
         about, table = f"{sensors}, {extent}, {bounds}", _stream_table(result)
+        if scenario.network_alone:
+            about, table = f"{sensors}, {extent}: the network alone", ""
     else:
         extent = f"{_counted(result.trials, 'trial')} under each hypothesis"
         about, table = f"{sensors}, {extent}, {bounds}", _trial_table(result)
@@ -61,7 +63,13 @@ def as_text(result: "Result") -> str:
     heading = paragraphs(*filter(None, [scenario.title]), about)
     ending = paragraphs(*lines, f"{engine}, seed {result.seed}, fingerprint {result.fingerprint}")
     return "\n".join(
-        [heading, table, *_race_table(result), *_network_table(result.network), ending]
+        [
+            heading,
+            *filter(None, [table]),
+            *_race_table(result),
+            *_network_table(result.network),
+            ending,
+        ]
     )
 
 
@@ -155,6 +163,14 @@ def _network_table(network: NetworkResult | None) -> Iterator[str]:
         "reports still in flight": f"{network.in_flight:,}",
         **{f"latency, {name} (s)": share_text(each) for name, each in network.latency.items()},
     }
+    if network.acknowledgements:
+        rows["acknowledgements"] = f"{network.acknowledgements:,}"
+    if network.out_of_range:
+        rows["sensors out of range"] = f"{network.out_of_range:,}"
+    rows |= {f"sensors at {sf}": f"{n:,}" for sf, n in (network.spreading_factors or {}).items()}
+    rows |= {f"heard by {name}": f"{share:.4g}" for name, share in (network.heard or {}).items()}
+    if network.energy_per_report:
+        rows["joules for each delivered report"] = f"{network.energy_per_report:.3g}"
     if network.aggregated:
         rows["reports aggregated at relays"] = f"{network.aggregated:,}"
     if network.energy_per_decision:

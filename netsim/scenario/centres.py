@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 else:
     Rule = Literal[*RULES]
 
+NodeId = Annotated[str, Field(coerce_numbers_to_str=True)]
 ErrorBound = Annotated[Number, Field(ge=1e-100, lt=0.5)]
 Duration = Annotated[Number, Field(ge=1e-9, le=MAX_SECONDS)]
 _Lower = Annotated[Number, Field(ge=-MAX_THRESHOLD, lt=0)]
@@ -67,6 +68,10 @@ class Centre(Table):
     """Traffic that `netsim mqtt replay --refit` saved, to learn from in place of the sources."""
     position: Position | None = None
     """Where it stands, in metres. By default, at (0, 0)."""
+    gateways: Annotated[tuple[Position, ...], Field(min_length=1, max_length=10_000)] | None = None
+    """Its receivers, in place of `position`. A packet that any of them gets counts once."""
+    nodes: Annotated[tuple[NodeId, ...], Field(min_length=1, max_length=10_000)] | None = None
+    """Its receivers among the nodes of `network.links`. By default, the one of its own name."""
     link: CentreLink | None = None
     """Its own loss, burst, bit_error, delay, jitter and antenna_db."""
     taps: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
@@ -83,8 +88,15 @@ class Centre(Table):
                 f"-{MAX_THRESHOLD:g} <= lower < 0 < upper <= {MAX_THRESHOLD:g}, not {value!r}"
             ) from None
 
+    @field_validator("nodes", mode="before")
+    @classmethod
+    def _one_or_several(cls, nodes: Any) -> Any:
+        return [nodes] if isinstance(nodes, str | int) else nodes
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.position and self.gateways:
+            raise ValueError("gateways takes the place of position; remove one of them")
         if (self.rule == "fixed") != (self.samples is not None):
             raise ValueError('rule = "fixed" and samples go together')
         if self.history is not None and self.kind != "learning":
@@ -105,6 +117,11 @@ class Centre(Table):
         if self.rule == "fixed" and self.thresholds in ("wald", "safe"):
             raise ValueError('thresholds: a fixed test needs "calibrated" or a number')
         return self
+
+    @property
+    def sites(self) -> tuple[Position, ...]:
+        """Where each of its receivers stands."""
+        return self.gateways or (self.position or (0.0, 0.0),) * len(self.nodes or "1")
 
 
 class Race(Table):

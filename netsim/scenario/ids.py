@@ -35,7 +35,8 @@ def _from_file(given: Any, info: ValidationInfo) -> Any:
     return ids[1:] if ids and _HEADING.fullmatch(ids[0]) else ids
 
 
-def _checked(ids: tuple[str, ...]) -> tuple[str, ...]:
+def checked_ids(ids: tuple[str, ...]) -> tuple[str, ...]:
+    """Refuses ids that are repeated, or cannot be part of a topic."""
     for each in ids:
         plain = each.isprintable() and each == each.strip() and not set(each) & set("/+#")
         if not (plain and 0 < len(each) <= 128):
@@ -52,5 +53,5 @@ Ids = Annotated[
     tuple[str, ...],
     Field(min_length=1, max_length=MAX_IDS),
     BeforeValidator(_from_file),
-    AfterValidator(_checked),
+    AfterValidator(checked_ids),
 ]

@@ -1,6 +1,8 @@
 """Where a group's sensors stand, in metres. The seed fixes it for all trials."""
 
 import math
+from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,6 +13,7 @@ from netsim.errors import InputError
 from netsim.scenario.base import InputFile, Number, Table
 
 _FARTHEST = 1e8
+_ID_COLUMNS = ("id", "node", "node_id", "sensor", "mote", "moteid", "meter", "name")
 Metres = Annotated[Number, Field(gt=0, le=_FARTHEST)]
 _Coordinate = Annotated[Number, Field(ge=-_FARTHEST, le=_FARTHEST)]
 Position = tuple[_Coordinate, _Coordinate]
@@ -40,6 +43,19 @@ class Disc(Table):
         return _polar(self.radius * np.sqrt(uniforms[:, :1]), uniforms[:, 1]) + self.around
 
 
+class Rectangle(Table):
+    """Uniformly at random in a rectangle."""
+
+    kind: Literal["rectangle"] = "rectangle"
+    width: Metres
+    height: Metres
+    around: Position = (0.0, 0.0)
+
+    def positions(self, uniforms: Floats) -> Floats:
+        """[sensor, axis], given two uniform numbers for each sensor."""
+        return np.asarray((uniforms - 0.5) * (self.width, self.height) + self.around)
+
+
 class Grid(Table):
     """Row after row."""
 
@@ -57,26 +73,49 @@ class Grid(Table):
 
 
 class Coordinates(Table):
-    """From a CSV or Parquet file with a row for each sensor."""
+    """From a table with a row for each sensor. With no header, its columns are id, x and y."""
 
     kind: Literal["file"] = "file"
     path: InputFile
     x: str = "x"
     """The name of a column, as is `y`."""
     y: str = "y"
+    id: str | None = None
+    """The column of ids. By default, one named id, node, sensor, mote or name."""
 
-    def positions(self, uniforms: Floats) -> Floats:
-        """[sensor, axis], given two uniform numbers for each sensor."""
-        from netsim.io.tables.table import read_columns  # noqa: PLC0415
+    def read(self) -> tuple[Floats, list[str] | None]:
+        """[sensor, axis], and the ids if there are any."""
+        from netsim.io.tables.table import checked_numbers, open_table  # noqa: PLC0415
 
-        rows = read_columns(self.path, [self.x, self.y])
+        with open_table(self.path, expected=[self.x, self.y]) as table:
+            named = [column for name in _ID_COLUMNS for column in table.called(name)][:1]
+            if table.has_header or (self.x, self.y) != ("x", "y"):
+                axes = [table.index(self.x), table.index(self.y)]
+            elif len(table.names) in (2, 3):
+                *named, x, y = range(len(table.names))
+                axes = [x, y]
+            else:
+                raise InputError('it has no header; name its columns, as in x = "column2"')
+            rows = checked_numbers(table, axes)
+            whole = ~np.isnan(rows).any(axis=1)
+            table.tell_dropped({"missing value": int(np.sum(~whole))})
+            named = [table.index(self.id)] if self.id else named
+            ids = list(compress(table.texts(named[0]), whole)) if named else None
+        if abs(rows[whole]).max(initial=0) > _FARTHEST:
+            raise InputError(f"{self.path}: coordinates are metres, of at most {_FARTHEST:g}")
+        return rows[whole], ids
+
+    def positions(self, uniforms: Floats, ids: Sequence[str] | None = None) -> Floats:
+        """[sensor, axis]: by these ids if the file has them all, and otherwise in its order."""
+        rows, known = self.read()
+        places = {name: row for row, name in enumerate(known or ())}
+        if ids and places.keys() >= set(ids):
+            return rows[[places[name] for name in ids]]
         if len(rows) != len(uniforms):
             raise InputError(
                 f"{self.path}: {len(rows)} rows have both coordinates, but the group's count is "
-                f"{len(uniforms)}; make them equal"
+                f"{len(uniforms)}; drop count, or make them equal"
             )
-        if abs(rows).max() > _FARTHEST:
-            raise InputError(f"{self.path}: coordinates are metres, of at most {_FARTHEST:g}")
         return rows
 
 
@@ -85,4 +124,4 @@ def _polar(radius: float | Floats, turns: Floats) -> Floats:
     return np.asarray(radius * np.column_stack([np.cos(angles), np.sin(angles)]))
 
 
-Placement = Annotated[Star | Disc | Grid | Coordinates, Field(discriminator="kind")]
+Placement = Annotated[Star | Disc | Rectangle | Grid | Coordinates, Field(discriminator="kind")]

@@ -6,18 +6,24 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
 from netsim.scenario.base import Name, Number, Table, Whole
 from netsim.scenario.centres import DEFAULT_KINDS, Bounds, Centre, Duration, Race, default_centres
 from netsim.scenario.homes import Meters
+from netsim.scenario.ids import checked_ids
 from netsim.scenario.network import Network
+from netsim.scenario.radio.kinds import Lora
 from netsim.scenario.registry import SensorRegistry
 from netsim.scenario.sensors import MAX_SENSORS, Hardware, SensorGroup
+from netsim.scenario.sources import Blank
 
 FORMAT_VERSION = 1
 MAX_TRIALS = 10**10
 MAX_GROUPS = 10_000
 MAX_CENTRES = 64
+_PERIODS = 100
+"""How long a study of the network alone runs by default."""
 
 
 class Monitor(Table):
@@ -62,6 +68,13 @@ class Scenario(Table):
     @model_validator(mode="before")
     @classmethod
     def _default_to_one_stream(cls, table: Any) -> Any:
+        if isinstance(table, dict) and _lacks_sources(table.get("sensors")):
+            table = {
+                "centres": {"lfc": {}},
+                **table,
+                "monitor": table.get("monitor")
+                or {"duration": _default_duration(table["sensors"])},
+            }
         if not isinstance(table, dict) or (
             table.get("meters") is None and not table.get("monitor")
         ):
@@ -69,6 +82,21 @@ class Scenario(Table):
         if table.get("meters") is not None and table.get("sensors"):
             raise ValueError("a scenario has [[sensors]] or [meters], not both; remove one")
         return {"trials": 1, "centres": default_centres(table), **table}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate_duty_cycle(cls, table: Any) -> Any:
+        """Stored scenarios have `duty_cycle` for `listen_share`."""
+        if not isinstance(table, dict):
+            return table
+        network, groups = table.get("network"), table.get("sensors")
+        radio = network.get("radio") if isinstance(network, dict) else getattr(network, "radio", 0)
+        kind = radio.get("kind") if isinstance(radio, dict) else getattr(radio, "kind", radio)
+        if isinstance(groups, list | tuple):
+            table = table | {"sensors": [_with_listen_share(g, kind == "lora") for g in groups]}
+        if "meters" in table:
+            table = table | {"meters": _with_listen_share(table["meters"], kind == "lora")}
+        return table
 
     @field_validator("version")
     @classmethod
@@ -115,7 +143,10 @@ class Scenario(Table):
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         if not (self.sensors or self.meters):
-            raise ValueError("sensors: there are no sensors; add a [[sensors]] table with a source")
+            raise ValueError("sensors: there are no sensors; add a [[sensors]] table")
+        self._check_radios()
+        self._check_sources()
+        self._count_measured_nodes()
         if self.meters:
             return self._check_meters()
         if self.monitor and self.test.max_time:
@@ -131,6 +162,43 @@ class Scenario(Table):
                 SensorRegistry(g.members for g in self.sensors).numbers(sensors)
         return self
 
+    def _check_sources(self) -> None:
+        blank = [group for group in self.sensors if isinstance(group.source, Blank)]
+        if blank and not (self.network_alone and self.interacts and self.monitor):
+            raise ValueError(
+                f'sensors: {blank[0].name} has no source, such as {{ kind = "gaussian" }}. Only '
+                "a study of a shared [network] needs none, and then no group has one"
+            )
+
+    def _count_measured_nodes(self) -> None:
+        """A lone group of no stated size is every node of the links' file that is no centre."""
+        links, groups = self.network.links, self.sensors
+        if links and len(groups) == 1 and not groups[0].is_counted:
+            taken = {n for name, c in self.centres.items() for n in c.nodes or [name]}
+            ids = checked_ids(tuple(n for n in links.read().nodes if n not in taken))
+            group = groups[0].model_copy(update={"ids": ids, "count": len(ids)})
+            self.__dict__["sensors"] = (group,) if ids else groups
+
+    def _check_radios(self) -> None:
+        network, radio = self.network, self.network.radio
+        for name, centre in self.centres.items():
+            if len(centre.sites) > 1 and not radio:
+                raise ValueError(f'centres.{name}: gateways need a network.radio, such as "lora"')
+            if centre.nodes and not network.links:
+                raise ValueError(f"centres.{name}: nodes are those of network.links; set that")
+            if network.links and len(centre.sites) != len(centre.nodes or "1"):
+                raise ValueError(f"centres.{name}: with network.links, name its gateways in nodes")
+        for own in (group.radio for group in self.hardware):
+            if own and not radio:
+                raise ValueError("a group's radio changes settings of network.radio; set that")
+            given = own.model_dump(exclude_none=True) if own else {}
+            if radio and (foreign := sorted(given.keys() - type(radio).model_fields)):
+                raise ValueError(f"a group's radio: {radio.kind} has no {foreign[0]}")
+            if isinstance(radio, Lora):
+                chooses = radio.used_by(own).checked().spreading_factor == "auto"
+                if chooses and network.routing == "tree":
+                    raise ValueError('spreading_factor = "auto" is for routing = "direct"')
+
     def _check_meters(self) -> Self:
         for present, key, remedy in (
             (self.trials != 1, "trials", "the readings are played once; sweep seed for repeats"),
@@ -144,13 +212,15 @@ class Scenario(Table):
             keys = centre.model_dump(exclude_defaults=True).keys() - {
                 "kind",
                 "position",
+                "gateways",
+                "nodes",
                 "link",
                 "taps",
             }
             if keys or centre.kind not in ("matched", "informed"):
                 raise ValueError(
                     f"centres.{name}: under [meters] each centre runs the fault model, so it takes "
-                    'only position, link, taps, and kind = "matched" or "informed"'
+                    'only position, gateways, nodes, link, taps, and kind = "matched" or "informed"'
                 )
         return self
 
@@ -158,6 +228,13 @@ class Scenario(Table):
         """Refuse [meters] where only a test between two hypotheses makes sense."""
         if self.meters:
             raise InputError(f"{purpose} needs [[sensors]] in place of [meters]")
+        if self.network_alone:
+            raise InputError(f"{purpose} needs a source for each group of sensors")
+
+    @property
+    def network_alone(self) -> bool:
+        """Whether its reports say nothing, so that only the network's figures count."""
+        return bool(self.sensors) and all(isinstance(g.source, Blank) for g in self.sensors)
 
     @property
     def hardware(self) -> tuple[Hardware, ...]:
@@ -191,14 +268,45 @@ class Scenario(Table):
     def idle_keys(self) -> Iterator[str]:
         """A sentence for each key that is set, but has no effect without another."""
         network, groups, centres = self.network, self.hardware, self.centres.values()
-        placed = any(g.placement for g in groups) or any(c.position for c in centres)
-        if not network.path_loss and (placed or any(c.link and c.link.antenna_db for c in centres)):
+        placed = any(g.placement for g in groups) or any(c.position or c.gateways for c in centres)
+        aimed = any(c.link and c.link.antenna_db for c in centres)
+        if not network.path_loss and (aimed or (placed and not network.links)):
             yield "Positions and antennas have no effect without network.path_loss."
         if network.ack_loss and not network.retries:
             yield "network.ack_loss has no effect without retries."
-        timed = any(g.duty_cycle is not None or g.airtime_share < 1 for g in groups)
+        timed = any(g.listen_share is not None or (g.airtime_share or 1) < 1 for g in groups)
         if not (network.airtime or network.radio) and (timed or network.queue is not None):
-            yield "queue, duty_cycle and airtime_share need an airtime or a radio to matter."
+            yield "queue, listen_share and airtime_share need an airtime or a radio to matter."
+
+
+def _lacks_sources(groups: Any) -> bool:
+    listed = groups if isinstance(groups, list | tuple) else ()
+    return bool(listed) and all(
+        isinstance(g.source, Blank)
+        if isinstance(g, SensorGroup)
+        else isinstance(g, dict) and "source" not in g
+        for g in listed
+    )
+
+
+def _default_duration(groups: Any) -> float:
+    periods = (dict(group).get("period", 1) for group in groups)
+    return min(
+        _PERIODS * max(p if isinstance(p, int | float) and p > 0 else 1 for p in periods),
+        MAX_SECONDS,
+    )
+
+
+def _with_listen_share(group: Any, lora: bool) -> Any:
+    if not isinstance(group, dict) or "duty_cycle" not in group:
+        return group
+    if lora and "airtime_share" not in group:
+        raise ValueError(
+            "duty_cycle could mean two things under LoRa. Write airtime_share for the limit on "
+            "sending, which is 0.01 by default, or listen_share for the time spent listening"
+        )
+    group = dict(group)
+    return group | {"listen_share": group.pop("duty_cycle")}
 
 
 def _with_default_kind(name: str, centre: Any) -> Any:

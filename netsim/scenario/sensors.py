@@ -17,11 +17,12 @@ from agents.sensor import SensorDesign, bit_flips
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
 from netsim.scenario.base import InputFile, Name, Number, Probability, Seconds, Table, Whole
-from netsim.scenario.ids import Ids
-from netsim.scenario.placement import Placement
+from netsim.scenario.ids import Ids, checked_ids
+from netsim.scenario.placement import Coordinates, Placement
+from netsim.scenario.radio.kinds import Sender
 from netsim.scenario.recorded import Recorded
 from netsim.scenario.registry import Group
-from netsim.scenario.sources import SourceTable
+from netsim.scenario.sources import Blank, SourceTable
 
 MAX_SENSORS = 10_000_000
 MAX_LEVELS = 256
@@ -95,10 +96,12 @@ class Hardware(Table):
     """Where they stand. By default, around a circle of 10 m."""
     battery: Annotated[Number, Field(gt=0, le=1e7)] | None = None
     """Each one's joules. By default they never run out."""
-    duty_cycle: Probability | None = None
+    listen_share: Probability | None = None
     """The share of idle time that the radio listens. By default 1 with routing, and otherwise 0."""
-    airtime_share: Annotated[Number, Field(ge=1e-4, le=1)] = 1.0
-    """The most that a sensor may use of the air, such as 0.01 by regulation."""
+    airtime_share: Annotated[Number, Field(ge=1e-4, le=1)] | None = None
+    """The most that a sensor may use of the air: its duty cycle. By default 1; for LoRa, 0.01."""
+    radio: Sender | None = None
+    """Its own settings of the network's radio."""
     mean_life: Annotated[Number, Field(ge=1e-6, le=MAX_SECONDS)] | None = None
     """Each sensor fails for good after an exponential time of this mean."""
 
@@ -109,7 +112,7 @@ class NodeGroup(Hardware):
     name: Name = "sensor"
     """Their ids are NAME-0, NAME-1 and so on, unless `ids` is set. Random streams follow this."""
     count: Annotated[Whole, Field(ge=1, le=MAX_SENSORS)] = 1
-    """How many there are."""
+    """How many there are. By default 1, or as many as a file of positions or links has."""
     ids: Ids | None = None
     """Their own ids, from which `count` follows: a list, a file with one on each line, or
     `{ file = "meters.csv", column = "serial" }`."""
@@ -123,12 +126,20 @@ class NodeGroup(Hardware):
 
     @model_validator(mode="after")
     def _count_ids(self) -> Self:
+        if isinstance(self.placement, Coordinates) and not self.is_counted:
+            rows, ids = self.placement.read()
+            self.__dict__ |= {"count": len(rows), "ids": ids and checked_ids(tuple(ids))}
         if self.ids and self.count not in (1, len(self.ids)):
             raise ValueError(
                 f"count is {self.count}, but there are {len(self.ids)} ids; drop count"
             )
         self.__dict__["count"] = len(self.ids) if self.ids else self.count
         return self
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the scenario says how many there are."""
+        return bool(self.ids) or "count" in self.model_fields_set
 
     @property
     def members(self) -> Group:
@@ -156,8 +167,8 @@ class NodeGroup(Hardware):
 class SensorGroup(NodeGroup):
     """Sensors that share a source, a quantizer, flip rates and a period."""
 
-    source: Source
-    """Where the readings come from."""
+    source: Source = Field(default_factory=Blank)
+    """Where the readings come from. With none, only the network is studied."""
     quantizer: Threshold | QuantizerFile = Field(default_factory=Threshold, discriminator="kind")
     """How a reading becomes a symbol."""
     flip: Flip = (0.0, 0.0)

@@ -57,6 +57,20 @@ class Gaussian(SourceTable):
         return self.shift / 2
 
 
+class Blank(SourceTable):
+    """Reports that say nothing, for a study of the network alone."""
+
+    kind: Literal["none"] = "none"
+
+    def distributions(self) -> tuple[Distribution, Distribution]:
+        """Any would do, since no decision is shown."""
+        return Gaussian().distributions()
+
+    def default_threshold(self, distributions: tuple[Distribution, Distribution]) -> float:
+        """Likewise."""
+        return 0.5
+
+
 class Bernoulli(SourceTable):
     """Readings that are already bits."""
 

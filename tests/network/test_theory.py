@@ -11,7 +11,7 @@ from netsim.engines.batch import DELIVERED, SENT
 from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine
 from netsim.network.state import CAUSES
-from netsim.scenario.network import Ieee802154, Lora
+from netsim.scenario.radio.kinds import Ieee802154, Lora
 
 COIN = {"kind": "bernoulli", "p": 0.7, "q": 0.3}
 

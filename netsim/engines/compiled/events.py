@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents._jit import inner, kernel
+from agents._references import by_reference
 from agents.arrays import Ints, Records, record_type, unsigned
 from agents.meters.encoding import Symbols
 from agents.packet import MISSING
@@ -49,8 +50,8 @@ from netsim.engines.trial import (
 )
 from netsim.network import protocol, state
 from netsim.network.layout import doubled, with_room
-from netsim.network.routing import drop_first, push
-from netsim.network.state import NOBODY, Net, expect, node_key, prefetch
+from netsim.network.routing import push, replace_first
+from netsim.network.state import NOBODY, Net, node_key, prefetch
 
 _REPORTS_IN_A_SLOT = 0.5
 _SLOTS_AHEAD = 4
@@ -61,6 +62,7 @@ _DRIVER = record_type(
 )
 
 
+@by_reference
 class _Queue(NamedTuple):
     driver: Records
     """Where the run stands, so that it can go on after its arrays have been enlarged."""
@@ -73,6 +75,7 @@ class _Queue(NamedTuple):
     """A slot lasts 2**slot_bits nanoseconds."""
 
 
+@by_reference
 class _Setting(NamedTuple):
     fleet: Fleet
     config: TrialConfig
@@ -150,10 +153,10 @@ def _run(
         while _load(net, queue) and not controls[STOP]:
             full = progress.used == len(net.packets) or progress.traced == len(net.trace) > 0
             full |= driver.logged + _LARGEST_PACKET > len(setting.arrivals) > 0
-            if full or _crowded(len(queue.heap), driver.size, len(net.nodes)):
+            if full or progress.cramped or _crowded(len(queue.heap), driver.size, len(net.nodes)):
                 return False
             time, rank, item = queue.heap[0, 0], queue.heap[0, 1], queue.heap[0, 2]
-            driver.size, controls[CLOCK] = drop_first(queue.heap, driver.size), time
+            controls[CLOCK] = time
             if rank >> KIND_SHIFT == REPORT:
                 sensor = rank >> COUNTER_BITS & SENSOR_MASK
                 _report(setting, net, queue, kept, sensor, hypothesis, time)
@@ -163,7 +166,7 @@ def _run(
                         setting, net, driver, kept, hypothesis, time, item, records[:, :, trial]
                     )
                 protocol.step(net, time, rank, item)
-            _take_outbox(net, queue)
+            _replace_first(net, queue)
         end = driver.horizon if driver.listening else driver.end
         end = controls[CLOCK] if controls[STOP] else end
         protocol.end_trial(net, end, setting.by_node)
@@ -196,6 +199,20 @@ def _begin(setting: _Setting, net: Net, queue: _Queue, key: int) -> None:
     for sensor in range(len(net.nodes)):
         _await_report(queue, sensor, protocol.wake(net, sensor))
         _take_outbox(net, queue)
+
+
+@inner
+def _replace_first(net: Net, queue: _Queue) -> None:
+    """Most events ask for one more, which can take their place in a single pass of the heap."""
+    driver, progress = queue.driver[0], net.progress[0]
+    if progress.emitted:
+        progress.emitted -= 1
+        row = net.outbox[unsigned(progress.emitted)]
+    else:
+        driver.size -= 1
+        row = queue.heap[unsigned(driver.size)]
+    replace_first(queue.heap, driver.size, row[0], row[1], row[2])
+    _take_outbox(net, queue)
 
 
 @inner
@@ -233,12 +250,12 @@ def _load(net: Net, queue: _Queue) -> bool:
         driver.slot += 1
         coming = queue.slots[unsigned(driver.slot + _SLOTS_AHEAD & len(queue.slots) - 1)]
         prefetch(queue.waiting, coming, 1)
-        expect(net, coming)
+        protocol.expect(net, coming)
         driver.loaded_until = driver.slot << queue.slot_bits
         while sensor != NOBODY:
             time, following = queue.waiting[unsigned(sensor), 0], queue.waiting[unsigned(sensor), 1]
             driver.waiting -= 1
-            expect(net, following)
+            protocol.expect(net, following)
             _await_report(queue, sensor, time)
             sensor = following
     return bool(driver.size and queue.heap[0, 0] < driver.horizon)

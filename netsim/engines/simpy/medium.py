@@ -55,9 +55,10 @@ class Radio:
     @property
     def channel_busy(self) -> bool:
         """Whether a sender or a jammer is within range. Only a `Custom` MAC or CSMA can ask."""
-        if not self._medium.net.settings["senses"][0]:
-            raise InputError('channel_busy needs a Custom mac, or network.mac = "csma"')
-        return phy.channel_busy(self._medium.net, self._number)
+        net = self._medium.net
+        if not (net.settings["senses"][0] or net.air):
+            raise InputError('channel_busy needs a Custom mac, a radio, or network.mac = "csma"')
+        return phy.channel_busy(net, self._number, int(self._medium.world.env.now))
 
     @property
     def retries(self) -> int:
@@ -101,7 +102,9 @@ class Medium:
         self._submit = specialised(protocol.submit, self.net, 0, 0, 0, (0, 0, 0))
         self._transition = specialised(protocol.step, self.net, 0, 0, 0)
         # Python reads a memoryview several times as fast as an array.
-        self._emitted, self._used = (self.net.progress[key].data for key in ("emitted", "used"))
+        self._emitted, self._used, self._cramped = (
+            self.net.progress[key].data for key in ("emitted", "used", "cramped")
+        )
         self._outbox = self.net.outbox.ravel().data
         self._handlers = dict.fromkeys(range(clock.ARRIVAL), self._step)
         self._handlers |= {clock.ARRIVAL: self._arrive, clock.HANDOVER: self._hand_over}
@@ -123,7 +126,7 @@ class Medium:
 
     def _set_jamming(self, at_centres: Floats, starting: bool) -> None:
         self.net.nodes["jamming"] = np.minimum(sum(self._jammers.values()), 1e30)
-        phy.jam(self.net, at_centres, starting)
+        phy.jam(self.net, int(self._env.now), at_centres, starting)
 
     def radio(self, sensor: int) -> Radio:
         """A new trial's radio for a sensor."""
@@ -179,19 +182,23 @@ class Medium:
         self._take_outbox()
 
     def position_of(self, node: int) -> Position:
-        """Where a sensor stands or, for the complement of its index, a centre."""
-        x, y = (
-            self._geometry.positions[node] if node >= 0 else self._geometry.sites[~node]
-        ).tolist()
+        """Where a sensor stands or, for the complement of its index, a centre's first gateway."""
+        geometry = self._geometry
+        places = (
+            geometry.positions[node:] if node >= 0 else geometry.sites[geometry.owners == ~node]
+        )
+        x, y = places[0].tolist()
         return x, y
 
     def move(self, node: int, position: Position) -> None:
-        """Put the same node elsewhere."""
-        field, row = ("positions", node) if node >= 0 else ("sites", ~node)
+        """Put the same node elsewhere. A centre's gateways move together."""
+        field, rows = (
+            ("positions", node) if node >= 0 else ("sites", self._geometry.owners == ~node)
+        )
         places = getattr(self._geometry, field).copy()
-        places[row] = _checked(position)
+        places[rows] = places[rows] - self.position_of(node) + _checked(position)
         self._place(replace(self._geometry, **{field: places}))
-        if node >= 0 or row == self.world.plan.config.reference:
+        if node >= 0 or ~node == self.world.plan.config.reference:
             protocol.reroute(self.net, NOBODY)
 
     def note_decision(self) -> None:
@@ -207,10 +214,7 @@ class Medium:
         return int(self.net.progress[0]["sent"])
 
     def _place(self, geometry: Geometry) -> None:
-        if geometry.positions is not self._geometry.positions:
-            self.net.nodes["x"], self.net.nodes["y"] = geometry.positions.T
-            self.net = self.net._replace(routes=geometry.routes())
-        self._geometry, self.net.paths["gain"] = geometry, geometry.gains()
+        self._geometry, self.net = geometry, self._layout.moved(self.net, geometry)
 
     def _wait_for(self, time: int) -> int:
         self._take_outbox()
@@ -218,6 +222,8 @@ class Medium:
 
     def _take_outbox(self) -> None:
         env, outbox, count, self._emitted[0] = self._env, self._outbox, self._emitted[0], 0
+        if self._cramped[0]:
+            self.net = with_room(self.net)
         for row in range(0, 3 * count, 3):
             wait, rank, item = outbox[row] - env.now, outbox[row + 1], outbox[row + 2]
             handler = self._handlers[kind := rank >> KIND_SHIFT]

@@ -105,7 +105,7 @@ class World:
         Frames that it overlaps within its range are lost as collisions, unless they are captured,
         and CSMA finds the channel busy. Yield the process to wait for its end.
         """
-        if not (self.medium and (self.custom.mac or self.plan.model.scenario.network.mac)):
+        if not (self.medium and (self.custom.mac or self.plan.model.scenario.network.collides)):
             raise InputError("a jammer needs network.mac, since without one nothing collides")
         return self.env.process(self.medium.jam(self.wait(seconds), position, tx_dbm))
 

@@ -9,7 +9,7 @@ from netsim.network.mac.access import Mac
 from netsim.network.state import Net
 from netsim.scenario.network import MacName
 
-NAMES = ("ideal", "external", *get_args(MacName))
+NAMES = ("external", *get_args(MacName))
 """A network's settings hold its MAC's place in this list."""
 MACS: list[Mac] = [import_module(f"{__name__}.{name}").MAC for name in NAMES]
 

@@ -26,13 +26,13 @@ class Mac(NamedTuple):
     senses: bool = False
     """Whether it asks `channel_busy`."""
     slotted: bool = False
-    """Whether an acknowledgement fits within the frame's own slot."""
+    """Whether frames start only at multiples of `slot`."""
     backoff_unit: Callable[[Network, float], float] = lambda network, airtime: airtime
     """The default of `network.backoff`, in seconds."""
     success: Callable[[Records, float], float] = lambda settings, load: 1.0
     """Roughly the chance that a try gets past this load. It only sizes a trial's cap."""
     cycle: Callable[[int], int] = lambda nodes: 0
-    """How many airtimes lie between one node's turns, if it must wait for its turn."""
+    """How many slots lie between one node's turns, if it must wait for its turn."""
 
 
 @inner
@@ -58,4 +58,5 @@ def when_awake(net: Net, sensor: int, time: int) -> int:
     if since_waking < awake:
         return time
     moment = int(uniform(high_half(access_word(net, sensor))) * awake)
-    return int(time + interval - since_waking + moment)
+    net.nodes[unsigned(sensor)].waited = wait = interval - since_waking + moment
+    return int(time + wait)

@@ -1,4 +1,4 @@
-"""Unslotted CSMA-CA, with the defaults of IEEE 802.15.4."""
+"""Unslotted CSMA-CA, as in 7.5.1.4 of IEEE 802.15.4-2006."""
 
 import math
 
@@ -11,8 +11,6 @@ from netsim.network.mac.access import Mac, when_awake
 from netsim.network.state import Net, access_word, schedule
 from netsim.scenario.network import Network
 
-MAC_MIN_BE, MAC_MAX_BE, MAC_MAX_CSMA_BACKOFFS = 3, 5, 4
-"""The standard's macMinBE, macMaxBE and macMaxCSMABackoffs."""
 _UNIT_BACKOFF_PERIOD = 320e-6
 
 
@@ -25,9 +23,10 @@ def _attempt(net: Net, sensor: int, time: int) -> None:
 @inner
 def _back_off(net: Net, sensor: int, time: int) -> None:
     """Wait a random number of back-off periods, and then assess the channel."""
-    exponent = min(MAC_MIN_BE + net.nodes[unsigned(sensor)].backoffs, MAC_MAX_BE)
+    settings = net.settings[0]
+    exponent = min(settings.min_be + net.nodes[unsigned(sensor)].backoffs, settings.max_be)
     periods = high_half(access_word(net, sensor)) & (1 << exponent) - 1
-    schedule(net, time + periods * net.settings[0].backoff + _cca_time(net), SENSE, sensor, 0, 0)
+    schedule(net, time + periods * settings.backoff + _cca_time(net), SENSE, sensor, 0, 0)
 
 
 @inner
@@ -38,12 +37,14 @@ def _cca_time(net: Net) -> int:
 
 @inner
 def _assess(net: Net, sensor: int, time: int) -> bool:
-    node, cca = net.nodes[unsigned(sensor)], _cca_time(net)
+    settings, node, cca = net.settings[0], net.nodes[unsigned(sensor)], _cca_time(net)
     if not energy.charge(net, sensor, time, 0, cca):
         return True  # It dies, which settles its packet.
-    if not phy.channel_busy(net, sensor):
-        schedule(net, time + net.settings[0].backoff - cca, START, sensor, 0, 0)
-    elif node.backoffs < MAC_MAX_CSMA_BACKOFFS:
+    if not phy.assess(net, sensor, time):
+        schedule(
+            net, time + max(settings.backoff - cca - settings.turnaround, 0), START, sensor, 0, 0
+        )
+    elif node.backoffs < settings.max_backoffs:
         node.backoffs += 1
         _back_off(net, sensor, time)
     else:

@@ -1,4 +1,4 @@
-"""No `mac`: a node sends at once, and nothing collides."""
+"""A node sends at once, and nothing collides."""
 
 from agents._jit import inner
 from netsim.clock import START

@@ -1,4 +1,4 @@
-"""Slotted ALOHA (Roberts, 1975): as ALOHA, but frames start only at multiples of the airtime."""
+"""Slotted ALOHA (Roberts, 1975): as ALOHA, but frames start only at the start of a slot."""
 
 import math
 
@@ -11,7 +11,7 @@ from netsim.network.state import Net, schedule
 @inner
 def _attempt(net: Net, sensor: int, time: int) -> None:
     time = when_awake(net, sensor, after_backoff(net, sensor, time))
-    schedule(net, time + -time % net.settings[0].airtime, START, sensor, 0, 0)
+    schedule(net, time + -time % net.settings[0].slot, START, sensor, 0, 0)
 
 
 MAC = Mac(_attempt, slotted=True, success=lambda _, load: math.exp(-load))

@@ -8,8 +8,8 @@ from netsim.network.state import Net, schedule
 
 @inner
 def _attempt(net: Net, sensor: int, time: int) -> None:
-    airtime = net.settings[0].airtime
-    wait = (sensor * airtime - time) % (len(net.nodes) * airtime)
+    slot = net.settings[0].slot
+    wait = (sensor * slot - time) % (len(net.nodes) * slot)
     schedule(net, time + wait, START, sensor, 0, 0)
 
 

@@ -1,0 +1,74 @@
+"""Compiling the functions that kernels call, at a fraction of numba's usual cost.
+
+numba optimises every function with all that it calls, and makes machine code of it, once for each
+constant and each width of integer that it is called with. So a rule that lies five calls deep is
+optimised and assembled dozens of times, and none of those is ever run.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+from numba import types
+from numba.core import codegen, compiler, registry
+
+
+class _Unassembled(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A function's LLVM code, which only its callers optimise and assemble."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """It has no memory in which to note its Python environment, and needs none."""
+        generator = copy(self._codegen)
+        generator.set_env = lambda *_: None
+        return generator
+
+
+class _Pipeline(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Unassembled(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+class Inlined(registry.CPUDispatcher):  # type: ignore[misc]
+    """A function for compiled callers alone, which takes every signed integer as 64 bits."""
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        fixed = {"nopython": True, "error_model": "numpy", "no_cpython_wrapper": True}
+        super().__init__(function, targetoptions=options | fixed, pipeline_class=_Pipeline)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Refuse, since there is no machine code to run."""
+        raise TypeError(f"only compiled code can call {self.__name__}")
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """What numba asks when it meets a call."""
+        return super().get_call_template(tuple(map(_widened, arguments)), keywords)
+
+
+class Chosen(Inlined):
+    """One of several such functions, chosen by the type of the first argument."""
+
+    def __init__(self, like: Any, choose: Callable[[Any], Any]) -> None:
+        super().__init__(like.py_func)
+        self._choose = choose
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """That of the chosen function."""
+        return self._choose(arguments[0]).get_call_template(arguments, keywords)
+
+    def get_overload(self, signature: Any) -> Any:
+        """That of the chosen function."""
+        return self._choose(getattr(signature, "args", signature)[0]).get_overload(signature)
+
+
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    return types.int64 if isinstance(kind, types.Integer) and kind.signed else kind

@@ -1,0 +1,70 @@
+"""The power of a frame at a station: by a table, by distance, or as it was measured."""
+
+import numpy as np
+
+from agents._jit import inner
+from agents.arrays import Floats, Records, unsigned
+from agents.rng import draw, exponential, high_half, mix
+from netsim.network.radio.air import Air
+from netsim.network.state import Net
+
+_OCTAVE_BITS, _OCTAVES = 6, 80
+_FRACTION_BITS = 52 - _OCTAVE_BITS
+SHADOW_BITS = 14
+
+
+def squared_distances() -> Floats:
+    """Those of `Air.decay`, in reference distances: 64 even steps to each octave."""
+    octave, part = np.divmod(np.arange((_OCTAVES << _OCTAVE_BITS) + 1), 1 << _OCTAVE_BITS)
+    return np.asarray(np.ldexp(1 + part / (1 << _OCTAVE_BITS), octave))
+
+
+@inner
+def power_at(net: Net, frame: Records, station: int) -> float:
+    """An acknowledgement has its frame's key, and so meets the same fade on the way back."""
+    air = net.air
+    sensors, sender = air.radio[0].sensors, frame.sender
+    if len(air.links):
+        gain = measured(air, frame, station).gain
+    elif max(station, sender) >= sensors:
+        gain = air.gains[unsigned(min(station, sender)), unsigned(max(station, sender) - sensors)]
+    else:
+        gain = _between(air, air.stations[unsigned(sender)], air.stations[unsigned(station)])
+    gain *= frame.boost
+    if net.settings[0].fading and gain > air.radio[0].negligible:
+        pair = air.stations[unsigned(sender)].name + air.stations[unsigned(station)].name
+        gain *= exponential(high_half(draw(frame.key, pair)))
+    return float(gain)
+
+
+@inner
+def _between(air: Air, one: Records, other: Records) -> float:
+    """Interpolated to a part in a thousand, since a power function would take most of the time."""
+    radio = air.radio[0]
+    squared = np.float64((one.x - other.x) ** 2 + (one.y - other.y) ** 2) * radio.per_squared_metre
+    bits = np.float64(max(squared, 1.0)).view(np.int64)
+    row = unsigned((bits >> _FRACTION_BITS) - (1023 << _OCTAVE_BITS))
+    part = (bits & (1 << _FRACTION_BITS) - 1) / (1 << _FRACTION_BITS)
+    gain = air.decay[row] + part * (air.decay[row + unsigned(1)] - air.decay[row])
+    if len(air.shadows) and gain > radio.negligible:
+        word = draw(mix(radio.shadow_key + one.link_name + other.link_name), 0)
+        gain *= air.shadows[unsigned(high_half(word) >> 32 - SHADOW_BITS)]
+    return float(gain)
+
+
+@inner
+def measured(air: Air, frame: Records, station: int) -> Records:
+    """The link as it stood at the frame's start. The last row stands for no link."""
+    radio = air.radio[0]
+    time = (frame.start + radio.trace_start) % radio.trace_length
+    first = low = air.link_starts[unsigned(frame.sender)]
+    high = air.link_starts[unsigned(frame.sender + 1)]
+    while low < high:
+        middle = (low + high) >> 1
+        link = air.links[unsigned(middle)]
+        if link.receiver < station + (link.since <= time):
+            low = middle + 1
+        else:
+            high = middle
+    found = low > first and air.links[unsigned(low - 1)].receiver == station
+    return air.links[unsigned(low - 1 if found else len(air.links) - 1)]

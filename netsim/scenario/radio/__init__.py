@@ -1,0 +1,1 @@
+"""Radios, and measured links between them."""
