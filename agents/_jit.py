@@ -1,19 +1,29 @@
-"""The project's decorators for numba, with a disk cache that cannot go stale.
+"""The project's decorators for numba, with a disk cache that is never stale and never trusted.
 
 numba watches only the file that defines a function, so an edit to a function or constant that
 it inlined from another file would go unnoticed. Here each module's machine code is kept in a
 folder named after its source and that of every project module that it imports.
+
+numba's own files also have no checksum, and are numbered through an index that nothing locks, so
+two processes can leave one processor's code under another's entry. Here there is no index: a file
+is named after all that its code depends on, and is checked before any of it is read.
 """
 
 import ast
 import hashlib
 import os
+import pickle
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
+import numpy as np
+from numba.core import caching, compiler, serialize
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -21,6 +31,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
 _PACKAGES = ("agents", "netsim")
+_TOOLS = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
+_SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML", "DEBUG_NRT")
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def compiled(function: Function) -> Function:
@@ -65,30 +78,66 @@ def specialised(function: Function, *examples: object) -> Function:
 
 def _jit(function: Function, **options: bool) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
-    users_folder = numba.config.CACHE_DIR
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
     # A closure's cache would never be hit. Its callers' machine code holds it instead.
-    folder = "" if function.__closure__ else _cache_folder(function.__module__, users_folder)
-    numba.config.CACHE_DIR = folder  # numba reads this once, while it decorates
-    try:
-        decorate = numba.njit(cache=bool(folder), error_model="numpy", **options)
-        return cast(Function, decorate(function))
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    if not function.__closure__ and _source(function.__module__):
+        dispatcher._cache = _MachineCode(function, options)
+    return cast(Function, dispatcher)
+
+
+class _MachineCode(caching.NullCache):  # type: ignore[misc]
+    """One function's cache. Whatever is wrong with it costs a compilation, and nothing else."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, bool]) -> None:
+        root = Path(numba.config.CACHE_DIR or user_cache_path("netsim"))
+        # The source is read now, since it may be edited before the first call.
+        self._folder = root / f"{function.__module__}-{source_digest(function.__module__)}"
+        self._name = function.__name__
+        self._identity = self._folder.name, function.__code__.co_firstlineno, options
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        file = self._file(signature, context.codegen())
+        with suppress(OSError, ImportError, AttributeError):  # a class that it names may be gone
+            stored = file.read_bytes()
+            checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+            if checksum == _checksum(file, code):
+                return compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold in this process alone
+            return
+        file, code = self._file(signature, result.codegen), serialize.dumps(result._reduce())
+        draft = file.with_suffix(f".{os.urandom(8).hex()}")
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(_checksum(file, code) + code)
+                draft.replace(file)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        settings = [getattr(numba.config, name, None) for name in _SETTINGS]
+        processor = codegen.magic_tuple()
+        key = self._identity, list(map(_layout, signature)), processor, _TOOLS, settings
+        return self._folder / f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
+
+
+def _layout(kind: Any) -> object:
+    """A type's name, with what that leaves out: the names of a tuple's fields."""
+    if isinstance(kind, numba.types.BaseNamedTuple):
+        return kind.instance_class, kind.fields, list(map(_layout, kind.types))
+    return str(kind)
+
+
+def _checksum(file: Path, code: bytes) -> bytes:
+    """It covers the name too, so that sound code under another's name is refused."""
+    return hashlib.sha256(file.name.encode() + code).digest()
 
 
 @cache
-def _cache_folder(module: str, users_folder: str) -> str:
-    """Where a module's machine code is kept; empty if it cannot be kept."""
-    if not _source(module):
-        return ""
-    folder = Path(users_folder or user_cache_path("netsim")) / f"{module}-{source_digest(module)}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return ""
-    return str(folder) if os.access(folder, os.W_OK) else ""
-
-
 def source_digest(module: str) -> str:
     """A digest of a module's source and of all the project's source that it imports on loading."""
     found, waiting = set(), {module}

@@ -14,6 +14,8 @@ from .engines.custom import Custom as Custom
 from .engines.simpy.world import World as World
 from .engines.simpy.world import build_world as build_world
 from .errors import InputError as InputError
+from .errors import NotSaved as NotSaved
+from .reports.sharing import share as share
 from .results.result import Interrupted as Interrupted
 from .results.result import Result as Result
 from .scenario.centres import Bounds as Bounds

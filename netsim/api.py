@@ -14,6 +14,7 @@ from netsim.engines.custom import Custom
 from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine, run_trials, thread_count
 from netsim.errors import InputError
+from netsim.io.files import keeping, user_path
 from netsim.results.result import Interrupted, Result
 from netsim.results.summary import check_measurable, summarise, with_rare_errors
 from netsim.results.tally import Tally
@@ -44,7 +45,7 @@ def run(
     `progress` is called with the share that is done.
 
     Bad input raises `InputError` before any work. Ctrl-C raises `Interrupted`, which carries the
-    result so far.
+    result so far, and a failure of the disk `NotSaved`, which carries the whole.
     """
     given = {key: value for key, value in (("trials", trials), ("seed", seed)) if value is not None}
     overrides = {**(overrides or {}), **given}
@@ -62,7 +63,7 @@ def run(
         if out is not None:
             from netsim.reports.output import RunFolder  # noqa: PLC0415
 
-            folder = stack.enter_context(RunFolder(Path(out), plan))
+            folder = stack.enter_context(RunFolder(user_path(out), plan))
 
         def digest(batch: Batch) -> tuple[Tally, Batch | None]:
             return Tally.of(plan, batch), deepcopy(batch) if folder else None
@@ -76,11 +77,18 @@ def run(
         whole = run_trials(plan, chosen, every_trial, threads, digest, take, progress)
         if not tally.trials:
             raise KeyboardInterrupt
-        result = summarise(plan, tally, chosen.name, interrupted=not whole, custom=custom)
-        if rare and whole:
+        try:
+            result = summarise(plan, tally, chosen.name, interrupted=not whole, custom=custom)
+        except KeyboardInterrupt:  # among a network's replicates
+            result = summarise(plan, tally, chosen.name, interrupted=True, custom=custom)
+        if rare and not result.interrupted:
             result = with_rare_errors(plan, result)
         if folder:
-            folder.finish(result, tally, custom, rare=rare, trace=trace)
+            try:
+                with keeping(result):
+                    folder.finish(result, tally, custom, rare=rare, trace=trace)
+            except KeyboardInterrupt:
+                raise Interrupted(result) from None
     if result.interrupted:
         raise Interrupted(result)
     return result

@@ -2,10 +2,19 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the remedy; commands exit 2 on it."""
+
+
+class NotSaved(InputError):
+    """The work is done, but a file could not be written. `result` is what the call would return."""
+
+    def __init__(self, cause: str, result: Any = None) -> None:
+        super().__init__(cause)
+        self.result = result
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from netsim.analysis.spec import DesignSpec
 from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine, run_trials, thread_count
 from netsim.errors import InputError, suggestion
-from netsim.io.files import check_free, write_text
+from netsim.io.files import check_free, keeping, write_text
 from netsim.results.recorded import source_notes
 from netsim.results.result import Result
 from netsim.results.summary import summarise
@@ -72,7 +72,8 @@ def design(
         if spec.plain.has_memory:
             result = _measured(spec, result)
     if out is not None:
-        write_text(out, as_toml(result.scenario), force, private=True)
+        with keeping(result):
+            write_text(out, as_toml(result.scenario), force)
     return result
 
 

@@ -11,7 +11,9 @@ from importlib import import_module
 
 import typer
 
+from netsim.cli.common import expand_paths
 from netsim.errors import InputError
+from netsim.io.signals import terminating_gently
 
 app = typer.Typer(
     help="Emulate a sensor network, its fusion centre and an eavesdropper.",
@@ -23,6 +25,7 @@ app = typer.Typer(
 for found in pkgutil.iter_modules(__path__):
     if commands := getattr(import_module(f"{__name__}.{found.name}"), "commands", None):
         app.add_typer(commands)
+expand_paths(app)
 
 
 def main() -> None:
@@ -30,7 +33,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        app(prog_name="netsim")
+        with terminating_gently():
+            app(prog_name="netsim")
     except (InputError, OSError) as error:
         print(f"netsim: {error}", file=sys.stderr)
         sys.exit(2)

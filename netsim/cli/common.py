@@ -1,15 +1,19 @@
 """Options and terminal output that several commands share."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from netsim.errors import NotSaved
 
 ScenarioArgument = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A TOML file, or the name of a shipped scenario.")
@@ -21,6 +25,8 @@ SetOption = Annotated[
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
+_MAY_NAME_FILES = ("scenario", "truth", "appliance", "plus")
+"""The parameters that are text, since they take either a file or a name."""
 _PATIENCE = 1.0
 _SECONDS_BETWEEN_LOG_LINES = 10
 
@@ -42,6 +48,29 @@ def shared_options(**options: Any) -> Callable[[Callable[..., None]], Callable[.
         return command
 
     return decorate
+
+
+def expand_paths(app: typer.Typer) -> None:
+    """Let ~ be the home folder in every path of every command. No shell does so in `--out=~/x`."""
+    for command in app.registered_commands:
+        command.callback = command.callback and _expanding(command.callback)
+    for group in app.registered_groups:
+        if group.typer_instance:
+            expand_paths(group.typer_instance)
+
+
+def _expanding(command: Callable[..., None]) -> Callable[..., None]:
+    def expanded(name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [expanded(name, each) for each in value]
+        is_path = isinstance(value, Path) or (value and name in _MAY_NAME_FILES)
+        return type(value)(os.path.expanduser(value)) if is_path else value
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        command(**{name: expanded(name, value) for name, value in given.items()})
+
+    return call
 
 
 def overrides_from(settings: list[str] | None) -> dict[str, Any]:
@@ -73,6 +102,27 @@ def show(answer: Any, as_json: bool) -> None:
         print_json(answer.to_dict())
     else:
         print(answer)
+
+
+@contextmanager
+def showing_unsaved(as_json: bool, show: Callable[[Any, bool], None] = show) -> Iterator[None]:
+    """Print the result that a failure to save, or an interruption, carries."""
+    try:
+        yield
+    except (NotSaved, KeyboardInterrupt) as error:
+        if (answer := getattr(error, "result", None)) is not None:
+            show(answer, as_json)
+        raise
+
+
+@contextmanager
+def saving(answer: Any, as_json: bool) -> Iterator[None]:
+    """The block writes all of its files or none, and the answer is printed either way."""
+    from netsim.io.files import keeping, together
+
+    with showing_unsaved(as_json), keeping(answer), together():
+        yield
+    show(answer, as_json)
 
 
 def whole_number(text: str) -> int:

@@ -76,9 +76,9 @@ def inspect(
 ) -> None:
     """Show what is understood of a meter file, and what is dropped."""
     readings = meters.read(file, **options)
-    if plot:
-        meters.draw_readings(readings, plot, force)
-    common.show(readings, as_json)
+    with common.saving(readings, as_json):
+        if plot:
+            meters.draw_readings(readings, plot, force)
 
 
 @group.command()
@@ -108,9 +108,9 @@ def fit(
         "successive": successive,
     }
     fits = meters.fit(file, law=law, home=home, **shape, **options)
-    if out:
-        fits.best.save(out, force)
-    common.show(fits, as_json)
+    with common.saving(fits, as_json):
+        if out:
+            fits.best.save(out, force)
 
 
 @group.command()
@@ -132,8 +132,8 @@ def train(
     model = meters.train(
         _homes(file, options), alpha=alpha, window=window, leakage=leakage, step=step, seed=seed
     )
-    model.save(out, force)
-    common.show(model, as_json)
+    with common.saving(model, as_json):
+        model.save(out, force)
 
 
 @group.command()
@@ -170,9 +170,9 @@ def audit(
     found = meters.audit(
         _homes(file, options), alpha=alpha, window=window, leakage=leakage, step=step, seed=seed
     )
-    if plot:
-        meters.draw_roc(found, plot, force)
-    common.show(found, as_json)
+    with common.saving(found, as_json):
+        if plot:
+            meters.draw_roc(found, plot, force)
 
 
 @group.command()
@@ -217,11 +217,11 @@ def hide(
     }
     rows: dict[str, Any] = {"on": on, "plus": plus or (), "home": home, "step": step}
     frontier = meters.hide(file, appliance, **aims, **rows, seed=seed, **options)
-    if out:
-        frontier.save(out, force)
-    if plot:
-        meters.draw_frontier(frontier, plot, force)
-    common.show(frontier, as_json)
+    with common.saving(frontier, as_json):
+        if out:
+            frontier.save(out, force)
+        if plot:
+            meters.draw_frontier(frontier, plot, force)
 
 
 @group.command()

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -350,16 +351,19 @@ def replay(
     output, from_file = sys.stderr if as_json else sys.stdout, truth not in (None, "h0", "h1")
     if (truth_column or truth_above) and not from_file:
         raise InputError("--truth-column and --truth-above need --truth FILE")
-    summary = mqtt.replay(
-        journal,
-        scenario,
-        common.overrides_from(settings),
-        centre=centre,
-        thresholds=thresholds,
-        truth=mqtt.Truth(truth, truth_column, truth_above) if truth and from_file else truth,
-        refit=refit,
-        on_decision=(lambda each: print(text.decision_line(each), file=output)) if listed else None,
-    )
+    with common.showing_unsaved(as_json, partial(show, as_text=text.centres_text)):
+        summary = mqtt.replay(
+            journal,
+            scenario,
+            common.overrides_from(settings),
+            centre=centre,
+            thresholds=thresholds,
+            truth=mqtt.Truth(truth, truth_column, truth_above) if truth and from_file else truth,
+            refit=refit,
+            on_decision=(lambda each: print(text.decision_line(each), file=output))
+            if listed
+            else None,
+        )
     show(summary, as_json, text.centres_text)
     if any(each["matches"] is False for each in summary["centres"].values()):
         fail(f"{journal}: the stored decisions do not follow from the stored symbols")

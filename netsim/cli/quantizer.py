@@ -74,17 +74,17 @@ def design(
     else:
         make = partial(quantizers.design, rho_y=rho_y, rho_z=rho_z, **shape)
     found = make(leakage=leakage, at_most=at_most, deterministic=deterministic, encoder=encoder)
-    if out:
-        quantizers.save(found, out, force)
-    if cells:
-        quantizers.plot_cells(found, cells, force)
-    if frontier:
-        curves = {
-            "best encoder": quantizers.frontier(make),
-            "deterministic": quantizers.frontier(make, deterministic=True),
-        }
-        quantizers.plot_frontier(curves | {"this design": [found]}, frontier, force)
-    common.show(found, as_json)
+    with common.saving(found, as_json):
+        if out:
+            quantizers.save(found, out, force)
+        if cells:
+            quantizers.plot_cells(found, cells, force)
+        if frontier:
+            curves = {
+                "best encoder": quantizers.frontier(make),
+                "deterministic": quantizers.frontier(make, deterministic=True),
+            }
+            quantizers.plot_frontier(curves | {"this design": [found]}, frontier, force)
 
 
 @group.command()
@@ -98,9 +98,9 @@ def show(
     from netsim import quantizers
 
     found = quantizers.load(quantizer)
-    if cells:
-        quantizers.plot_cells(found, cells, force)
-    common.show(found, as_json)
+    with common.saving(found, as_json):
+        if cells:
+            quantizers.plot_cells(found, cells, force)
 
 
 @group.command()
@@ -150,9 +150,9 @@ def set_up_test(
     found = quantizers.neyman_pearson(
         quantizers.load(quantizer), **rows, rho_y=rho_y, vectors=vectors, alpha=alpha
     )
-    if roc:
-        quantizers.plot_roc({f"{vectors} symbols": found}, roc, force)
-    common.show(found, as_json)
+    with common.saving(found, as_json):
+        if roc:
+            quantizers.plot_roc({f"{vectors} symbols": found}, roc, force)
 
 
 @group.command()

@@ -1,4 +1,4 @@
-"""The commands on a scenario: run, analyze, design, sweep, scenarios and reproduce."""
+"""The commands on a scenario: run, analyze, design, sweep, share, scenarios and reproduce."""
 
 import shlex
 import sys
@@ -41,25 +41,20 @@ def run(
 ) -> None:
     """Simulate a scenario: the samples, seconds and errors of each centre, or homes' verdicts."""
     common.announce_compiling()
-    try:
-        with common.progress_bar("Running") as progress:
-            result = netsim.run(
-                scenario,
-                common.overrides_from(settings),
-                engine=engine,
-                trials=trials,
-                seed=seed,
-                threads=threads,
-                rare=rare,
-                trace=trace,
-                out=out,
-                progress=progress,
-            )
-    except netsim.Interrupted as interruption:
-        result = interruption.result
+    with common.showing_unsaved(as_json), common.progress_bar("Running") as progress:
+        result = netsim.run(
+            scenario,
+            common.overrides_from(settings),
+            engine=engine,
+            trials=trials,
+            seed=seed,
+            threads=threads,
+            rare=rare,
+            trace=trace,
+            out=out,
+            progress=progress,
+        )
     common.show(result, as_json)
-    if result.interrupted:
-        raise typer.Exit(130)
 
 
 @commands.command()
@@ -108,7 +103,7 @@ def design(
     from netsim import analysis
 
     common.announce_compiling()
-    with common.progress_bar("Searching") as progress:
+    with common.showing_unsaved(as_json), common.progress_bar("Searching") as progress:
         result = analysis.design(
             scenario,
             max_slowdown,
@@ -162,7 +157,7 @@ def sweep(
     cap = {} if max_trials is None else {"max_trials": max_trials}
     common.announce_compiling()
     try:
-        with common.progress_bar("Sweeping") as progress:
+        with common.showing_unsaved(as_json), common.progress_bar("Sweeping") as progress:
             study = sweeping.sweep(
                 scenario,
                 common.overrides_from(settings),
@@ -189,6 +184,17 @@ def _pairs(option: str, given: list[str] | None) -> dict[str, object]:
         if "=" not in each.strip().strip("="):
             raise typer.BadParameter(f"expected NAME=VALUE, not {each!r}", param_hint=option)
     return common.overrides_from(given)
+
+
+@commands.command()
+def share(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of a run or a sweep.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")],
+    title: Annotated[str, typer.Option(help="Its heading. The scenario's is left out.")] = "",
+    force: common.ForceOption = False,
+) -> None:
+    """Write a folder's report without its flips, thresholds, seeds and scenario."""
+    print(f"Wrote {netsim.share(folder, out, title=title, force=force)}")
 
 
 @commands.command()
@@ -226,6 +232,6 @@ def reproduce(
     import netsim.reproduce
 
     common.announce_compiling()
-    with common.progress_bar("Computing") as progress:
+    with common.showing_unsaved(as_json=False), common.progress_bar("Computing") as progress:
         summary = netsim.reproduce.reproduce(name, out, progress)
     print(summary)

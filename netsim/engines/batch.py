@@ -172,5 +172,3 @@ class Accounts:
             "energy": self.by_node[1],
             "received": net.paths["received"].copy(),
         }
-        if len(net.trace):
-            self._batch.totals["trace"] = net.trace[: net.progress[0]["traced"]]

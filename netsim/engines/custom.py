@@ -65,6 +65,16 @@ class Custom:
         _check_named("detectors", self.detectors, names)
 
 
+def as_custom(given: object) -> Custom:
+    """What a user gave as `custom=`, if it is a `Custom` or nothing."""
+    if given and not isinstance(given, Custom):
+        raise InputError(
+            'custom is a netsim.Custom, as in netsim.Custom(detectors={"lfc": YourClass}), '
+            f"not {given!r:.60}"
+        )
+    return given if isinstance(given, Custom) else Custom()
+
+
 def _check_named(key: str, parts: object, known: Iterable[str], *arguments: str) -> None:
     what = "centre" if key == "detectors" else "sensor group"
     if not isinstance(parts, Mapping):

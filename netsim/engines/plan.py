@@ -1,6 +1,7 @@
 """A model as the plain numbers that the engines run on."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -129,15 +130,24 @@ class Plan:
     silence: Silence
     recording: Symbols
     """Under [meters], each home's symbol at each turn, or MISSING. Otherwise it is empty."""
+    only: Ints | None = None
+    """The sensors that SimPy makes, in order, if not all."""
 
     @cached_property
     def sensors(self) -> dict[str, tuple[int, int, int, int]]:
         """By id: a sensor's number, its group, its streams' name, and its first arrival's rank."""
         registry, offsets = self.model.registry, self.fleet.name_offsets.tolist()
+
+        def named(group: int) -> Iterable[tuple[int, str]]:
+            if self.only is None:
+                return enumerate(registry.ids(group), registry.firsts[group])
+            start, end = np.searchsorted(self.only, self.fleet.first[group : group + 2])
+            return ((number, registry.id_of(number)) for number in self.only[start:end].tolist())
+
         return {
             sensor: (number, group, offset + number, ARRIVAL << KIND_SHIFT | number << COUNTER_BITS)
             for group, offset in enumerate(offsets)
-            for number, sensor in enumerate(registry.ids(group), registry.firsts[group])
+            for number, sensor in named(group)
         }
 
     @cached_property

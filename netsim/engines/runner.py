@@ -1,12 +1,10 @@
 """Choosing an engine, and running ranges of trials on it across threads."""
 
 import os
-import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -16,9 +14,10 @@ from typing import TypeVar
 
 from agents.arrays import Ints
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.engines.plan import EVERYONE, Plan
 from netsim.errors import InputError, suggestion
+from netsim.io.signals import on_interrupt
 
 ENGINES = ("compiled", "simpy")
 MAX_THREADS = 1024
@@ -64,7 +63,7 @@ def choose_engine(plan: Plan, name: str | None = None, custom: Custom | None = N
         raise InputError(f"unknown engine {name!r}; {suggestion(name, ENGINES)}")
     if name == "simpy":
         if custom:
-            custom.check(model)
+            as_custom(custom).check(model)
         return Engine(name, partial(_schedule("simpy.world").simulate, custom=custom), 1e4)
     if custom or not compilable:
         raise InputError("only the simpy engine can run your own parts, or a rule with no kernel")
@@ -132,7 +131,7 @@ def run_trials(
         for _, controls, _ in running:
             controls[STOP] = 1
 
-    with ThreadPoolExecutor(threads) as pool, _on_interrupt(stop):
+    with ThreadPoolExecutor(threads) as pool, on_interrupt(stop):
         try:
             while True:
                 for part in islice(parts, 0 if stopped else 2 * threads - len(running)):
@@ -154,17 +153,3 @@ def run_trials(
                     progress((part.start - trials.start + share * len(part)) / len(trials))
         finally:
             stop()
-
-
-@contextmanager
-def _on_interrupt(action: Callable[[], None]) -> Iterator[None]:
-    """Turn Ctrl-C into a call, unless the program has its own plans for that signal."""
-    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not (usual and threading.current_thread() is threading.main_thread()):
-        yield
-        return
-    signal.signal(signal.SIGINT, lambda *_: action())
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

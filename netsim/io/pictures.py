@@ -30,10 +30,10 @@ def check_picture(path: File, force: bool = False) -> None:
     check_free(path, force=force)
 
 
-def save_figure(figure: Figure, path: File, force: bool = False) -> None:
+def save_figure(figure: Figure, path: File, force: bool = False, private: bool = True) -> None:
     """Save in the format that the name's ending says."""
     check_picture(path, force)
-    with writing(path, force) as draft:
+    with writing(path, force, private) as draft:
         figure.savefig(draft, dpi=_DPI)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from netsim.errors import InputError
-from netsim.io.files import check_version
+from netsim.io.files import check_version, keep_private, user_path
+
+_INDEX_BYTES = 1 << 16
 
 
 class Store:
@@ -27,7 +30,7 @@ class Store:
 
     def __init__(self, path: Path | str, writing: bool = False) -> None:
         """A writer makes the file if it is not there."""
-        self.path = Path(path)
+        self.path = user_path(path)
         self._file = self.path.resolve()
         with ExitStack() as stack, self._explaining():
             if writing:
@@ -35,8 +38,9 @@ class Store:
             elif not self._file.is_file():
                 raise InputError(f"{self.path}: no such {self.KIND}")
             timeout = 0.5 if self.EXCLUSIVE else 5
-            self.db = stack.enter_context(closing(self._connect(self._file, timeout)))
-            if self.EXCLUSIVE:
+            access = "mode=rw" if writing else self._reading_access()
+            self.db = stack.enter_context(closing(self._connect(self._file, timeout, access)))
+            if self.EXCLUSIVE or "vfs" in access:
                 self.db.execute("PRAGMA locking_mode = EXCLUSIVE")
             self._check_format(writing)
             if not writing:
@@ -70,15 +74,27 @@ class Store:
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
+    def _reading_access(self) -> str:
+        """A reader usually makes FILE-wal and its index, FILE-shm. Here it may be unable to."""
+        file, folder = self._file, self._file.parent
+        writable = os.access(file, os.W_OK) and os.access(folder, os.W_OK)
+        if writable and shutil.disk_usage(folder).free >= _INDEX_BYTES:
+            return "mode=rw"
+        if not Path(f"{file}-wal").exists():  # so no writer has it open, and the file is whole
+            return "mode=ro&immutable=1"
+        # With no locks and exclusive locking, SQLite keeps the index in memory.
+        return "mode=ro" if Path(f"{file}-shm").exists() else "mode=ro&vfs=unix-none"
+
     @staticmethod
-    def _connect(file: Path, timeout: float) -> sqlite3.Connection:
-        return sqlite3.connect(f"{file.as_uri()}?mode=rw", timeout, isolation_level=None, uri=True)
+    def _connect(file: Path, timeout: float, access: str = "mode=rw") -> sqlite3.Connection:
+        return sqlite3.connect(f"{file.as_uri()}?{access}", timeout, isolation_level=None, uri=True)
 
     def _create_private(self, file: Path) -> None:
         # An existing file is not opened: closing it would drop this process's locks on it.
         try:
             if not file.exists():
                 os.close(os.open(file, os.O_CREAT | os.O_WRONLY, 0o600))
+                keep_private(file)
         except OSError as error:
             cause = f"cannot create the {self.KIND}: {error.strerror}"
             raise InputError(f"{self.path}: {cause}") from None
@@ -112,8 +128,9 @@ class Store:
             yield
 
     def _prepare(self) -> None:
-        if new := self._is_empty():
-            self._file.chmod(0o600)  # SQLite gives its side files the same mode.
+        # No one else may read an exclusive store, which the first release left open to all.
+        if (new := self._is_empty()) or self.EXCLUSIVE:
+            keep_private(self._file)  # SQLite gives its side files the same mode.
         syncing = (
             ["synchronous = NORMAL"] if self.EXCLUSIVE else ["synchronous = FULL", "fullfsync = ON"]
         )

@@ -56,7 +56,7 @@ def generate(
         columns = {name: load.round(1) for name, load in loads.items()}
     else:
         columns = {"kwh": (loads.pop("total") * (length / HOUR_MS / 1000)).round(3)}
-    with writing(out, force) as draft:
+    with writing(out, force, private=False) as draft:
         _write(draft, columns, first_day * DAY_MS, length)
     return homes * days * DAY_MS // length
 

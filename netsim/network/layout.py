@@ -20,7 +20,7 @@ from netsim.scenario.network import Network
 from netsim.scenario.sensors import NodeGroup
 
 MAX_PACKETS = 2e7
-MAX_TRACE_ROWS = 2e7
+_TRACE_ROWS_AT_ONCE = 1 << 15
 MAX_PATHS = 5e7
 _NO_CAPTURE = 1e200
 
@@ -69,7 +69,7 @@ class Layout:
             outbox=np.empty((len(self.receivers) + 8, 3), np.int64),
             counts=np.zeros(len(state.COUNTS), np.int64),
             latencies=np.zeros(state.LATENCY_BINS, np.int64),
-            trace=np.empty((1024 * tracing, len(state.TRACE_COLUMNS)), np.int64),
+            trace=np.empty((_TRACE_ROWS_AT_ONCE * tracing, len(state.TRACE_COLUMNS)), np.int64),
             routes=routes._replace(orphans=routes.orphans.copy(), heap=np.empty_like(routes.heap)),
         )
 
@@ -84,10 +84,6 @@ def with_room(net: Net) -> Net:
                 "carry its load; set network.queue, or lengthen the period"
             )
         net = net._replace(packets=doubled(net.packets), reports=doubled(net.reports))
-    if progress["traced"] == len(net.trace) > 0:
-        if len(net.trace) > MAX_TRACE_ROWS:
-            raise InputError(f"a trace holds {MAX_TRACE_ROWS:g} frames at most; run for less time")
-        net = net._replace(trace=doubled(net.trace))
     return net
 
 

@@ -118,7 +118,7 @@ def save(quantizer: Quantizer, path: File, force: bool = False) -> None:
         "encoder": {"kind": _KINDS[type(quantizer.encoder)], **fields},
     }
     plain = to_jsonable_python(content, fallback=lambda array: array.tolist())
-    write_text(path, versioned_json(_File.KIND, _File.VERSION, plain), force, private=True)
+    write_text(path, versioned_json(_File.KIND, _File.VERSION, plain), force)
 
 
 def _array(values: list[Any], name: str, *shape: int) -> Floats:

@@ -1,23 +1,36 @@
 """The folder that `--out` names: every trial, the resolved scenario, the result and a report."""
 
 import itertools
-import tempfile
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from agents.arrays import Ints
 from netsim.engines import batch as fields
 from netsim.engines.batch import Batch, new_controls
-from netsim.engines.compiled import events
 from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
+from netsim.errors import InputError
 from netsim.io.duck import Database, connect, write_parquet
-from netsim.io.files import check_folder_free, versioned_json, write_text, writing
+from netsim.io.files import (
+    check_folder_free,
+    draft_folder,
+    explaining,
+    locked,
+    make_folder,
+    together,
+    versioned_json,
+    write_text,
+    writing,
+)
+from netsim.io.signals import uninterrupted
 from netsim.network.state import CAUSES, SINK, TRACE_COLUMNS
 from netsim.reports.page import run_report
-from netsim.reports.pictures import draw_paths, map_svg
+from netsim.reports.pictures import draw_paths, pictures_of
+from netsim.reports.spool import Spool
 from netsim.results.result import Result
 from netsim.results.tally import Histograms, Tally
 from netsim.scenario.files import as_toml
@@ -25,7 +38,7 @@ from netsim.scenario.files import as_toml
 _KIND, _VERSION = "run", 1
 _FILES = ["result.json", "scenario.toml", "trials.parquet", "statistics.png", "report.html"]
 _FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "map.svg"]
-_ROWS_AT_ONCE = 200_000
+_PARTS = "read_parquet($parts, hive_partitioning = false)"
 _TRIAL_COLUMNS = {
     "decision": (fields.DECISION, "CASE decision WHEN 0 THEN 'h0' WHEN 1 THEN 'h1' END"),
     "samples": (fields.SAMPLES, "samples"),
@@ -44,97 +57,109 @@ class RunFolder:
     """Gathers batches, spilling to disk. Each file appears only once it is whole."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
-        _check_free(folder)
-        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder):
+            _check_free(folder)
         self._folder, self._plan = folder, plan
         self._columns = _STREAM_COLUMNS if plan.config.monitoring else _TRIAL_COLUMNS
-        self._waiting: list[dict[str, Any]] = []
-        self._rows, self._histograms = 0, Histograms()
+        self._histograms = Histograms()
+        self._failure: InputError | None = None
 
     def __enter__(self) -> Self:
-        self._spill = tempfile.TemporaryDirectory(prefix=".draft-", dir=self._folder)
-        self._database = connect(spill_to=Path(self._spill.name))
-        names = ["trial", "hypothesis", "centre", *self._columns]
-        self._database.execute(f"CREATE TABLE trials ({', '.join(f'{n} BIGINT' for n in names)})")
+        make_folder(self._folder)
+        with ExitStack() as stack, explaining(self._folder):
+            self._spill = stack.enter_context(draft_folder(self._folder))
+            self._database = stack.enter_context(connect(spill_to=self._spill))
+            # With more threads, rows that must keep their order pile up in memory.
+            self._database.execute("SET threads = 1; SET enable_external_file_cache = false")
+            self._trials = {h: Spool(self._database, self._spill / f"h{h}") for h in (0, 1)}
+            self._resources = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._database.close()
-        self._spill.cleanup()
+        self._resources.close()
 
     def add(self, batch: Batch) -> None:
-        """Take a batch's trials."""
+        """Take a batch's trials. If the disk fails, the run goes on, and `finish` says so."""
+        if self._failure:
+            return
         self._histograms.add(Histograms.of(self._plan, batch))
         centres = len(batch.records)
-        self._waiting.append(
-            {
-                "trial": np.repeat(batch.first + np.arange(len(batch)), centres),
-                "hypothesis": np.full(centres * len(batch), batch.hypothesis),
-                "centre": np.tile(np.arange(centres), len(batch)),
-                **{
-                    name: batch.records[:, row].T.ravel()
-                    for name, (row, _) in self._columns.items()
-                },
-            }
-        )
-        self._rows += centres * len(batch)
-        if self._rows >= _ROWS_AT_ONCE:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._waiting:
-            names = self._waiting[0]
-            rows = {name: np.concatenate([part[name] for part in self._waiting]) for name in names}
-            self._database.register("waiting", rows)
-            self._database.execute("INSERT INTO trials SELECT * FROM waiting")
-        self._waiting, self._rows = [], 0
+        columns = {
+            "trial": np.repeat(batch.first + np.arange(len(batch)), centres),
+            "hypothesis": np.full(centres * len(batch), batch.hypothesis),
+            "centre": np.tile(np.arange(centres), len(batch)),
+            **{name: batch.records[:, row].T.ravel() for name, (row, _) in self._columns.items()},
+        }
+        try:
+            with explaining(self._folder / "trials.parquet"):
+                self._trials[batch.hypothesis].add(columns)
+        except InputError as error:
+            self._failure = error
+            for part in self._spill.glob("*.parquet"):  # which leaves room for the result
+                part.unlink()
 
     def finish(
         self, result: Result, tally: Tally, custom: Custom | None, *, rare: bool, trace: bool
     ) -> None:
-        """Write every file."""
-        self._flush()
-        columns = [f"{sql} AS {name}" for name, (_, sql) in self._columns.items()]
-        if not self._plan.config.monitoring:
-            columns.insert(0, "'h' || hypothesis AS hypothesis")
+        """Write every file. Of two runs that end at once, one waits for the other."""
+        plan = self._plan
+        with ExitStack() as stack:
+            # The data go first, so that nothing which befalls a picture can lose them.
+            with uninterrupted():
+                stack.enter_context(locked(self._folder))
+                self._write_data(result, tally)
+            pictures = pictures_of(plan, tally, custom)
+            page = run_report(
+                plan, result, tally, self._histograms, custom=custom, rare=rare, pictures=pictures
+            )
+            self._write("report.html", page)
+            if not plan.model.homes:
+                with self._writing("statistics.png") as file:
+                    draw_paths(plan, pictures, file)
+            if pictures["map"]:
+                self._write("map.svg", pictures["map"])
+            # A stream's trace would replay all that the user has just cut short.
+            if trace and not (result.interrupted and plan.config.monitoring):
+                with self._writing("packets.parquet") as file:
+                    _write_trace(self._database, plan, self._spill, file)
+
+    def _write_data(self, result: Result, tally: Tally) -> None:
         texts = {
             "result.json": versioned_json(_KIND, _VERSION, result.to_dict()),
             "scenario.toml": as_toml(result.scenario),
         }
-        self._set_earlier_run_aside(texts)
-        # The data go first, so that nothing which befalls a picture can lose them.
-        for name, text in texts.items():
-            self._write(name, text)
+        with together():
+            for name, text in texts.items():
+                self._write(name, text)
+            with explaining(self._folder):
+                self._set_earlier_run_aside(texts)
+        if self._failure:
+            raise self._failure
         with self._writing("trials.parquet") as file:
-            self._database.execute(
-                f"COPY (SELECT trial, ($names)[centre + 1] AS centre, {', '.join(columns)} "
-                "FROM trials ORDER BY trials.hypothesis, trial, trials.centre) "
-                "TO $file (FORMAT parquet)",
-                {"names": list(result.centres), "file": str(file)},
-            )
-        plan = self._plan
-        if plan.network:
+            self._write_trials(list(result.centres), file)
+        if self._plan.network:
             with self._writing("nodes.parquet") as file:
-                _write_nodes(self._database, plan, tally, file)
-        if trace:
-            with self._writing("packets.parquet") as file:
-                _write_trace(self._database, plan, file)
-        if plan.model.homes:
+                _write_nodes(self._database, self._plan, tally, file)
+        if self._plan.model.homes:
             with self._writing("verdicts.parquet") as file:
                 _write_verdicts(list(result.centres), tally, file)
-        else:
-            with self._writing("statistics.png") as file:
-                draw_paths(plan, file, custom)
-        page = run_report(plan, result, tally, self._histograms, custom=custom, rare=rare)
-        self._write("report.html", page)
-        if picture := map_svg(plan, tally):
-            self._write("map.svg", picture)
+
+    def _write_trials(self, centres: list[str], file: Path) -> None:
+        columns = [f"{sql} AS {name}" for name, (_, sql) in self._columns.items()]
+        if not self._plan.config.monitoring:
+            columns.insert(0, "['h0', 'h1'][hypothesis + 1] AS hypothesis")
+        parts = [part for spool in self._trials.values() for part in spool.parts()]
+        self._database.execute(
+            f"COPY (SELECT trial, ($names)[centre + 1] AS centre, {', '.join(columns)} "
+            f"FROM {_PARTS}) TO $file (FORMAT parquet)",
+            {"names": centres, "parts": parts, "file": str(file)},
+        )
 
     def _writing(self, name: str) -> AbstractContextManager[Path]:
-        return writing(self._folder / name, force=True, private=True)
+        return writing(self._folder / name, force=True)
 
     def _write(self, name: str, text: str) -> None:
-        write_text(self._folder / name, text, force=True, private=True)
+        write_text(self._folder / name, text, force=True)
 
     def _set_earlier_run_aside(self, texts: dict[str, str]) -> None:
         """Unless it is this very run, it moves to earlier-1, earlier-2 and so on."""
@@ -142,9 +167,8 @@ class RunFolder:
         stored = {file.name: file.read_bytes() for file in earlier if file.name in texts}
         if earlier and stored != {name: text.encode() for name, text in texts.items()}:
             names = (self._folder / f"earlier-{number}" for number in itertools.count(1))
-            aside = next(name for name in names if not name.exists())
-            aside.mkdir()
-            for file in earlier:
+            make_folder(aside := next(name for name in names if not name.exists()))
+            for file in reversed(earlier):  # The result goes last: it marks the rest as a run's.
                 file.replace(aside / file.name)
 
 
@@ -178,31 +202,36 @@ def _write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> No
         f"heard{index}": counts.copy() for index, counts in enumerate(tally.arrays["received"].T)
     }
     names = [f'heard{i} AS "heard_by_{name}"' for i, name in enumerate(plan.model.scenario.centres)]
+    database.register("nodes", columns | heard)
     _copy(
         database,
         plan,
-        columns | heard,
         f"{_id('number')} AS sensor, x, y, {_id('parent')} AS parent, reports, joules, "
-        f"{', '.join(names)}",
+        f"{', '.join(names)} FROM nodes",
         file,
     )
 
 
-def _write_trace(database: Database, plan: Plan, file: Path) -> None:
-    traces = []
+def _write_trace(database: Database, plan: Plan, spill: Path, file: Path) -> None:
+    from netsim.engines.compiled import events  # noqa: PLC0415
+
+    spool = Spool(database, spill / "trace")
+
+    def take(hypothesis: int, rows: Ints) -> None:
+        columns = dict(zip(TRACE_COLUMNS, rows.T.copy(), strict=True))
+        spool.add(columns | {"hypothesis": np.full(len(rows), hypothesis)})
+
     for hypothesis in plan.hypotheses:
         batch = Batch.blank(plan, hypothesis, range(1), new_controls())
-        events.simulate(plan, batch, tracing=True)
-        traces.append(batch.totals["trace"])
-    columns = dict(zip(TRACE_COLUMNS, np.concatenate(traces).T.copy(), strict=True))
-    columns["hypothesis"] = np.repeat(plan.hypotheses, list(map(len, traces)))
+        events.simulate(plan, batch, partial(take, hypothesis))
     selection = (
-        f"'h' || hypothesis AS hypothesis, time / 1e9 AS time, {_id('sender')} AS sender, "
+        f"['h0', 'h1'][hypothesis + 1] AS hypothesis, time / 1e9 AS time, "
+        f"{_id('sender')} AS sender, "
         f"{_id('receiver')} AS receiver, {_id('origin')} AS origin, counter, attempt, "
         f"{[*CAUSES, 'received']}[outcome + 1] AS outcome, "
         "list_filter($centres, lambda name, place: (heard_by >> (place - 1)) & 1 = 1) AS heard_by"
     )
-    _copy(database, plan, columns, selection, file)
+    _copy(database, plan, f"{selection} FROM {_PARTS}", file, parts=spool.parts())
 
 
 def _id(number: str) -> str:
@@ -215,17 +244,10 @@ def _id(number: str) -> str:
     return f"CASE {number} WHEN {SINK} THEN ($centres)[$sink] ELSE {sensor} END"
 
 
-def _copy(
-    database: Database,
-    plan: Plan,
-    columns: dict[str, Any],
-    selection: str,
-    file: Path,
-) -> None:
+def _copy(database: Database, plan: Plan, selection: str, file: Path, **parameters: object) -> None:
     scenario = plan.model.scenario
-    database.register("listed", columns)
     database.execute(
-        f"COPY (SELECT {selection} FROM listed) TO $file (FORMAT parquet)",
+        f"COPY (SELECT {selection}) TO $file (FORMAT parquet)",
         {
             "firsts": plan.fleet.first[: len(scenario.hardware)].tolist(),
             "groups": [group.name for group in scenario.sensors] or [""],
@@ -233,5 +255,6 @@ def _copy(
             "centres": list(scenario.centres),
             "sink": plan.config.reference + 1,
             "file": str(file),
+            **parameters,
         },
     )

@@ -9,10 +9,11 @@ import hashlib
 import json
 import os
 import platform
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
-from html import escape
+from html import escape, unescape
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
@@ -121,16 +122,16 @@ class ReportPage:
     """The swept keys, grouped by which move together."""
     shape: Sequence[int]
     """The length of each axis."""
-    histograms: dict[int, list[dict[str, Any]]]
-    """By the number of the point."""
-    pictures: dict[int, dict[str, Any]]
     notes: Sequence[str]
-    scenario: dict[str, Any]
-    """The table that reproduces it."""
-    inputs: dict[Path, str]
+    histograms: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
+    """By the number of the point."""
+    pictures: dict[int, dict[str, Any]] = field(default_factory=dict)
+    scenario: dict[str, Any] = field(default_factory=dict)
+    """The table that reproduces it, unless the page is for sharing."""
+    inputs: dict[Path, str] = field(default_factory=dict)
     """The digest of each input file."""
-    command: str
-    versions: dict[str, str]
+    command: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
 
     def html(self) -> str:
         """The page."""
@@ -141,6 +142,7 @@ class ReportPage:
             answer=escape(answer(self.table)),
             notes=_each("<li>{}</li>", zip(self.notes)),
             scenario=escape(shareable_toml(self.scenario, self.inputs)),
+            recipe="" if self.scenario else " hidden",
             command=escape(self.command),
             provenance=_each("<dt>{}</dt><dd>{}</dd>", [*self.versions.items(), *digests]),
             data=json.dumps(self._data(), separators=(",", ":")).replace("<", "\\u003c"),
@@ -167,6 +169,13 @@ class ReportPage:
         }
 
 
+def read_page(page: str) -> tuple[dict[str, Any], list[str]]:
+    """The data and the notes of a page that `ReportPage` made."""
+    data = page.split('<script id="data" type="application/json">')[1].partition("</script>")[0]
+    notes = page.split('<ul id="notes">')[1].partition("</ul>")[0]
+    return json.loads(data), list(map(unescape, re.findall("<li>([^<]*)</li>", notes)))
+
+
 def run_report(
     plan: Plan,
     result: Result,
@@ -175,6 +184,7 @@ def run_report(
     *,
     custom: Custom | None = None,
     rare: bool = False,
+    pictures: dict[str, Any] | None = None,
 ) -> str:
     """The page for one run. `histograms` is the sum of `Histograms.of` over its batches."""
     table = FlatTable()
@@ -185,7 +195,7 @@ def run_report(
         axes=(),
         shape=(),
         histograms={0: histograms.bars(plan)},
-        pictures={0: pictures_of(plan, tally, custom)},
+        pictures={0: pictures or pictures_of(plan, tally, custom)},
         notes=result.notes,
         scenario=as_table(result.scenario),
         inputs={path: file_digest(path) for path in _paths_in(result.scenario.model_dump())},

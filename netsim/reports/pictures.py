@@ -13,11 +13,11 @@ from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.engines.simpy.parts import CentreNode
-from netsim.engines.simpy.world import lone_world
+from netsim.engines.simpy.replay import first_trial
 from netsim.network.state import SINK
 from netsim.results.tally import Tally
 
-_MOST_REPORTS = 200_000
+_MOST_REPORTS, _REPORTS_OF_A_STREAM = 200_000, 20_000
 
 
 class SamplePath:
@@ -35,13 +35,24 @@ class SamplePath:
             self.levels.append(self.out.statistic)
 
 
+def _path_horizon(plan: Plan) -> int:
+    """A stream repeats itself, so its start is enough, unless a change is within reach."""
+    config = plan.config
+    longest = min(config.horizon, nanoseconds(_MOST_REPORTS / plan.rate))
+    if not config.monitoring:
+        return longest
+    past_change = config.change_at if config.change_at < longest else 0
+    return min(longest, past_change + nanoseconds(_REPORTS_OF_A_STREAM / plan.rate))
+
+
 def sample_paths(
     plan: Plan, hypothesis: int, custom: Custom | None = None
 ) -> dict[str, SamplePath]:
-    """Trial 0, replayed on the SimPy engine for at most its first 200,000 or so reports."""
-    horizon = min(plan.config.horizon, nanoseconds(_MOST_REPORTS / plan.rate))
-    shorter = replace(plan, config=plan.config._replace(horizon=horizon))
-    world = lone_world(shorter, hypothesis, 0, custom)
+    """Trial 0, or the start of a long one, replayed on the SimPy engine."""
+    if not any(centre.sequential for centre in plan.model.centres):
+        return {}
+    shorter = replace(plan, config=plan.config._replace(horizon=_path_horizon(plan)))
+    world, sensors = first_trial(shorter, hypothesis, custom)
     names = [
         c.name for c in plan.model.centres if c.sequential and c.name not in world.custom.detectors
     ]
@@ -49,38 +60,34 @@ def sample_paths(
     for name, path in paths.items():
         world.links[name].out = path
     if paths:
-        world.start(world.sensors).run()
+        world.start(sensors).run()
     return paths
 
 
-def draw_paths(plan: Plan, file: Path, custom: Custom | None = None) -> None:
-    """Draw each centre's statistic against time in the first trial."""
+def draw_paths(plan: Plan, pictures: dict[str, Any], file: Path) -> None:
+    """Draw each centre's statistic against time in the first trial, from `pictures_of`."""
     from netsim.io.pictures import new_figure, save_figure  # noqa: PLC0415
 
     figure = new_figure(10, 4)
     panels = figure.subplots(1, len(plan.hypotheses), sharey=True, squeeze=False)[0]
-    bounds = {c.name: (c.calibration.lower, c.calibration.upper) for c in plan.model.centres}
-    reach = 1.2 * np.abs(list(bounds.values())).max()
     for hypothesis, axes in zip(plan.hypotheses, panels, strict=True):
-        lines, paths = [], sample_paths(plan, hypothesis, custom)
-        for name, path in paths.items():
-            levels = np.clip(path.levels, -reach, reach)  # a certain symbol's step is infinite
-            lines += axes.step(path.seconds, levels, where="post", linewidth=1.2)
-            for threshold in set(bounds[name]):
+        lines = []
+        paths = [p for p in pictures["paths"] if p["hypothesis"] in (None, f"h{hypothesis}")]
+        for path in paths:
+            lines += axes.step(path["seconds"], path["levels"], where="post", linewidth=1.2)
+            for threshold in set(path["thresholds"]):
                 axes.axhline(threshold, color=lines[-1].get_color(), linestyle="--", linewidth=0.8)
-        end = max((path.seconds[-1] for path in paths.values()), default=0)
+        end = max((path["seconds"][-1] for path in paths), default=0)
         if plan.config.change_at != NEVER and plan.config.change_at / SECOND < end:
             axes.axvline(plan.config.change_at / SECOND, color="black", linestyle=":")
         title = (
             "The first stream" if plan.config.monitoring else f"The first trial under H{hypothesis}"
         )
-        cut_short = ", as far as its first 200,000 reports" * (
-            end * plan.rate > 0.99 * _MOST_REPORTS
-        )
-        axes.set(title=title + cut_short, xlabel="seconds")
+        cut_short = 0.99 * _path_horizon(plan) < end * SECOND < 0.99 * plan.config.horizon
+        axes.set(title=title + ", at its start" * cut_short, xlabel="seconds")
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("statistic (dashed: thresholds)")
-    figure.legend(lines, list(paths), loc="outside right center", frameon=False)
+    figure.legend(lines, [p["centre"] for p in paths], loc="outside right center", frameon=False)
     save_figure(figure, file, force=True)
 
 

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from netsim.errors import InputError, suggestion
+from netsim.io.files import user_path
 
 TEXTS = ("paper", "thesis")
 
@@ -15,4 +16,4 @@ def reproduce(
     """Write one text's pictures and numbers into the folder `out`, and return a summary."""
     if name not in TEXTS:
         raise InputError(f"cannot reproduce {name!r}; {suggestion(name, TEXTS)}")
-    return str(import_module(f"{__name__}.{name}").reproduce(Path(out), progress))
+    return str(import_module(f"{__name__}.{name}").reproduce(user_path(out), progress))

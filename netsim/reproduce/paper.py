@@ -11,7 +11,7 @@ from agents.arrays import Floats
 from agents.encryption import paper as algorithm
 from agents.encryption.problem import Flip, Problem, flipped
 from netsim.io.duck import write_csv
-from netsim.io.files import check_folder_free, writing
+from netsim.io.files import check_folder_free, keeping, together, writing
 from netsim.io.pictures import save_figure
 from netsim.io.text import text_table
 from netsim.reproduce import paper_numbers as numbers
@@ -47,12 +47,13 @@ def reproduce(out: Path, progress: Callable[[float], None] = lambda _: None) -> 
     }
     claims = [*_design_claims(problem), *_curve_claims(rows)]
     progress(0.5)
-    _draw(out, rows)
-    for number, figure in rows.items():
-        _write_csv(out / f"figure-{number}.csv", figure)
-    _write_csv(out / _TABLE, [claim._asdict() for claim in claims])
     lines = [[*claim[:3], "yes" if claim.agrees else "NO"] for claim in claims]
     table = text_table(["quantity", "printed", "computed", "agrees"], lines)
+    with keeping(table), together():
+        _draw(out, rows)
+        for number, figure in rows.items():
+            _write_csv(out / f"figure-{number}.csv", figure)
+        _write_csv(out / _TABLE, [claim._asdict() for claim in claims])
     return f"{table}\nWrote Figures 1 to 7, their numbers and this table to {out}"
 
 
@@ -68,11 +69,11 @@ def _draw(out: Path, rows: dict[int, list[Row]]) -> None:
         pictures.curves("Figure 7: the paper's optimal flips, and weaker ones", rows[7]),
     ]
     for number, figure in enumerate(figures, 1):
-        save_figure(figure, out / f"figure-{number}.png")
+        save_figure(figure, out / f"figure-{number}.png", private=False)
 
 
 def _write_csv(file: Path, rows: list[Row]) -> None:
-    with writing(file) as draft:
+    with writing(file, private=False) as draft:
         write_csv({name: [row[name] for row in rows] for name in rows[0]}, draft)
 
 

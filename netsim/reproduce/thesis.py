@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from agents.quantization import limits
 from netsim import quantizers
-from netsim.io.files import check_folder_free, write_text
+from netsim.io.files import check_folder_free, keeping, together, write_text
 from netsim.io.pictures import new_figure, save_figure
 from netsim.quantizers.models import frontier
 from netsim.quantizers.quantizer import Quantizer
@@ -229,11 +229,14 @@ def reproduce(out: Path, progress: Callable[[float], None] = lambda _: None) -> 
     for table in thesis_tables.TABLES:
         sections.append(table())
         progress(len(sections) / steps)
+    drawn = {}
     for name, draw in figures.items():
-        figure, remark = draw()
-        save_figure(figure, out / name)
+        drawn[name], remark = draw()
         sections.append(thesis_tables.wrapped(f"{name}: {remark}"))
         progress(len(sections) / steps)
     text = "\n\n".join(sections)
-    write_text(out / "thesis.txt", text + "\n")
+    with keeping(text), together():
+        for name, figure in drawn.items():
+            save_figure(figure, out / name, private=False)
+        write_text(out / "thesis.txt", text + "\n", private=False)
     return text

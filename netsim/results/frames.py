@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from html import escape
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 from netsim.errors import InputError
 from netsim.estimates import Estimate, mean_text, share_text
@@ -32,6 +32,15 @@ class FlatTable:
         self.points: list[int] = []
         """The number of each row's point."""
         self._columns: dict[str, list[Any]] = {name: [] for name in self.scopes}
+
+    @classmethod
+    def of(cls, columns: dict[str, list[Any]], scopes: dict[str, str], points: list[int]) -> Self:
+        """The table that has these columns."""
+        table = cls()
+        table.scopes |= scopes
+        table._columns |= columns
+        table.points = points
+        return table
 
     def add(
         self, settings: Row, result: Row, exact: Row | None = None, about: Row | None = None

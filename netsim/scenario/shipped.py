@@ -5,7 +5,7 @@ from pathlib import Path
 
 import scenarios
 from netsim.errors import InputError, suggestion
-from netsim.io.files import write_text
+from netsim.io.files import user_path, write_text
 
 
 def shipped_files() -> dict[str, Path]:
@@ -38,7 +38,7 @@ def copy_shipped(name: str, destination: Path | None = None, force: bool = False
     files = shipped_files()
     if name not in files:
         raise InputError(f"no shipped scenario is named {name!r}; {suggestion(name, files)}")
-    destination = destination or Path()
+    destination = user_path(destination or "")
     if destination.is_dir():
         destination /= files[name].name
     write_text(destination, files[name].read_text("utf-8"), force)

@@ -19,7 +19,7 @@ import numpy as np
 from netsim.engines.importance import prepare
 from netsim.errors import InputError
 from netsim.io.duck import write_csv, write_parquet
-from netsim.io.files import check_folder_free, file_digest, writing
+from netsim.io.files import check_folder_free, file_digest, make_folder, writing
 from netsim.io.sqlite import Store
 from netsim.reports.page import ReportPage
 from netsim.reports.pictures import pictures_of
@@ -71,7 +71,7 @@ def open_store(folder: Path | None) -> Iterator[SweepStore]:
     """The folder's store, locked against other sweeps. With no folder it is a temporary one."""
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(TemporaryDirectory(prefix="netsim-")))
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         yield stack.enter_context(SweepStore(folder / FILE, writing=True))
 
 
@@ -92,7 +92,7 @@ def write_outputs(study: Study, store: SweepStore, folder: Path) -> None:
 
 def _publish(file: Path, store: SweepStore, write: Callable[[Path], object]) -> None:
     """Put a whole file in place at once. One that no sweep wrote is set aside, not lost."""
-    with writing(file, force=True, private=True) as draft:
+    with writing(file, force=True) as draft:
         write(draft)
         store.put("written", file_digest(draft), file.name)
         if file.exists() and not store.get("written", file_digest(file)):

@@ -9,6 +9,7 @@ from typing import Any
 from netsim.engines.plan import make_plan
 from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
+from netsim.io.files import keeping, user_path
 from netsim.results.summary import check_measurable
 from netsim.scenario.files import ScenarioLike, naming
 from netsim.scenario.model import build_model
@@ -44,8 +45,8 @@ def sweep(
         raise InputError("threads applies only without a scheduler, whose workers set their own")
     changes = {**(grid or {}), **({"precision": precision} if precision else {})}
     spec = read_spec(scenario, overrides or {}, changes)
-    folder = None if out is None else Path(out)
-    with ExitStack() as stack:
+    folder = None if out is None else user_path(out)
+    with ExitStack() as outermost, ExitStack() as stack:
         # A new folder is made only once nothing can be refused any more.
         store = stack.enter_context(open_store(folder)) if folder and holds_study(folder) else None
         stored = store.keys("result") if store else set()
@@ -63,6 +64,7 @@ def sweep(
             for point in spec.points
         ]
         study = Study(spec, points, sum(point.key in stored for point in spec.points), folder)
+        outermost.enter_context(keeping(study))  # The store explains its failures as it closes.
         if folder:
             write_outputs(study, store, folder)
     return study

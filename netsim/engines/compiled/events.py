@@ -4,6 +4,7 @@ Each sensor's next report waits in a timing wheel, and moves to the heap only ju
 due. So the heap holds little more than the frames in progress, however many sensors there are.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -88,10 +89,10 @@ class _Setting(NamedTuple):
     """Under [meters], rows of (centre, home, turn, symbol) that wait for the fault detectors."""
 
 
-def simulate(plan: Plan, batch: Batch, tracing: bool = False) -> None:
-    """Fill in a batch. With `tracing`, keep every transmission too."""
+def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = None) -> None:
+    """Fill in a batch. `trace` is given every transmission, some rows at a time."""
     assert plan.network
-    net = plan.network.new_net(tracing)
+    net = plan.network.new_net(bool(trace))
     sensors, accounts = len(net.nodes), Accounts(net, batch)
     queue = _Queue(
         driver=np.zeros(1, _DRIVER),
@@ -111,6 +112,9 @@ def simulate(plan: Plan, batch: Batch, tracing: bool = False) -> None:
         if _crowded(len(queue.heap), driver["size"], sensors):
             queue = queue._replace(heap=doubled(queue.heap))
         done = _run(setting, net, queue, kept, *batch.for_kernel())
+        if trace:
+            trace(net.trace[: net.progress[0]["traced"]])
+            net.progress[0]["traced"] = 0
         if detectors:
             logged, driver["logged"] = arrivals[: driver["logged"]], 0
             for centre in range(len(plan.links)):

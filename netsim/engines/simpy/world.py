@@ -18,7 +18,7 @@ from agents.rng import trial_key
 from agents.sensor import hypothesis_at
 from netsim.clock import MAX_SECONDS, NEVER, SECOND, nanoseconds
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.engines.importance import prepare
 from netsim.engines.plan import COVER, Plan
 from netsim.engines.simpy.parts import FIRST, LAST, Broadcast, CentreNode, Link, Process, Timer
@@ -236,7 +236,7 @@ def lone_world(
     env: simpy.Environment | None = None,
 ) -> World:
     """One trial with a batch of its own, not yet started."""
-    (custom := custom or Custom()).check(plan.model)
+    (custom := as_custom(custom)).check(plan.model)
     batch = Batch.blank(plan, hypothesis, range(trial, trial + 1), new_controls())
     return World(plan, batch, 0, custom, env=env)
 

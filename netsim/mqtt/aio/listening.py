@@ -9,7 +9,7 @@ from typing import Any
 
 from agents.packet import Packet, SymbolBatch
 from netsim.engines.centres import Decision
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError
 from netsim.mqtt.aio.link import Link
 from netsim.mqtt.broker import Broker, as_broker
@@ -113,6 +113,6 @@ async def listener(
 
 def _centres(model: Model, name: str | None, custom: Custom | None) -> list[LiveCentre]:
     if custom:
-        custom.check(model)
+        as_custom(custom).check(model)
     records = chosen(records_of(model), name, custom)
     return [LiveCentre(each, records[each], model.registry, [*records], custom) for each in records]

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 
 from agents.packet import SymbolBatch
 from netsim.engines.centres import Decision
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError, check_positive, hypothesis_number
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.centre.claims import Claims
@@ -76,7 +76,7 @@ def fuse(
     broker, model = as_broker(broker), load_model(scenario, overrides)
     required = list(model.registry.choose([*map(model.sensor_named, require)])) if require else []
     if custom := custom or (simulation.custom if simulation else None):
-        custom.check(model)
+        as_custom(custom).check(model)
     built_in = records_of(model)
     facts = journal_facts(model, records := chosen(built_in, centre, custom))
     answers = not listen and any(map(is_legitimate, records.values()))

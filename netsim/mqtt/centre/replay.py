@@ -9,8 +9,9 @@ import numpy as np
 
 from agents.sequential import MAX_THRESHOLD
 from netsim.engines.centres import Decision
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError
+from netsim.io.files import check_free, keeping, user_path
 from netsim.mqtt.centre.journal import Journal, summarise, tally
 from netsim.mqtt.centre.records import CentreRecord, LiveCentre, chosen, decisions_of, records_of
 from netsim.mqtt.centre.truth import Truth, label, save_refit
@@ -42,12 +43,12 @@ def replay(
     """
     if refit is not None and truth is None:
         raise InputError("a refit needs the truth of the symbols; give --truth h0, h1 or FILE")
+    check_free(refit, force=True)
     with Journal(journal) as stored:
         labels = None if truth is None else label(stored, truth)
-        saved = save_refit(stored, labels, Path(refit)) if labels and refit is not None else None
         records, known = _records(stored, scenario, overrides), stored.records
         if custom:
-            custom.check_centres(records)
+            as_custom(custom).check_centres(records)
         records = chosen(records, centre, custom)
         _check_sides(stored, records)
         if thresholds is not None:
@@ -88,7 +89,11 @@ def replay(
         if labels:
             ends, hypotheses = np.array(made[name], np.int64).reshape(-1, 2).T
             each["score"] = score(labels.truth, ends, hypotheses).model_dump(mode="json")
-    return summary | {"centres": results, "health": health} | ({"refit": saved} if saved else {})
+    summary |= {"centres": results, "health": health}
+    if labels and refit is not None:
+        with keeping(summary):
+            summary["refit"] = save_refit(stored, labels, user_path(refit))
+    return summary
 
 
 def _same(decision: Decision, stored: Decision | None) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from agents.packet import Packet
 from netsim.clock import MAX_SECONDS, SECOND, nanoseconds
 from netsim.engines.centres import Decision
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.engines.plan import MAX_REPORTS_IN_A_TRIAL, Plan, make_plan
 from netsim.engines.simpy.parts import Broadcast
 from netsim.engines.simpy.world import lone_world
@@ -48,7 +48,7 @@ class Simulation:
                 "a journal needs every centre's side readings, so --simulate cannot run a "
                 "correlated source; emulate its sensors with `netsim mqtt meters --meter ID`"
             )
-        parts = replace(self.custom or custom or Custom(), detectors={})
+        parts = replace(as_custom(self.custom or custom), detectors={})
         return PacedWorld(model, replace(self, custom=parts), lead, trial)
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError, check_positive
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.client import Connection, Message, wait
@@ -59,7 +59,7 @@ def gateway(
     check_positive(duration=duration)
     router = Router(_routes(meter, device))
     broker, model = as_broker(broker), load_model(scenario, overrides)
-    (custom := custom or Custom()).check(model)
+    (custom := as_custom(custom)).check(model)
     _check_devices(model, router, broker)
     with Outbox(outbox) as stored:
         with stored.transaction():
