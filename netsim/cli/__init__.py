@@ -5,6 +5,7 @@ Each module here adds its `commands`. A command imports the API inside its funct
 """
 
 import io
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -32,6 +33,7 @@ def main() -> None:
     """Run the command line. Bad input exits 2, with its cause and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    os.umask(os.umask(0o077) & 0o077)  # No umask may shut the owner out of a temporary folder.
     try:
         with terminating_gently():
             app(prog_name="netsim")

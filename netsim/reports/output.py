@@ -114,8 +114,7 @@ class RunFolder:
             )
             self._write("report.html", page)
             if not plan.model.homes:
-                with self._writing("statistics.png") as file:
-                    draw_paths(plan, pictures, file)
+                draw_paths(plan, pictures, self._folder / "statistics.png")
             if pictures["map"]:
                 self._write("map.svg", pictures["map"])
             # A stream's trace would replay all that the user has just cut short.

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import netsim
+from tests.mqtt.test_journal import unpack
 
 
 def test_a_users_source_that_forms_the_same_readings_gives_the_same_run():
@@ -68,3 +69,15 @@ def test_an_encoder_may_return_the_result_of_a_numpy_comparison():
 def test_mistakes_in_custom_parts_are_named(custom, engine, message):
     with pytest.raises(netsim.InputError, match=message):
         netsim.run("paper/optimal", custom=netsim.Custom(**custom), engine=engine)
+
+
+def test_a_plain_dict_is_refused(tmp_path):
+    given = {"detectors": {"lfc": object}}
+    journal = unpack("journal-1.sql", tmp_path / "journal")
+    for driver, *arguments in [
+        (netsim.run, "lossy-star"),
+        (netsim.build_world, "lossy-star"),
+        (netsim.mqtt.replay, journal),
+    ]:
+        with pytest.raises(netsim.InputError, match=r"custom is a netsim\.Custom"):
+            driver(*arguments, custom=given)

@@ -2,12 +2,14 @@
 
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import netsim
 from netsim import mqtt
+from netsim.scenario.beliefs.refit import Refit
 from tests.memory.homes import minutes, save, wandering
 from tests.mqtt.rig import eventually, journalled
 
@@ -105,3 +107,13 @@ def test_emulated_meters_with_memory_show_their_losses_and_gaps(live):
     assert summary["gaps"] == pytest.approx(sent["lost"], abs=15)
     assert 8 <= len(journalled(live.journal)[1]) <= 14
     assert summary["centres"]["lfc"]["doubtful"] == 0
+
+
+def test_a_version_1_refit_file_opens_whole():
+    file = Path(__file__).parent / "samples" / "refit-1.json"
+    tapes = {key: tape.unpacked() for key, tape in Refit.load(file).groups["meter"].items()}
+    assert tapes["h0"].T.tolist() == [[0, 0, 0, 1, 0, 0, -1, 0, 0, 1, 0, 0] * 4]
+    assert tapes["h1"].T.tolist() == [[1, 1, 0, 1, 1, 1, 1, 0, 1, 1, 1, 1] * 4]
+    scenario = netsim.load("paper/plain", {"sensors.0.name": "meter", "trials": 5})
+    refitted = netsim.run(scenario, {"centres.lfc.refit": file})
+    assert refitted.centres["lfc"].thresholds != netsim.run(scenario).centres["lfc"].thresholds

@@ -110,6 +110,17 @@ def test_a_version_1_outbox_keeps_its_symbols_and_state(tmp_path):
         Outbox(path)
 
 
+def test_a_version_2_outbox_opens_whole(tmp_path):
+    with Outbox(unpack("outbox-2.sql", tmp_path / "outbox.db")) as outbox:
+        state = {"encoder": [0.1 + 0.2]}, 1_700_000_000.5, "tele/+/SENSOR", "tele/plug/SENSOR"
+        assert outbox.enrol("meter-0", "f7c0cab173eee8f4", "abc") == state
+        plug, home = outbox.undelivered()
+        assert (plug.sensor, plug.boot, plug.first, plug.held) == ("meter-0", "first", 2, [1, 0, 1])
+        assert (type(home.report_format), home.held) == (SlotFormat, [949_728 << SLOT_SHIFT | 1])
+        assert outbox.counts() == {"readings": 6, "symbols": 6}
+        assert outbox.receipts() == {(7, 1234)}
+
+
 @pytest.mark.parametrize("in_flight", [False, True])
 def test_a_reused_packet_id_is_not_a_repeat(mosquitto, monkeypatch, in_flight):
     rig, device = mosquitto, mosquitto.peer("unused")

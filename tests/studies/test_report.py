@@ -223,3 +223,11 @@ def test_input_files_appear_by_name_and_digest_and_not_by_place(write_scenario, 
         assert hashlib.sha256((tmp_path / "on.csv").read_bytes()).hexdigest() in page
         assert "h1 = &quot;on.csv&quot;" in page
         assert str(tmp_path) not in page
+
+
+def test_a_shared_report_draws_its_figures_and_has_no_recipe(show, study, tmp_path):
+    page = show(netsim.share(study.folder, tmp_path / "shared.html", title=TITLE))
+    assert page.title == TITLE
+    assert "Mean samples under H0" in titles(page)
+    shown = [each.text for each in page.find_elements(CSS, "h2") if each.is_displayed()]
+    assert shown == ["Results", "Table"]

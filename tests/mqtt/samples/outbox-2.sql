@@ -1,0 +1,23 @@
+-- Every later release must open this file. Never change it.
+PRAGMA application_id = 1853058914;
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE counts (name TEXT PRIMARY KEY, count INTEGER NOT NULL);
+INSERT INTO "counts" VALUES('readings',6);
+INSERT INTO "counts" VALUES('symbols',6);
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+INSERT INTO "facts" VALUES('session','"sample"');
+CREATE TABLE meters (meter TEXT PRIMARY KEY, traffic TEXT NOT NULL, design TEXT, state TEXT NOT NULL, saved REAL, filter TEXT, topic TEXT);
+INSERT INTO "meters" VALUES('meter-0','f7c0cab173eee8f4','abc','{"encoder": [0.30000000000000004]}',1700000000.5,'tele/+/SENSOR','tele/plug/SENSOR');
+INSERT INTO "meters" VALUES('home-1','0123456789abcdef','def','{}',NULL,NULL,NULL);
+CREATE TABLE packets (id INTEGER PRIMARY KEY, packet INTEGER NOT NULL, checksum INTEGER, time REAL NOT NULL);
+INSERT INTO "packets" VALUES(1,7,1234,1798906077.5288);
+CREATE TABLE streams (id INTEGER PRIMARY KEY, meter TEXT NOT NULL, boot TEXT NOT NULL, slots INTEGER NOT NULL);
+INSERT INTO "streams" VALUES(1,'meter-0','first',0);
+INSERT INTO "streams" VALUES(2,'home-1','second',1);
+CREATE TABLE symbols (stream INTEGER, seq INTEGER, symbol INTEGER NOT NULL, PRIMARY KEY (stream, seq)) WITHOUT ROWID;
+INSERT INTO "symbols" VALUES(1,2,1);
+INSERT INTO "symbols" VALUES(1,3,0);
+INSERT INTO "symbols" VALUES(1,4,1);
+INSERT INTO "symbols" VALUES(2,0,243130369);
+COMMIT;

@@ -1,0 +1,97 @@
+import os
+import pickle
+import resource
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import agents
+
+HEADER = "from agents._jit import rule\n"
+PROGRAM = "from agents.outer import outer; print(outer(1), len(outer.stats.cache_hits))"
+
+
+class Project:
+    """A copy of the decorators, with a function that inlines one from another file."""
+
+    def __init__(self, folder):
+        self.folder, self.package, self.cache = folder, folder / "agents", folder / "cache"
+        self.package.mkdir()
+        shutil.copy(Path(agents.__file__).with_name("_jit.py"), self.package)
+        (self.package / "__init__.py").touch()
+        (self.package / "outer.py").write_text(
+            f"{HEADER}from agents.inner import inner\n@rule\ndef outer(n): return n * inner()"
+        )
+        self.edit(7)
+
+    def edit(self, value):
+        (self.package / "inner.py").write_text(f"{HEADER}@rule\ndef inner(): return {value}")
+
+    def start(self, before=(), env=(), **options):
+        env = os.environ | {"NUMBA_CACHE_DIR": str(self.cache)} | dict(env)
+        call = [*before, sys.executable, "-B", "-c", PROGRAM]
+        return subprocess.Popen(call, cwd=self.folder, env=env, stdout=subprocess.PIPE, **options)
+
+    def answer_and_hits(self, child=None, **options):
+        return list(map(int, (child or self.start(**options)).communicate()[0].split()))
+
+    def files(self, name="*"):
+        return sorted(self.cache.glob(f"*/{name}-*"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def test_an_edit_to_an_inlined_function_is_never_served_stale(project):
+    assert project.answer_and_hits() == [7, 0]
+    assert project.answer_and_hits() == [7, 1]
+    project.edit(2)
+    assert project.answer_and_hits() == [2, 0]
+    assert not list(project.package.rglob("__pycache__"))
+
+
+def test_a_damaged_file_is_never_run_and_is_mended(project):
+    project.answer_and_hits()
+    [outer], [inner] = project.files("outer"), project.files("inner")
+    sound = outer.read_bytes()
+    code = sound.index(b"\x7fELF") + 80 if sys.platform == "linux" else len(sound) // 2
+    garbled = sound[:code] + b"\xcc" * 64 + sound[code + 64 :]
+    another = inner.read_bytes()
+    for damaged in (b"", sound[: len(sound) // 2], garbled, another, pickle.dumps(None)):
+        outer.write_bytes(damaged)
+        assert project.answer_and_hits() == [7, 0]
+    assert project.answer_and_hits() == [7, 1]
+
+
+def test_a_full_cache_costs_only_time(project):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    assert project.answer_and_hits(preexec_fn=limit) == [7, 0]
+    assert not project.files()
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(project, as_user):
+    project.answer_and_hits()
+    for folder in (project.cache, *project.cache.iterdir()):
+        folder.chmod(0o500)
+    assert project.answer_and_hits(before=as_user) == [7, 1]
+    project.edit(2)
+    assert project.answer_and_hits(before=as_user) == [2, 0]
+
+
+def test_unlike_processors_that_compile_at_once_each_keep_their_own(project):
+    plain = {"NUMBA_CPU_NAME": "generic"}
+    children = [project.start(env=env) for env in ({}, {}, plain)]
+    assert [project.answer_and_hits(child)[0] for child in children] == [7, 7, 7]
+    assert project.answer_and_hits() == project.answer_and_hits(env=plain) == [7, 1]
+    first, second = project.files("outer")
+    swapped = second.read_bytes(), first.read_bytes()
+    for file, code in zip((first, second), swapped, strict=True):
+        file.write_bytes(code)
+    assert project.answer_and_hits() == project.answer_and_hits(env=plain) == [7, 0]
