@@ -44,4 +44,4 @@ def test_a_long_trace_is_whole_in_order_and_in_flat_memory(tmp_path):
     times = rows.select("time").fetchnumpy()["time"]
     assert (times[1:] >= times[:-1]).all()
     assert len(times) == netsim.run(tmp_path / "scenario.toml").network.transmissions
-    assert rows.aggregate("count(DISTINCT (origin, counter))").fetchone() == (len(times),)
+    assert rows.aggregate("count(DISTINCT (origin, counter))").fetchall() == [(len(times),)]

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from platformdirs import user_cache_path
 from typer.testing import CliRunner
 
 import netsim
@@ -35,6 +36,7 @@ def home(tmp_path, monkeypatch):
     for name in ("home", "here"):
         (tmp_path / name).mkdir()
     monkeypatch.chdir(tmp_path / "here")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(user_cache_path()))  # or all is compiled afresh
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     yield tmp_path / "home"
     assert not list((tmp_path / "here").iterdir())
