@@ -38,6 +38,7 @@ from netsim.scenario.files import as_toml
 _KIND, _VERSION = "run", 1
 _FILES = ["result.json", "scenario.toml", "trials.parquet", "statistics.png", "report.html"]
 _FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "map.svg"]
+_IDS_IN_A_LIST = 2000
 _PARTS = "read_parquet($parts, hive_partitioning = false)"
 _TRIAL_COLUMNS = {
     "decision": (fields.DECISION, "CASE decision WHEN 0 THEN 'h0' WHEN 1 THEN 'h1' END"),
@@ -230,29 +231,31 @@ def _write_trace(database: Database, plan: Plan, spill: Path, file: Path) -> Non
         f"{[*CAUSES, 'received']}[outcome + 1] AS outcome, "
         "list_filter($centres, lambda name, place: (heard_by >> (place - 1)) & 1 = 1) AS heard_by"
     )
-    _copy(database, plan, f"{selection} FROM {_PARTS}", file, parts=spool.parts())
+    given = {"parts": spool.parts(), "centres": list(plan.model.scenario.centres)}
+    _copy(database, plan, f"{selection} FROM {_PARTS}", file, **given)
 
 
 def _id(number: str) -> str:
     """SQL for the id of the sensor with this number, or the name of the legitimate centre."""
     group = f"len(list_filter($firsts, lambda first: first <= {number}))"
-    sensor = f"($groups)[{group}] || '-' || ({number} - ($firsts)[{group}])"
-    sensor = (
-        f"if(len($homes::VARCHAR[]) > 0, ($homes::VARCHAR[])[nullif({number} + 1, 0)], {sensor})"
-    )
-    return f"CASE {number} WHEN {SINK} THEN ($centres)[$sink] ELSE {sensor} END"
+    computed = f"($groups)[{group}] || '-' || ({number} - ($firsts)[{group}])"
+    listed = f"($ids)[{number} + {1 - SINK}]"
+    return f"CASE WHEN {number} < $listed THEN {listed} ELSE {computed} END"
 
 
 def _copy(database: Database, plan: Plan, selection: str, file: Path, **parameters: object) -> None:
-    scenario = plan.model.scenario
+    registry, ends = plan.model.registry, plan.fleet.first[1:].tolist()
+    # A short list is the quickest, and a long one the slowest: it stops at the last id of a user's.
+    named = (end for end, g in zip(ends, registry.groups, strict=False) if g.ids or g.home)
+    listed = max([min(ends[-1], _IDS_IN_A_LIST), *named])
+    sink = list(plan.model.scenario.centres)[plan.config.reference]
     database.execute(
         f"COPY (SELECT {selection}) TO $file (FORMAT parquet)",
         {
-            "firsts": plan.fleet.first[: len(scenario.hardware)].tolist(),
-            "groups": [group.name for group in scenario.sensors] or [""],
-            "homes": [group.name for group in plan.model.registry.groups if group.home],
-            "centres": list(scenario.centres),
-            "sink": plan.config.reference + 1,
+            "firsts": plan.fleet.first[:-1].tolist(),
+            "groups": [group.name for group in registry.groups],
+            "ids": [sink, None, *map(registry.id_of, range(listed))],
+            "listed": listed,
             "file": str(file),
             **parameters,
         },

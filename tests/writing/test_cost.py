@@ -45,3 +45,19 @@ def test_a_long_trace_is_whole_in_order_and_in_flat_memory(tmp_path):
     assert (times[1:] >= times[:-1]).all()
     assert len(times) == netsim.run(tmp_path / "scenario.toml").network.transmissions
     assert rows.aggregate("count(DISTINCT (origin, counter))").fetchall() == [(len(times),)]
+
+
+@pytest.mark.parametrize("own_first", [True, False])
+def test_tables_name_sensors_by_their_ids(tmp_path, own_first):
+    source = netsim.Gaussian()
+    own = netsim.SensorGroup(name="own", source=source, ids=["kitchen", "1EMH0041"])
+    groups = [own, netsim.SensorGroup(name="many", source=source, count=2500)]
+    ids = [["kitchen", "1EMH0041"], [f"many-{n}" for n in range(2500)]]
+    step = 1 if own_first else -1
+    keys = {"network.mac": "aloha", "network.airtime": 1e-6, "monitor.duration": 1.5, "trials": 1}
+    netsim.run(netsim.Scenario(sensors=groups[::step]), keys, out=tmp_path, trace=True)
+    expected = [each for group in ids[::step] for each in group]
+    nodes = duckdb.read_parquet(str(tmp_path / "nodes.parquet")).select("sensor, parent")
+    assert nodes.fetchall() == [(each, "lfc") for each in expected]
+    senders = duckdb.read_parquet(str(tmp_path / "packets.parquet")).select("sender").fetchall()
+    assert {sender for (sender,) in senders} == set(expected)

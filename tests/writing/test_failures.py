@@ -190,7 +190,7 @@ def test_status_reads_a_journal_that_cannot_be_written(command, request, tmp_pat
     (folder := tmp_path / "shut").mkdir()
     with closing(sqlite3.connect(unpack("journal-1.sql", tmp_path / "j"))) as database:
         database.executescript(
-            "PRAGMA journal_mode = WAL; REPLACE INTO counts VALUES ('duplicates', 77)"
+            "PRAGMA journal_mode = WAL; REPLACE INTO counts VALUES ('repeats', 77)"
         )
         for ending in left and ["", *left]:  # as a crash leaves them
             shutil.copy(tmp_path / f"j{ending}", folder)
@@ -206,5 +206,5 @@ def test_status_reads_a_journal_that_cannot_be_written(command, request, tmp_pat
     done = command("mqtt status shut/j --json", before)
     assert done.returncode == 0, done.stderr
     printed = json.loads(done.stdout)
-    assert (printed["readings"], printed["duplicates"]) == (len(SAMPLE), 77)
+    assert (printed["readings"], printed["repeats"]) == (len(SAMPLE), 77)
     assert names(folder) == {"j", *(f"j{ending}" for ending in left)}
