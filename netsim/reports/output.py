@@ -1,6 +1,7 @@
 """The folder that `--out` names: every trial, the resolved scenario, the result and a report."""
 
 import itertools
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from netsim.engines.batch import Batch, new_controls
 from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
 from netsim.errors import InputError
-from netsim.io.duck import Database, connect, write_parquet
+from netsim.io.duck import Database, connect, literal, write_parquet
 from netsim.io.files import (
     check_folder_free,
     draft_folder,
@@ -39,6 +40,7 @@ _KIND, _VERSION = "run", 1
 _FILES = ["result.json", "scenario.toml", "trials.parquet", "statistics.png", "report.html"]
 _FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "map.svg"]
 _IDS_IN_A_LIST = 2000
+_HYPOTHESIS = "(['h0', 'h1']::ENUM('h0', 'h1')[])[hypothesis + 1] AS hypothesis"
 _PARTS = "read_parquet($parts, hive_partitioning = false)"
 _TRIAL_COLUMNS = {
     "decision": (fields.DECISION, "CASE decision WHEN 0 THEN 'h0' WHEN 1 THEN 'h1' END"),
@@ -147,12 +149,12 @@ class RunFolder:
     def _write_trials(self, centres: list[str], file: Path) -> None:
         columns = [f"{sql} AS {name}" for name, (_, sql) in self._columns.items()]
         if not self._plan.config.monitoring:
-            columns.insert(0, "['h0', 'h1'][hypothesis + 1] AS hypothesis")
+            columns.insert(0, _HYPOTHESIS)
         parts = [part for spool in self._trials.values() for part in spool.parts()]
         self._database.execute(
-            f"COPY (SELECT trial, ($names)[centre + 1] AS centre, {', '.join(columns)} "
+            f"COPY (SELECT trial, {_names(centres)}[centre + 1] AS centre, {', '.join(columns)} "
             f"FROM {_PARTS}) TO $file (FORMAT parquet)",
-            {"names": centres, "parts": parts, "file": str(file)},
+            {"parts": parts, "file": str(file)},
         )
 
     def _writing(self, name: str) -> AbstractContextManager[Path]:
@@ -203,12 +205,10 @@ def _write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> No
     }
     names = [f'heard{i} AS "heard_by_{name}"' for i, name in enumerate(plan.model.scenario.centres)]
     database.register("nodes", columns | heard)
-    _copy(
-        database,
-        plan,
-        f"{_id('number')} AS sensor, x, y, {_id('parent')} AS parent, reports, joules, "
-        f"{', '.join(names)} FROM nodes",
-        file,
+    database.execute(
+        f"COPY (SELECT {_ids(plan, sensor='number')}, x, y, {_ids(plan, parent='parent')}, "
+        f"reports, joules, {', '.join(names)} FROM nodes) TO $file (FORMAT parquet)",
+        {"file": str(file)},
     )
 
 
@@ -224,39 +224,40 @@ def _write_trace(database: Database, plan: Plan, spill: Path, file: Path) -> Non
     for hypothesis in plan.hypotheses:
         batch = Batch.blank(plan, hypothesis, range(1), new_controls())
         events.simulate(plan, batch, partial(take, hypothesis))
-    selection = (
-        f"['h0', 'h1'][hypothesis + 1] AS hypothesis, time / 1e9 AS time, "
-        f"{_id('sender')} AS sender, "
-        f"{_id('receiver')} AS receiver, {_id('origin')} AS origin, counter, attempt, "
-        f"{[*CAUSES, 'received']}[outcome + 1] AS outcome, "
-        "list_filter($centres, lambda name, place: (heard_by >> (place - 1)) & 1 = 1) AS heard_by"
-    )
-    given = {"parts": spool.parts(), "centres": list(plan.model.scenario.centres)}
-    _copy(database, plan, f"{selection} FROM {_PARTS}", file, **given)
-
-
-def _id(number: str) -> str:
-    """SQL for the id of the sensor with this number, or the name of the legitimate centre."""
-    group = f"len(list_filter($firsts, lambda first: first <= {number}))"
-    computed = f"($groups)[{group}] || '-' || ({number} - ($firsts)[{group}])"
-    listed = f"($ids)[{number} + {1 - SINK}]"
-    return f"CASE WHEN {number} < $listed THEN {listed} ELSE {computed} END"
-
-
-def _copy(database: Database, plan: Plan, selection: str, file: Path, **parameters: object) -> None:
-    registry, ends = plan.model.registry, plan.fleet.first[1:].tolist()
-    # A short list is the quickest, and a long one the slowest: it stops at the last id of a user's.
-    named = (end for end, g in zip(ends, registry.groups, strict=False) if g.ids or g.home)
-    listed = max([min(ends[-1], _IDS_IN_A_LIST), *named])
-    sink = list(plan.model.scenario.centres)[plan.config.reference]
+    centres = _names(list(plan.model.scenario.centres))
     database.execute(
-        f"COPY (SELECT {selection}) TO $file (FORMAT parquet)",
-        {
-            "firsts": plan.fleet.first[:-1].tolist(),
-            "groups": [group.name for group in registry.groups],
-            "ids": [sink, None, *map(registry.id_of, range(listed))],
-            "listed": listed,
-            "file": str(file),
-            **parameters,
-        },
+        f"COPY (SELECT {_HYPOTHESIS}, time / 1e9 AS time, "
+        f"{_ids(plan, sender='sender', receiver='receiver', origin='origin')}, counter, attempt, "
+        f"{_names([*CAUSES, 'received'])}[outcome + 1] AS outcome, "
+        f"list_filter({centres}, lambda name, place: (heard_by >> (place - 1)) & 1 = 1) "
+        f"AS heard_by FROM {_PARTS}) TO $file (FORMAT parquet)",
+        {"parts": spool.parts(), "file": str(file)},
     )
+
+
+def _names(names: Sequence[str | None]) -> str:
+    """SQL for a list of names. DuckDB writes an enum as text, and four times as fast."""
+    listed = ["NULL" if name is None else literal(name) for name in names]
+    distinct = dict.fromkeys(name for name in listed if name != "NULL")
+    return f"([{', '.join(listed)}]::ENUM({', '.join(distinct)})[])"
+
+
+def _ids(plan: Plan, **numbers: str) -> str:
+    """SQL for columns of ids, each from one of sensors' numbers. The sink is a centre's name."""
+    registry, (*firsts, fleet) = plan.model.registry, plan.fleet.first.tolist()
+    # A long list is slow, so a large fleet's stops at the last id that cannot be computed.
+    ends = zip([*firsts[1:], fleet], registry.groups, strict=False)
+    count = max([min(fleet, _IDS_IN_A_LIST), *(end for end, g in ends if g.ids or g.home)])
+    sink = list(plan.model.scenario.centres)[plan.config.reference]
+    listed = _names([sink, None, *map(registry.id_of, range(count))])
+
+    def id_of(number: str) -> str:
+        found = f"{listed}[{number} + {1 - SINK}]"
+        if count == fleet:
+            return found
+        groups = _names([group.name for group in registry.groups])
+        group = f"len(list_filter({firsts}, lambda first: first <= {number}))"
+        computed = f"{groups}[{group}] || '-' || ({number} - {firsts}[{group}])"
+        return f"CASE WHEN {number} < {count} THEN {found}::VARCHAR ELSE {computed} END"
+
+    return ", ".join(f"{id_of(number)} AS {name}" for name, number in numbers.items())
