@@ -52,6 +52,11 @@ class Inlined(registry.CPUDispatcher):  # type: ignore[misc]
         """What numba asks when it meets a call."""
         return super().get_call_template(tuple(map(_widened, arguments)), keywords)
 
+    def stand_in_for(self, dispatcher: Any) -> None:
+        """Take the calls that compiled code makes to a function which Python can call too."""
+        dispatcher.get_call_template = self.get_call_template
+        dispatcher.get_overload = self.get_overload
+
 
 class Chosen(Inlined):
     """One of several such functions, chosen by the type of the first argument."""

@@ -5,13 +5,16 @@ Each module here adds its `commands`. A command imports the API inside its funct
 """
 
 import io
+import os
 import pkgutil
 import sys
 from importlib import import_module
 
 import typer
 
+from netsim.cli.common import expand_paths
 from netsim.errors import InputError
+from netsim.io.signals import terminating_gently
 
 app = typer.Typer(
     help="Emulate a sensor network, its fusion centre and an eavesdropper.",
@@ -23,14 +26,17 @@ app = typer.Typer(
 for found in pkgutil.iter_modules(__path__):
     if commands := getattr(import_module(f"{__name__}.{found.name}"), "commands", None):
         app.add_typer(commands)
+expand_paths(app)
 
 
 def main() -> None:
     """Run the command line. Bad input exits 2, with its cause and no traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    os.umask(os.umask(0o077) & 0o077)  # No umask may shut the owner out of a temporary folder.
     try:
-        app(prog_name="netsim")
+        with terminating_gently():
+            app(prog_name="netsim")
     except (InputError, OSError) as error:
         print(f"netsim: {error}", file=sys.stderr)
         sys.exit(2)

@@ -25,7 +25,7 @@ from netsim.scenario.radio.kinds import Ieee802154, Lora
 from netsim.scenario.sensors import NodeGroup
 
 MAX_PACKETS = 2e7
-MAX_TRACE_ROWS = 2e7
+_TRACE_ROWS_AT_ONCE = 1 << 15
 _NO_CAPTURE = 1e200
 _IN_RANGE = 0.01
 """A sensor is out of range if fewer of its lone frames than this would arrive."""
@@ -116,7 +116,7 @@ class Layout:
             outbox=np.empty((len(self.receivers) + 16, 3), np.int64),
             counts=np.zeros(len(state.COUNTS), np.int64),
             latencies=np.zeros(state.LATENCY_BINS, np.int64),
-            trace=np.empty((1024 * tracing, len(state.TRACE_COLUMNS)), np.int64),
+            trace=np.empty((_TRACE_ROWS_AT_ONCE * tracing, len(state.TRACE_COLUMNS)), np.int64),
             routes=routes._replace(orphans=routes.orphans.copy(), heap=np.empty_like(routes.heap)),
             air=self.air and tables.own_copy(self.air),
         )
@@ -143,10 +143,6 @@ def with_room(net: Net) -> Net:
                 "carry its load; set network.queue, or lengthen the period"
             )
         net = net._replace(packets=doubled(net.packets), reports=doubled(net.reports))
-    if progress["traced"] == len(net.trace) > 0:
-        if len(net.trace) > MAX_TRACE_ROWS:
-            raise InputError(f"a trace holds {MAX_TRACE_ROWS:g} frames at most; run for less time")
-        net = net._replace(trace=doubled(net.trace))
     if progress["cramped"]:
         net, progress["cramped"] = net._replace(air=with_longer_log(net.air)), 0
     return net
