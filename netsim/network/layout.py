@@ -191,7 +191,8 @@ def _settings(geometry: Geometry, senders: Senders | None, grid_columns: int) ->
         airtime = slot = int(senders.each("airtime").max())
         seconds = airtime / SECOND
     if isinstance(network.radio, Ieee802154):
-        turnaround = ieee802154.TURNAROUND
+        # A lock remembers one earlier frame, so an `airtime` of the user's may shorten this.
+        turnaround = min(ieee802154.TURNAROUND, airtime)
         relays = turnaround * (network.routing == "tree")
         slot += ieee802154.ACK_WAIT if network.retries else relays
     elif network.radio:

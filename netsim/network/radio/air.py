@@ -34,7 +34,8 @@ STATION = record_type(
 )
 """`frame` is the one that a sensor sent or awaits, `key` names that frame's random numbers, and
 `answerers` has a bit for each of its hearers in the sink that received it."""
-LOCK = record_type(i8="frame until")
+LOCK = record_type(i8="frame until earlier")
+"""A frame is logged a turnaround ahead, when the `earlier` one may not yet have ended."""
 FRAME = record_type(
     i8="start end key previous outlasted_by next_rival",
     f8="boost floor power",

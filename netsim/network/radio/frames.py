@@ -38,7 +38,8 @@ def reset(net: Net) -> None:
     for station in range(len(air.stations)):
         air.stations[station].deaf_until = 0
     for row in range(radio.sensors, len(air.locks)):
-        air.locks[row].frame, air.locks[row].until = NOBODY, 0
+        lock = air.locks[row]
+        lock.frame, lock.earlier, lock.until = NOBODY, NOBODY, 0
 
 
 @inner

@@ -76,7 +76,9 @@ def try_to_lock(net: Net, number: int, station: int) -> None:
     for row in range(first + 1, last):
         first = row if air.locks[unsigned(row)].until < air.locks[unsigned(first)].until else first
     lock = air.locks[unsigned(first)]
-    if _acquires(net, number, station, power, lock.frame if lock.until > frame.start else NOBODY):
+    held = lock.frame if lock.until > frame.start else NOBODY
+    if _acquires(net, number, station, power, held):
+        lock.earlier = lock.frame if held == NOBODY else lock.earlier
         lock.frame, lock.until = number, frame.end
 
 
@@ -95,7 +97,8 @@ def _holds(net: Net, station: int, number: int) -> bool:
     first, last = _demodulators(net, station)
     found = False
     for row in range(first, last):
-        found |= net.air.locks[unsigned(row)].frame == number
+        lock = net.air.locks[unsigned(row)]
+        found |= (lock.frame == number) | (lock.earlier == number)
     return found
 
 
