@@ -16,7 +16,7 @@ def _text(metavar: str, text: str) -> Any:
 _OPTIONS = {
     "value": _text("COLUMN", "The column of readings."),
     "time": _text("COLUMN", "The column of times, or DATE,TIME for two."),
-    "meter": _text("COLUMN", "The column of meter ids."),
+    "meter": _text("COLUMN", "The column of meter ids, or none."),
     "where": Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN=PATTERN", help="Keep the rows that match a glob."),
@@ -25,7 +25,8 @@ _OPTIONS = {
     "register": Annotated[
         bool | None, typer.Option(help="The values are a running total, to be differenced.")
     ],
-    "dates": _text("day-first|month-first", "How to read 01/02/2024."),
+    "dates": _text("ORDER", "01/02/03 is day-first, month-first or year-first."),
+    "sheet": _text("NAME", "One sheet of a workbook."),
     "decimal": _text(".|,", "The decimal mark."),
     "timezone": _text("ZONE", "The homes' zone, such as Europe/London."),
     "start": Annotated[
@@ -45,7 +46,7 @@ commands = typer.Typer()
 commands.add_typer(group, name="meters")
 
 FileArgument = Annotated[
-    Path, typer.Argument(metavar="FILE", help="CSV, gzipped CSV, Parquet or channel_N.dat.")
+    Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, NEM12 or Green Button.")
 ]
 PlotOption = Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw a PNG, SVG or PDF.")]
 SeedOption = Annotated[int, typer.Option(help="For whatever is drawn at random.")]

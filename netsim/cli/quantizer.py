@@ -17,10 +17,10 @@ group = typer.Typer(help="Design and use quantizers that bound leakage.", no_arg
 commands.add_typer(group, name="quantizer")
 
 Stored = Annotated[Path, Argument(metavar="QUANTIZER", help="A file that `design` wrote.")]
-Readings = Annotated[Path, Argument(metavar="FILE", help="A CSV or Parquet file.")]
+Readings = Annotated[Path, Argument(metavar="FILE", help="A CSV, Excel or Parquet file.")]
 RhoY = Annotated[float | None, Option(metavar="R", help="Unit Gaussians: correlation of X and Y.")]
 RhoZ = Annotated[float, Option(metavar="R", help="That of X and the eavesdropper's Z.")]
-Data = Annotated[Path | None, Option(metavar="FILE", help="A CSV or Parquet file to learn from.")]
+Data = Annotated[Path | None, Option(metavar="FILE", help="A table to learn from.")]
 DataH1 = Annotated[
     Path | None, Option(metavar="FILE", help="The same columns under H1, if not independence.")
 ]

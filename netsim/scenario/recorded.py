@@ -17,6 +17,12 @@ from netsim.scenario.base import InputFile, Number
 from netsim.scenario.sources import SourceTable
 
 _LEAST_READINGS = 2
+_WORDING = {
+    "value": "column",
+    "meter": "source.id_column =",
+    "dates": "source.times =",
+    "otherwise": 'keep one such column, or set source.times = "ignored"',
+}
 
 
 class Recorded(SourceTable):
@@ -24,7 +30,7 @@ class Recorded(SourceTable):
 
     kind: Literal["recorded"] = "recorded"
     h0: InputFile | None = None
-    """A CSV or Parquet file of readings under H0."""
+    """A table of readings under H0."""
     h1: InputFile | None = None
     """The same under H1."""
     file: InputFile | None = None
@@ -36,7 +42,7 @@ class Recorded(SourceTable):
     """The column of readings, or one for each sensor. It may be left out where that is plain."""
     id_column: str | None = None
     """The column that names each row's sensor, if its heading does not show it."""
-    times: Literal["auto", "day-first", "month-first", "ignored"] = "auto"
+    times: Literal["auto", "day-first", "month-first", "year-first", "ignored"] = "auto"
     """The order of dates that could be either; or that each row simply follows the one before."""
     order: Literal["recorded", "shuffled"] = "recorded"
     """With "shuffled", readings are drawn independently, and each whole recording is the law."""
@@ -117,7 +123,7 @@ def _readings(source: Recorded, path: Path, sensors: int) -> Floats:
     columns = [source.column] if isinstance(source.column, str) else list(source.column or ())
     if len(columns) > 1 and len(columns) != sensors:
         raise InputError(f"source.column names {len(columns)} sensors, but count is {sensors}")
-    values = read_series(path, columns, source.id_column, sensors, REACH, source.times)
+    values = read_series(path, columns, source.id_column, sensors, REACH, source.times, _WORDING)
     if values.shape[1] in (1, sensors):
         return values
     if sensors > 1:
@@ -133,7 +139,8 @@ def _readings(source: Recorded, path: Path, sensors: int) -> Floats:
 def _with_truth(source: Recorded, path: Path) -> Recording:
     from netsim.io.tables.series import read_series  # noqa: PLC0415
 
-    both = read_series(path, [str(source.column), str(source.truth)], None, 1, REACH, source.times)
+    columns = [str(source.column), str(source.truth)]
+    both = read_series(path, columns, None, 1, REACH, source.times, _WORDING)
     readings, truth = (
         np.where(np.isnan(both[:, 1]), np.nan, both[:, 0]),
         both[:, 1] > source.truth_above,
@@ -146,8 +153,10 @@ def _with_truth(source: Recorded, path: Path) -> Recording:
 
 def _with_short_gaps(readings: Floats) -> Floats:
     """As a column, with no gap longer than a centre remembers."""
+    from netsim.io.tables.series import with_short_gaps  # noqa: PLC0415
+
     present = np.flatnonzero(np.isfinite(readings))
-    rows = np.minimum(np.diff(present, prepend=present[:1] - 1), REACH + 1).cumsum() - 1
+    rows = with_short_gaps(present, REACH)
     short = np.full((rows.max(initial=0) + 1, 1), np.nan)
     short[rows, 0] = readings[present]
     return short

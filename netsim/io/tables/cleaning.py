@@ -1,6 +1,8 @@
 """From a file's rows to each meter's readings in order: repeats, the repeated hour, registers."""
 
+import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -13,6 +15,9 @@ from netsim.errors import InputError
 from netsim.io.tables.times import HOUR_MS, LATEST, as_datetime, may_repeat
 
 MOST_METERS = 1_000_000
+CHANNEL = re.compile(r"(?i)channel|regist|direction|flow|unit|uom|obis|^type$|kanal|richtung")
+
+_REGISTER = re.compile(r"(?i)cumul|counter|register|index|stand\b|meter.?read|lifetime|total")
 
 
 @dataclass
@@ -24,6 +29,8 @@ class RawRows:
     value: Floats
     offset: Ints | None
     """How far the time is ahead of UTC, where the file says."""
+    until: Ints | None
+    """The end of the interval, where the file says."""
     dropped: Counter[str]
 
     def take(self, which: NDArray[Any] | slice) -> None:
@@ -32,6 +39,7 @@ class RawRows:
         self.time = self.time[which]
         self.value = self.value[which]
         self.offset = None if self.offset is None else self.offset[which]
+        self.until = None if self.until is None else self.until[which]
 
     def drop(self, which: NDArray[np.bool_], cause: str = "") -> None:
         """Remove rows, and count them under any cause."""
@@ -55,7 +63,44 @@ class RawRows:
         return keys[order]
 
 
-def put_in_order(rows: RawRows, zone: ZoneInfo | None, hint: str) -> int:
+def drop_totals(rows: RawRows, width: int) -> None:
+    """Rows whose interval holds another's, and a last row that is out of step and sums the rest."""
+    until, rows.until = rows.until, None
+    spans = np.zeros(0, np.int64) if until is None else until - rows.time
+    if (spans > 0).any() and spans.max() >= 2 * spans[spans > 0].min():
+        keys = rows.time + rows.meter * np.int64(2 * LATEST)
+        order = np.lexsort((-spans, keys))
+        after = order[np.searchsorted(keys[order], keys, side="right").clip(max=len(keys) - 1)]
+        inside = (keys[after] > keys) & (keys[after] + spans[after] <= keys + spans)
+        rows.drop(inside & (spans[after] > 0) & (2 * spans[after] <= spans), "row of totals")
+    body, last = slice(None, -width), slice(-width, None)
+    if len(rows.time) > 4 * width and rows.time[0] <= rows.time[-1] <= rows.time[-width - 1]:
+        sums = np.bincount(rows.meter[body], rows.value[body], rows.meter.max() + 1)
+        own = np.count_nonzero(rows.value[body][rows.meter[body] == rows.meter[-1]])
+        if own > 2 and np.allclose(sums[rows.meter[last]], rows.value[last], rtol=1e-3):
+            rows.drop(np.arange(len(rows.time)) >= len(rows.time) - width, "row of totals")
+
+
+def are_meters(rows: RawRows) -> bool | None:
+    """Ids share times. A remark shares none, and parts one even series. None if neither is so."""
+    counts = np.bincount(rows.meter + 1)
+    if np.count_nonzero(counts) == 1:
+        return bool(counts[0] == 0)
+    order = np.lexsort((rows.meter, rows.time))
+    gaps = np.diff(rows.time[order])
+    shared = np.count_nonzero((gaps == 0) & (np.diff(rows.meter[order]) != 0))
+    if 2 * shared >= len(rows.time) - counts.max() and shared > (len(rows.time) > 20) * 4:
+        return True
+    even = np.unique(gaps[gaps > 0], return_counts=True)[1].max(initial=0) >= 0.8 * np.sum(gaps > 0)
+    return False if even or counts[0] > len(rows.time) / 2 else None
+
+
+def put_in_order(
+    rows: RawRows,
+    zone: ZoneInfo | None,
+    has_channels: Callable[[], bool],
+    remedy: Callable[[], str],
+) -> int:
     """Sorts, and keeps the last of rows that share a time. Counts the repeated hours' readings."""
     steps = np.sign(np.diff(rows.time[:100_000]))[np.diff(rows.meter[:100_000]) == 0]
     if (steps.sum() if len(steps) else rows.time[-1] - rows.time[0]) < 0:
@@ -63,15 +108,17 @@ def put_in_order(rows: RawRows, zone: ZoneInfo | None, hint: str) -> int:
     keys = rows.sort(rows.keys())
     second = _second_occurrences(rows, keys, zone) if rows.offset is None else np.zeros(0, int)
     added = len(np.unique(keys[second]))
-    keys[second] += HOUR_MS
-    keys = rows.sort(keys)
+    if added:
+        keys[second] += HOUR_MS
+        keys = rows.sort(keys)
     repeated = np.append(keys[1:] == keys[:-1], False)
+    if not repeated.any():
+        return added
     differs = repeated & np.append(rows.value[1:] != rows.value[:-1], False)
-    if differs.sum() > max(2, len(keys) / 10):
+    if differs.sum() > max(2, len(keys) / 10) or (differs.any() and has_channels()):
         raise InputError(
             f"{differs.sum():,} rows share their time with another reading, first at "
-            f"{as_datetime(rows.time[differs.argmax()])}; separate the series with --meter COLUMN "
-            f"or --where COLUMN=PATTERN{hint}"
+            f"{as_datetime(rows.time[differs.argmax()])}; {remedy()}"
         )
     rows.dropped += Counter(
         {"duplicate": int((repeated & ~differs).sum()), "superseded": int(differs.sum())}
@@ -102,21 +149,32 @@ def _second_occurrences(rows: RawRows, keys: Ints, zone: ZoneInfo | None) -> Int
     return np.array(second, np.int64)
 
 
-def only_rises(rows: RawRows) -> bool:
-    """Whether the values behave as a running total does."""
-    values = rows.value[:100_000]
-    steps = np.diff(values)[np.diff(rows.meter[:100_000]) == 0]
-    rises = steps[steps > 0]
-    if (
-        len(steps) < 10
-        or len(rises) < 3
-        or np.sum(steps < 0) > min(len(steps) / 100, len(rises) / 5)
-    ):
-        return False
-    varied = (
-        len(steps) >= 50 and len(rises) > 0.3 * len(steps) and len(np.unique(steps.round(9))) > 2
+def only_rises(rows: RawRows, name: str, fewest: int) -> bool:
+    """Whether any long series, or most short ones, of `fewest` steps, is like a running total."""
+    starts = np.append(0, np.flatnonzero(rows.meter[1:] != rows.meter[:-1]) + 1)
+    ends, fell = np.append(starts[1:], len(rows.value)), np.zeros(len(rows.value), bool)
+    np.less(rows.value[1:], rows.value[:-1], out=fell[1:])
+    fell[starts] = False
+    falls = np.bincount(
+        np.searchsorted(starts, np.flatnonzero(fell), "right") - 1, None, len(starts)
     )
-    return bool(varied or np.median(values) > 50 * np.median(rises))
+    steps, named, short = ends - starts - 1, bool(_REGISTER.search(name)), 0
+    for n in np.flatnonzero((falls <= np.maximum(1, steps / 50)) & (steps >= fewest)).tolist():
+        if _is_register(rows.value[starts[n] : ends[n]], int(falls[n]), named):
+            short += 1
+            if steps[n] >= 50 or 2 * short > len(starts):
+                return True
+    return False
+
+
+def _is_register(values: Floats, falls: int, named: bool) -> bool:
+    """Given that it hardly falls. A few rises as large as its values may be a morning's use."""
+    steps, level = np.diff(values), float(np.median(values))
+    rises = steps[steps > 0]
+    if len(rises) < 3 * falls or not len(rises):
+        return level >= 1000 and 50 * falls <= len(steps)
+    high = level >= 20 * min(np.median(rises), rises.sum() / len(steps))
+    return bool(high or named or len(rises) >= 8 * (1 + falls))
 
 
 def difference(rows: RawRows) -> None:

@@ -2,26 +2,29 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from typing import Literal, TypedDict
 
 from netsim.errors import InputError
-from netsim.io.tables.layout import Kind, plain
+from netsim.io.tables.cells import Kind, plain
 from netsim.io.tables.table import TableFile
+from netsim.io.tables.text import DATA
 from netsim.io.tables.times import DAY_MS, HOUR_MS, MINUTE_MS, unix_unit
 
 _TIME = re.compile(r".*\b(time(stamp)?|date(time)?|unix|epoch|ts|tstp|utc)\b.*")
-_END = re.compile(r".*(\b(to|tot|bis|fin|until|stop)\b|\bend|end\b).*")
+_END = re.compile(r".*(\b(to|tot|bis|fin|until|stop|hasta)\b|\bend|end\b).*")
+_HOUR = r"(hour|hr|he|h|hora|ora|heure|stunde|uur|godzina)( ?(ending|number|no|of day))?"
 _METER = re.compile(
-    r"(meter|home|house(hold)?|customer|site|device|sensor|entity|mpan|ean|nmi|cups|serial)"
-    r"( ?(id|no|number|name|code))?|.*id"
+    r"(meter|home|house(hold)?|customer|site|device|sensor|entity|mpan|mprn|ean|nmi|cups|serial"
+    r"|pod|prm|pdl|contador|compteur|z(ä|ae)hler)( ?(id|no|number|nummer|name|code))?|.*id"
 )
 _REMARK = re.compile(
-    r".*(unit|status|quality|flag|note|comment|remark|descr|type|tariff|register|day|estimat).*"
+    r".*(unit|stat[eou]|estado|quality|flag|note|comment|remark|descr|type|tariff|register|day"
+    r"|estimat|cost|price|event|met[h]?od|channel|direction).*"
 )
+_QUANTITY = re.compile(r".*(\b[km]?wh\b|[(\[]([km]?(w|va|var)h?|[av]|m3)[)\]]).*")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")
-_CLOCK_NAME = re.compile(r"(\d\d?):(\d\d)(:00)?( ?- ?\d\d?:\d\d(:00)?)?")
+_CLOCK_NAME = re.compile(r"(\d\d?):(\d\d)(?::00)? ?([ap]m)?( ?- ?\d\d?:\d\d(:00)? ?([ap]m)?)?")
 
 
 class NoTimes(InputError):
@@ -42,6 +45,7 @@ class Options(TypedDict, total=False):
     timezone: str | None
     start: str | None
     end: str | None
+    sheet: str | None
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,15 @@ class Columns:
     clock: int | None
     meter: int | None
     values: list[int]
-    form: Literal["long", "wide", "a day to a row"]
-    times_of_day: list[int]
+    form: Literal["long", "wide", "a day to a row"] = "long"
+    times_of_day: Sequence[int] = ()
     """What each column of values adds to its row's time."""
+    numbered: bool = False
+    """Whether the hours of a day are counted: in the clock's column, or else by those of values."""
+    until: int | None = None
+    """Where each interval ends."""
+    guessed: bool = False
+    """Whether only the rows can show that the meter's column holds ids, and not remarks."""
 
 
 def choose(table: TableFile, options: Options, many_homes: bool = False) -> Columns:
@@ -64,32 +74,75 @@ def choose(table: TableFile, options: Options, many_homes: bool = False) -> Colu
     wanted = [table.index(value)] if value else []
     free = [n for n in range(len(table.names)) if n not in (date, clock, *wanted)]
     free = [n for n in free if not _counts_rows(table, n, date)]
-    meter = table.index(named) if named else None
-    if not named and not options.get("wide"):
-        meter = _meter(table, free, date)
+    if not wanted:
+        _find_late_numbers(table, free)
+    if named:
+        meter = None if named == "none" and not table.called(named) else table.index(named)
+    else:
+        meter = None if options.get("wide") else _meter(table, free)
     values = wanted or _values(table, [n for n in free if n != meter])
-    clocks = [_CLOCK_NAME.fullmatch(table.names[n]) for n in values]
-    if len(values) > 1 and all(clocks):
-        times = [int(m[1]) * HOUR_MS + int(m[2]) * MINUTE_MS for m in clocks if m]
-        times[-1] = times[-1] or DAY_MS
-        return Columns(date, clock, meter, values, "a day to a row", times)
-    if len(values) == 1 and not options.get("wide"):
-        return Columns(date, clock, meter, values, "long", [0])
-    if meter is None and (options.get("wide") or many_homes or _named_as_meters(table, values)):
-        return Columns(date, clock, None, values, "wide", [0] * len(values))
-    remedy = ", or give --wide if each is a meter" * (meter is None)
-    raise InputError(
-        f"several columns hold numbers: {table.listed(values)}; choose one with --value{remedy}"
+    ends = [n for n in table.having(Kind.DATE) if _ends(table, n) and not _ends(table, date)]
+    found = Columns(
+        date,
+        clock,
+        meter,
+        values,
+        numbered=clock is not None and _numbers_hours(table, clock),
+        until=ends[0] if ends and clock is None else None,
+        guessed=meter is not None and not named and not _is_id(table, meter),
     )
+    if len(values) == 1 and not options.get("wide"):
+        return found
+    if not options.get("wide") and (by_day := _a_day_to_a_row(table, found)):
+        return by_day
+    if found.guessed and len(set(_cells(table, date))) == len(table.sample):
+        meter = None
+    if meter is None and (options.get("wide") or many_homes or _named_as_meters(table, values)):
+        if twice := [n for n in values if re.search(r"#2$", table.names[n])]:
+            name = table.names[twice[0]].removesuffix("#2")
+            if len(table.called(name)) > 1:
+                raise InputError(f"several columns are named {name!r}; rename all but one")
+        return replace(found, meter=None, guessed=False, form="wide")
+    ways = {"value": "choose one with {}", "wide": "give {} if each is a meter"}
+    if meter is not None:
+        del ways["wide"]
+    raise InputError(
+        f"several columns hold numbers: {table.listed(values)}; {table.remedy(**ways)}"
+    )
+
+
+def _a_day_to_a_row(table: TableFile, found: Columns) -> Columns | None:
+    """Columns named for times of day, or numbered as a day's hours, half hours or quarters."""
+    names = [plain(table.names[n]).removesuffix("#1").removesuffix("#2") for n in found.values]
+    found = replace(found, form="a day to a row", until=None)
+    if all(clocks := list(map(_CLOCK_NAME.fullmatch, names))):
+        hours = [
+            (int(m[1]) % 12 + 12 * (m[3] == "pm") if m[3] else int(m[1]), m) for m in clocks if m
+        ]
+        times = [hour * HOUR_MS + int(m[2]) * MINUTE_MS for hour, m in hours]
+        return replace(found, times_of_day=[*times[:-1], times[-1] or DAY_MS])
+    counts = [re.fullmatch(rf"(?:{_HOUR}|hh|period|interval)? ?(?P<n>\d+)", n) for n in names]
+    numbers, size = [int(m["n"]) for m in counts if m], len(names)
+    counted = numbers in (list(range(size)), list(range(1, size + 1)))
+    if not counted or found.clock is not None or _has_clock(table, found.date):
+        return None
+    if size in (48, 96):
+        return replace(found, times_of_day=range(0, DAY_MS, DAY_MS // size))
+    return replace(found, numbered=True) if size in (24, 25) else None
 
 
 def _cells(table: TableFile, column: int) -> list[str]:
     return [row[column] for row in table.sample if row[column]]
 
 
+def _has_clock(table: TableFile, date: int) -> bool:
+    if table.kinds[date] == Kind.NUMBER:
+        return not all(len(cell) in (5, 8) for cell in _cells(table, date))
+    return any(re.search(r"[1-9]\d?:\d\d|:\d?[1-9]", cell) for cell in _cells(table, date))
+
+
 def _time(table: TableFile, name: str | None) -> tuple[int, int | None]:
-    known = name is None or plain(name) in map(plain, table.names)
-    names = [] if name is None else [name] if known else name.split(",")
+    names = [] if name is None else [name] if table.called(name) else name.split(",")
     given = [table.index(part) for part in names]
     if len(given) > 1:
         return given[0], given[1]
@@ -100,9 +153,15 @@ def _time(table: TableFile, name: str | None) -> tuple[int, int | None]:
     clocks = sorted(
         table.having(Kind.CLOCK), key=lambda n: (_ends(table, n) != _ends(table, date), n < date)
     )
-    timed = any(re.search(r"[1-9]\d?:\d\d|:\d?[1-9]", cell) for cell in _cells(table, date))
-    unix = table.kinds[date] == Kind.NUMBER and unix_unit(_cells(table, date))
-    return date, clocks[0] if clocks and not timed and not unix else None
+    clocks += [n for n in table.having(Kind.NUMBER) if re.fullmatch(_HOUR, plain(table.names[n]))]
+    return date, clocks[0] if clocks and not _has_clock(table, date) else None
+
+
+def _numbers_hours(table: TableFile, clock: int) -> bool:
+    """Hours 1 to 24 may also be written as 01:00 to 24:00."""
+    hours = [re.fullmatch(r"0?(\d\d?):00(:00)?", cell) for cell in _cells(table, clock)]
+    found = {m[1] for m in hours if m}
+    return table.kinds[clock] == Kind.NUMBER or (all(hours) and "24" in found and "0" not in found)
 
 
 def _date(table: TableFile) -> int:
@@ -116,9 +175,10 @@ def _date(table: TableFile) -> int:
     if len(starts) == 1:
         return starts[0]
     if starts:
-        raise InputError(f"{table.listed(starts)} all hold times; choose one with --time")
+        remedy = table.remedy(time="choose one with {}")
+        raise InputError(f"{table.listed(starts)} all hold times; {remedy}")
     every = table.listed(range(len(table.names)))
-    raise NoTimes(f"no column holds dates; name one of {every} with --time")
+    raise NoTimes(f"no column holds dates; {table.remedy(time=f'name one of {every} with {{}}')}")
 
 
 def _ends(table: TableFile, column: int) -> bool:
@@ -135,11 +195,11 @@ def _look_like_times(numbers: list[str]) -> bool:
 
 
 def _is_id(table: TableFile, column: int) -> bool:
+    name = plain(table.names[column])
+    if not _METER.fullmatch(name) or re.search("grid|valid", name):
+        return False
     whole = table.kinds[column] == Kind.NUMBER and all(map(str.isdigit, _cells(table, column)))
-    named = _METER.fullmatch(plain(table.names[column])) and "grid" not in plain(
-        table.names[column]
-    )
-    return bool(named) and (whole or table.kinds[column] == Kind.TEXT)
+    return whole or table.kinds[column] == Kind.TEXT
 
 
 def _counts_rows(table: TableFile, column: int, date: int) -> bool:
@@ -152,30 +212,44 @@ def _counts_rows(table: TableFile, column: int, date: int) -> bool:
     return counted and (not _is_id(table, column) or len(set(_cells(table, date))) == len(cells))
 
 
-def _meter(table: TableFile, free: list[int], date: int) -> int | None:
-    texts = [n for n in free if table.kinds[n] == Kind.TEXT]
+def _is_remark(table: TableFile, column: int) -> bool:
+    return bool(_REMARK.fullmatch(plain(table.names[column])))
+
+
+def _find_late_numbers(table: TableFile, free: list[int]) -> None:
+    """A column that starts empty, or with one word over and over, may hold readings later."""
+    late = [n for n in free if table.kinds[n] in (Kind.EMPTY, Kind.TEXT) and not _is_id(table, n)]
+    late = [n for n in late if not _is_remark(table, n) and len(set(_cells(table, n))) < 2]
+    late = [n for n in late if table.names[n] != f"column{n + 1}" or not table.has_header]
+    if late:
+        tests = [f"isfinite(TRY_CAST(replace(c{n}::VARCHAR, ',', '.') AS DOUBLE))" for n in late]
+        query = f"SELECT {', '.join(f'bool_or({t})' for t in tests)} FROM rows WHERE role = {DATA}"
+        for column, has_numbers in zip(late, table.fetch(query)[0], strict=True):
+            table.kinds[column] = Kind.NUMBER if has_numbers else table.kinds[column]
+
+
+def _meter(table: TableFile, free: list[int]) -> int | None:
     found = [n for n in free if _is_id(table, n)]
-    if not found and len(texts) == 1 and not _REMARK.fullmatch(plain(table.names[texts[0]])):
-        # A remark changes from row to row though no time repeats; a meter's id does not.
-        ids, dates = _cells(table, texts[0]), _cells(table, date)
-        changes = sum(a != b for a, b in pairwise(ids))
-        found = texts if changes < len(set(ids)) or len(set(dates)) < len(dates) else []
+    texts = [n for n in free if table.kinds[n] == Kind.TEXT]
+    if not found and len(texts) == 1 and not _is_remark(table, texts[0]):
+        return None if _QUANTITY.fullmatch(plain(table.names[texts[0]])) else texts[0]
     varied = [n for n in found if len(set(_cells(table, n))) > 1]
     if len(varied) > 1:
-        raise InputError(f"{table.listed(varied)} may each name the meter; choose with --meter")
+        remedy = table.remedy(meter="choose with {}")
+        raise InputError(f"{table.listed(varied)} may each name the meter; {remedy}")
     return min(varied or found, key=lambda n: "meter" not in plain(table.names[n]), default=None)
 
 
 def _values(table: TableFile, free: list[int]) -> list[int]:
     numbers = [n for n in free if table.kinds[n] == Kind.NUMBER and not _is_id(table, n)]
     empty = [n for n in free if table.kinds[n] == Kind.EMPTY and table.names[n] != f"column{n + 1}"]
-    # Columns that start empty are meters that start late, unless they are named as remarks.
-    late = [n for n in empty if not _REMARK.fullmatch(plain(table.names[n]))]
-    if len(numbers) != 1 or _named_as_meters(table, numbers + late):
-        numbers = sorted(numbers + late)
+    # Empty columns are meters that are silent, unless they are named as remarks.
+    silent = [n for n in empty if not _is_remark(table, n)]
+    if len(numbers) != 1 or _named_as_meters(table, numbers + silent):
+        numbers = sorted(numbers + silent)
     if not numbers:
-        remedy = f"; name one of {table.listed(free)} with --value" * bool(free)
-        raise InputError(f"no column holds numbers{remedy}")
+        remedy = table.remedy(value=f"name one of {table.listed(free)} with {{}}")
+        raise InputError("no column holds numbers" + f"; {remedy}" * bool(free))
     return numbers
 
 
@@ -183,4 +257,5 @@ def _named_as_meters(table: TableFile, columns: list[int]) -> bool:
     """Names that differ only in their digits, as ids do."""
     names = [table.names[n] for n in columns]
     stems = {re.sub(r"\d+", "0", name) for name in names}
-    return len(stems) == 1 and not re.search(r"(?i)^column|tarif|phase|^[lt]\d$", names[0])
+    other = r"(?i)^column|tarif|phase|^[lt]\d$|\w#\d+$|\)#\d+$"
+    return len(stems) == 1 and not re.search(other, names[0])

@@ -1,12 +1,16 @@
-"""The one way into a table file: CSV as people save it, gzip, Parquet or `channel_N.dat`."""
+"""The one way into a user's table, whatever its format."""
 
 import csv
-import glob
 import gzip
+import re
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -15,72 +19,161 @@ from agents.arrays import Floats
 from netsim.errors import InputError, suggestion
 from netsim.io.duck import Database, connect, literal
 from netsim.io.files import File
-from netsim.io.tables import layout
-from netsim.io.tables.layout import Kind, plain
+from netsim.io.tables import cells, formats, layout
+from netsim.io.tables.cells import Kind, plain
+from netsim.io.tables.text import BLANK, DATA, TextRows, file_pattern
+
+Wording = Mapping[str, str]
+"""What the caller's user types for each of the reader's options that it offers."""
 
 _NUMERIC_TYPES = {"double", "float", "decimal", "bigint", "integer", "smallint", "tinyint"}
 _SAMPLE_ROWS = 1000
-_SWITCHES = {"true": 1, "on": 1, "yes": 1, "false": 0, "off": 0, "no": 0}
-_TOTALS = "(?i)^ *((grand |sub)?tota+l|sum|gesamt)"
 
 
 class TableFile:
-    """A file's columns as SQL over `source`. Column n is `cn`, so no name ever enters a query."""
+    """A file as the view `rows`. Column n is `cn`, and `role` tells data from other rows.
+
+    The layout and the decimal mark start as guesses. A query that meets a row against either
+    fails, the matter is settled on the whole file, and the query is run again.
+    """
 
     def __init__(
         self,
         database: Database,
         path: Path,
-        decimal: str | None,
+        scratch: Callable[[str], Path],
         expected: Sequence[str],
+        wording: Wording,
+        decimal: str | None,
+        sheet: str | None,
     ):
-        self.database, self.path = database, path
-        self.types: list[str] = []
-        with path.open("rb") as file:
-            magic = file.read(4)
-        if magic == b"PK\x03\x04":
-            raise InputError("it is a workbook or a zip archive; save or unpack it as CSV")
-        if magic == b"PAR1":
+        self.database, self.path, self.wording, self._scratch = database, path, wording, scratch
+        remedy = self.remedy("save one as CSV", sheet="choose one with {}")
+        self.file = formats.unpack(path, scratch, sheet, remedy)
+        self._text: TextRows | None = None
+        self._is_tidy, self._is_settled, self._as_numbers = False, bool(decimal), set[int]()
+        self._stack: cells.Cells = []
+        if self.file.form == "Parquet":
             self._open_parquet()
         else:
-            self._open_text(expected, zipped=magic.startswith(b"\x1f\x8b"))
-        self.kinds = layout.column_kinds(self.sample, len(self.names))
+            self._open_text(expected)
+        self._given = self.names
+        counts, seen = Counter(self.names), Counter[str]()
+        self.names = []
+        for n, name in enumerate(self._given):
+            seen[name] += 1
+            own = f"{name}#{seen[name]}" if counts[name] > 1 else name
+            self.names.append(own if name else f"column{n + 1}")
         numeric = [n for n in self.having(Kind.NUMBER) if self.types[n] == "varchar"]
-        cells = {row[n] for row in self.sample for n in numeric}
-        numbers = {cell for cell in cells if layout.kind_of(cell) == Kind.NUMBER}
-        self.decimal = decimal or layout.decimal_mark(numbers, self.separator)
+        shown = {row[n] for row in self.sample for n in numeric}
+        self._shown = cells.proven_marks(list(filter(re.compile(cells.NUMBER).fullmatch, shown)))
+        self._usual = "," if self.separator == ";" else "."
+        self.decimal = decimal or (self._shown if len(self._shown) == 1 else self._usual)
+        database.execute(cells.number_macro(self.decimal, self._is_settled))
 
     def _open_parquet(self) -> None:
-        file = f"read_parquet({self._pattern()}, hive_partitioning = false)"
+        file = f"read_parquet({file_pattern(self.file.path)}, hive_partitioning = false)"
         relation = self.database.sql(f"FROM {file}")
         self.names, self.types = relation.columns, [kind.id for kind in relation.types]
-        self.source = f"{file} AS t({', '.join(f'c{n}' for n in range(len(self.names)))})"
-        self.separator = ""
-        cells = "coalesce(trim(COLUMNS(*)::VARCHAR), '')"
-        first = self.database.sql(f"SELECT {cells} FROM {self.source} LIMIT {_SAMPLE_ROWS}")
-        self.sample = [list(row) for row in first.fetchall()]
+        source = f"{file} AS t({', '.join(f'c{n}' for n in range(len(self.names)))})"
+        self.database.execute(f"CREATE VIEW rows AS SELECT *, {DATA} AS role FROM {source}")
+        first = f"SELECT coalesce(trim(COLUMNS(*)::VARCHAR), '') FROM {source} LIMIT {_SAMPLE_ROWS}"
+        self.separator, self.sample = "", [list(row) for row in self.fetch(first)]
+        self.kinds = cells.column_kinds(self.sample, len(self.names))
 
-    def _open_text(self, expected: Sequence[str], zipped: bool) -> None:
-        with (gzip.open if zipped else open)(self.path, "rt", encoding="utf-8-sig") as text:
+    def _open_text(self, expected: Sequence[str]) -> None:
+        with formats.open_text(self.file.path) as text:
             found = layout.find_layout(text, expected)
         self.names, self.sample, self.separator = found.names, found.sample, found.separator
-        width = len(self.names)
-        self.types = ["varchar"] * width
-        columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(width + 1))
-        one_line_each = not any("\n" in cell for row in self.sample for cell in row)
-        # One column more than the header has, or a row with a stray separator would be misread.
-        self.source = f"""(
-            FROM read_csv({self._pattern()}, auto_detect = false, header = false,
-                delim = {literal(self.separator)}, quote = '"', escape = '"', skip = {found.skip},
-                columns = {{{columns}}}, null_padding = true, strict_mode = false,
-                parallel = {one_line_each}, hive_partitioning = false, allow_quoted_nulls = false,
-                compression = '{"gzip" if zipped else "none"}')
-            WHERE CASE WHEN c{width} IS NULL OR trim(c{width}) = '' THEN true ELSE error(
-                'the row that starts ' || coalesce(c0, '') || ' has more cells than the header'
-                || '; put quotes around cells that hold the separator') END)"""
+        self.types, self._stack = ["varchar"] * len(self.names), found.stack
+        self.kinds = cells.column_kinds(self.sample, len(self.names))
+        self._text = TextRows(self.file.path, found, self.kinds)
+        self.database.execute(f"CREATE VIEW rows AS {self._text.sql()}")
+        if len(found.above) > 1 or (found.above and not found.headers):
+            # Over an odd quote in a title, DuckDB skips more rows than it is told to.
+            first = self.fetch(f"SELECT * EXCLUDE role FROM rows WHERE role <> {BLANK} LIMIT 1")
+            read = [layout.spelt(cell or "" for cell in row) for row in first]
+            if not self._is_tidy and read != [layout.spelt(row) for row in self.sample[:1]]:
+                self._tidy(self._text)
 
-    def _pattern(self) -> str:
-        return literal(glob.escape(str(self.path.absolute())))
+    @property
+    def has_header(self) -> bool:
+        """Without one, the names are column1, column2 and so on."""
+        return any(self._given)
+
+    def remedy(self, otherwise: str = "", **ways: str) -> str:
+        """The ways that the caller offers, each with its option's name for `{}`."""
+        known = [
+            way.replace("{}", self.wording[key]) for key, way in ways.items() if key in self.wording
+        ]
+        return ", or ".join(known) or otherwise or self.wording.get("otherwise", "edit the file")
+
+    def fetch(self, query: str) -> list[tuple[Any, ...]]:
+        """A query's rows."""
+        return list(self._run(lambda: self.database.sql(query).fetchall()))
+
+    def arrays(self, query: str) -> dict[str, Any]:
+        """A query's columns."""
+        found = self._run(lambda: self.database.sql(query).fetchnumpy())
+        return {name: np.asarray(column) for name, column in found.items()}
+
+    def keep(self) -> None:
+        """Hold the rows in memory, so that later queries do not read the file."""
+        self._run(lambda: self.database.execute("CREATE TABLE kept AS FROM rows"))
+        self.database.execute("CREATE OR REPLACE VIEW rows AS FROM kept")
+
+    def _run(self, query: Callable[[], Any]) -> Any:
+        try:
+            return query()
+        except duckdb.Error as error:
+            if cells.OTHER_MARK in str(error) and not self._is_settled:
+                self._settle_decimal()
+            elif self._text and not self._is_tidy:
+                self._tidy(self._text)
+            else:
+                raise
+        return self._run(query)
+
+    def _tidy(self, text: TextRows) -> None:
+        text.tidy(tidied := self._scratch("tidied.csv"))
+        self.database.execute(f"CREATE OR REPLACE VIEW rows AS {text.sql(tidied)}")
+        self._is_tidy = True
+
+    def _settle_decimal(self) -> None:
+        """From one number of each shape in the columns that are read."""
+        self._is_settled, columns = True, sorted(self._as_numbers)
+        every = f"SELECT unnest([{', '.join(map(self.text, columns))}]) AS cell FROM rows"
+        shapes = [
+            cells.GROUPED % (".", ","),
+            cells.GROUPED % (",", "."),
+            r".*\..*",
+            ".*,.*",
+            r"\d{3}",
+        ]
+        numbers = [
+            cell
+            for (cell,) in self.fetch(
+                f"""SELECT min(cell) FROM ({every} WHERE role = {DATA})
+                WHERE regexp_full_match(replace(cell, '\u2212', '-'), {literal(cells.NUMBER)})
+                GROUP BY {", ".join(f"regexp_full_match(cell, {literal(s)})" for s in shapes)}"""
+            )
+        ]
+        marks = cells.proven_marks(numbers) or self._shown
+        either = [n for n in numbers for m in ".," if m in n and cells.is_grouped(n, m)]
+        hundreds = any(re.fullmatch(r"\d{3}", number) for number in numbers)
+        if not marks and not any("," in n or (hundreds and self._usual == ",") for n in either):
+            marks = "."
+        if len(marks) != 1 and either:
+            odd = {*".,"} - {self.decimal}
+            cell = min(numbers if marks else either, key=lambda n: not set(n) & odd)
+            cause = "may have a decimal mark or a thousands mark"
+            where = self.first(" OR ".join(f"{self.text(n)} = {literal(cell)}" for n in columns))[0]
+            raise InputError(
+                f"{where}: {cell!r} {'has another decimal mark than other rows' if marks else cause}; "
+                + self.remedy("save the numbers with decimal points only", decimal="give {} . or ,")
+            )
+        self.decimal = marks
+        self.database.execute(cells.number_macro(marks, settled=True))
 
     def having(self, *kinds: Kind) -> list[int]:
         """The columns of these kinds."""
@@ -91,14 +184,26 @@ class TableFile:
         names = [repr(self.names[index]) for index in columns]
         return ", ".join(names[:12]) + ", ..." * (len(names) > 12)
 
+    def called(self, name: str) -> list[int]:
+        """The columns with this name, in any letter case and in any row of a stacked header."""
+        places = [f"column{n + 1}" for n in range(len(self.names))]
+        for names in (self.names, self._given, *self._stack[::-1], places):
+            exact = [n for n, known in enumerate(names) if known == name]
+            if found := exact or [
+                n for n, known in enumerate(names) if plain(known) == plain(name)
+            ]:
+                return found
+        return []
+
     def index(self, name: str) -> int:
-        """A column by its name, in any letter case."""
-        exact = [n for n, known in enumerate(self.names) if known == name]
-        found = exact or [n for n, known in enumerate(self.names) if plain(known) == plain(name)]
-        if not found:
-            raise InputError(f"no column {name!r}; {suggestion(name, self.names)}")
+        """The one column with this name."""
+        if not (found := self.called(name)):
+            cause = "" if self.has_header else ", as it has no header"
+            raise InputError(f"no column {name!r}{cause}; {suggestion(name, self.names)}")
         if len(found) > 1:
-            raise InputError(f"{len(found)} columns are named {name!r}; rename all but one")
+            raise InputError(
+                f"{len(found)} columns are named {name!r}; choose {self.listed(found)}"
+            )
         return found[0]
 
     def is_numeric(self, column: int) -> bool:
@@ -107,63 +212,87 @@ class TableFile:
 
     def text(self, column: int) -> str:
         """SQL for a cell's text, trimmed."""
-        return f"trim(c{column}::VARCHAR, ' \t\u00a0')"
+        return cells.trimmed(f"c{column}")
 
     def number(self, column: int) -> str:
         """SQL for a cell's number: NaN where it is missing, and infinite where it is other text."""
         if self.is_numeric(column):
             return f"coalesce(c{column}::DOUBLE, 'nan'::DOUBLE)"
-        if (
-            words := {row[column].lower() for row in self.sample} - {"", *layout.MISSING_MARKS}
-        ) and words <= _SWITCHES.keys():
-            cases = " ".join(f"WHEN '{word}' THEN {value}" for word, value in _SWITCHES.items())
-            blank = ", ".join(map(literal, ["", *layout.MISSING_MARKS]))
-            word = f"lower(coalesce({self.text(column)}, ''))"
-            return f"(CASE {word} {cases} ELSE if({word} IN ({blank}), 'nan', 'inf')::DOUBLE END)"
-        cell, text = f"c{column}::VARCHAR", f"replace({self.text(column)}, '\u2212', '-')"
-        mark, thousands = ",." if self.decimal == "," else ".,"
-        quick = cell if self.decimal == "." else f"replace({cell}, ',', '.')"
-        if self.decimal == ",":
-            quick = f"CASE WHEN NOT contains({cell}, '.') THEN {quick} END"
-        grouped = literal(layout.GROUPED % (thousands, mark))
-        digits = f"replace(regexp_replace({text}, '[^-0-9{mark}]', '', 'g'), ',', '.')"
-        bare = text if self.decimal == "." else f"replace({text}, ',', '.')"
-        marks = ", ".join(map(literal, layout.MISSING_MARKS))
-        return f"""coalesce(TRY_CAST({quick} AS DOUBLE), CASE
-            WHEN {cell} IS NULL OR lower({text}) IN ({marks}) THEN 'nan'::DOUBLE
-            ELSE coalesce(TRY_CAST(CASE WHEN regexp_full_match({text}, {grouped})
-                THEN {digits} ELSE {bare} END AS DOUBLE), 'inf'::DOUBLE) END)"""
+        self._as_numbers.add(column)
+        cell = f"c{column}::VARCHAR"
+        if self.kinds[column] in (Kind.TEXT, Kind.EMPTY):
+            words = {row[column].lower() for row in self.sample} - {*cells.MISSING_MARKS}
+            if words <= cells.SWITCHES.keys():
+                cases = " ".join(f"WHEN '{word}' THEN '{n}'" for word, n in cells.SWITCHES.items())
+                cell = f"CASE lower({self.text(column)}) {cases} ELSE {cell} END"
+        return f"number({cell})"
 
-    def numbers(self, columns: Sequence[int]) -> Floats:
-        """[row, column], in file order, less blank rows and a spreadsheet's row of totals."""
-        cells = ", ".join(f"{self.number(column)} AS v{n}" for n, column in enumerate(columns))
-        found = self.database.sql(f"SELECT {cells} FROM {self.rows(columns[0])}").fetchnumpy()
-        return np.column_stack([np.asarray(values, float) for values in found.values()])
+    def numbers(self, columns: Sequence[int], blank_rows: bool = False) -> Floats:
+        """[row, column], in file order, less repeated headers and rows of totals.
 
-    def rows(self, likely: int) -> str:
-        """SQL for the rows of `numbers`. The `likely` column is seldom empty."""
-        rows = f"{self.source} WHERE {self._is_filled(likely)}"
-        if self.types[0] == "varchar" and self.kinds[0] != Kind.TEXT:
-            rows += f" AND (c0 IS NULL OR NOT regexp_matches(c0, {literal(_TOTALS)}))"
-        return rows
+        With `blank_rows`, those between the readings of a file of one column are missing ones.
+        """
+        self.one_channel()
+        each = ", ".join(f"{self.number(column)} AS v{n}" for n, column in enumerate(columns))
+        most = BLANK if blank_rows and len(self.names) == 1 else DATA
+        found = self.arrays(f"SELECT role::TINYINT AS role, {each} FROM rows WHERE role <= {most}")
+        filled = np.trim_zeros(found.pop("role") == DATA, "b")
+        return np.column_stack([values[: len(filled)] for values in found.values()])
 
-    def _is_filled(self, likely: int) -> str:
-        """In a file of one column, `""` is how programs write a missing value: no blank row."""
-        if not self.separator:
-            return "true"
-        cells = ", ".join(f"c{n}" for n in range(len(self.names)))
-        filled = f"trim(concat({cells}), ' \t\u00a0') <> ''" + " OR c0 = ''" * (cells == "c0")
-        return f"CASE WHEN c{likely} BETWEEN '!' AND '~' THEN true ELSE {filled} END"
+    def texts(self, column: int) -> list[str]:
+        """A column's trimmed text in each row of `numbers`."""
+        query = f"SELECT coalesce({self.text(column)}, '') AS cell FROM rows WHERE role = {DATA}"
+        return list(self.arrays(query)["cell"])
 
-    def first_text(self, column: int) -> str:
-        """The first cell that is neither a number nor a mark for a missing one."""
-        query = f"SELECT {self.text(column)} FROM {self.source} WHERE isinf({self.number(column)})"
-        return str(self.database.sql(f"{query} LIMIT 1").fetchall()[0][0])
+    def one_channel(self, wanted: str = "true") -> str:
+        """The one channel of the rows that meet a condition, in a format that has channels."""
+        if not self.file.channels:
+            return ""
+        found = sorted(
+            name for (name,) in self.fetch(f"SELECT DISTINCT c1 FROM rows WHERE {wanted}")
+        )
+        if len(found) > 1:
+            raise InputError(
+                f"it holds the channels {', '.join(map(repr, found[:20]))}; "
+                + self.remedy(
+                    "export only one", where=f'choose one, as in {{}} "channel={found[0]}"'
+                )
+            )
+        return "".join(found)
+
+    def first(self, condition: str, cell: str = "''") -> tuple[str, Any]:
+        """Where the first row that meets an SQL condition is, and a cell of it."""
+        numbered = "SELECT *, row_number() OVER () AS place FROM rows"
+        ((row, text),) = self.fetch(
+            f"SELECT place, {cell} FROM ({numbered}) WHERE {condition} LIMIT 1"
+        )
+        unit = "row" if self.file.form else "line"
+        return f"{unit} {self._text.line(row - 1) if self._text else row:,}", text or ""
+
+    def missing_cell(self, column: int) -> str:
+        """Where the first missing number of `numbers` is, with `blank_rows`."""
+        most = BLANK if len(self.names) == 1 else DATA
+        return self.first(f"role <= {most} AND isnan({self.number(column)})")[0]
+
+    def bad_cell(self, columns: Sequence[int], wanted: str = "true") -> str:
+        """Tells of the first cell that is neither a number nor a mark for a missing one."""
+        cells = f"[{', '.join(f'c{n}::VARCHAR' for n in columns)}]"
+        each = self.number(columns[0]) if len(columns) == 1 else "number(cell)"
+        place = f"list_position([abs({each}) BETWEEN 1e100 AND 'inf' FOR cell IN {cells}], true)"
+        where, (n, text) = self.first(
+            f"role = {DATA} AND {wanted} AND {place} > 0", f"({place}, {cells}[{place}])"
+        )
+        name = self.names[columns[n - 1]]
+        return f"{where}: column {name!r} holds {text.strip()[:80]!r}, which is not a number"
 
 
 @contextmanager
 def open_table(
-    path: File, decimal: str | None = None, expected: Sequence[str] = ()
+    path: File,
+    decimal: str | None = None,
+    expected: Sequence[str] = (),
+    wording: Wording | None = None,
+    sheet: str | None = None,
 ) -> Iterator[TableFile]:
     """Whatever is refused inside the block is refused in the file's name."""
     if decimal not in (None, ".", ","):
@@ -172,15 +301,24 @@ def open_table(
         cause = "not a file, but a folder or a pipe" if Path(path).exists() else "no such file"
         raise InputError(f"{path}: {cause}")
     try:
-        with connect() as database:
-            yield TableFile(database, Path(path), decimal, expected)
+        with ExitStack() as stack:
+            folder = cache(lambda: Path(stack.enter_context(TemporaryDirectory(prefix="netsim-"))))
+            with connect() as database:
+                yield TableFile(
+                    database,
+                    Path(path),
+                    lambda name: folder() / name,
+                    expected,
+                    wording or {"value": "column"},
+                    decimal,
+                    sheet,
+                )
     except InputError as error:
         raise type(error)(f"{path}: {error}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: the encoding is not UTF-8; save it as CSV UTF-8") from None
     except (duckdb.Error, csv.Error, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        lines = [line for line in str(error).splitlines() if not line.startswith("Original")]
-        cause = " ".join(lines[:2]).removeprefix("Invalid Input Error: ").strip()
+        cause = str(error).partition("\n")[0].removeprefix("Invalid Input Error: ")
         raise InputError(f"{path}: not a readable table: {cause}") from None
 
 
@@ -191,28 +329,32 @@ def read_columns(path: File, columns: Sequence[str | None], keep_empty: bool = F
     a mark such as `?` or `Null` is skipped, and any other text is refused.
     """
     with open_table(path, expected=[name for name in columns if name]) as table:
-        chosen = [only_numbers(table) if name is None else table.index(name) for name in columns]
-        values = checked_numbers(table, chosen, keep_empty)
+        chosen = [column_of(table, name) for name in columns]
         if keep_empty:
+            values = checked_numbers(table, chosen, allow_text=True)
             return np.where(np.isfinite(values), values, np.nan)
-        whole = ~np.isnan(values).any(axis=1)
-        if not whole.any():
-            raise InputError(f"no row has a number in each of {table.listed(chosen)}")
-        return values if whole.all() else values[whole]
+        return whole_rows(table, chosen)
 
 
-def checked_numbers(table: TableFile, columns: Sequence[int], allow_text: bool = False) -> Floats:
+def whole_rows(table: TableFile, columns: Sequence[int]) -> Floats:
+    """`checked_numbers`, less the rows where any is missing."""
+    values = checked_numbers(table, columns)
+    whole = ~np.isnan(values).any(axis=1)
+    if not whole.any():
+        raise InputError(f"no row has a number in each of {table.listed(columns)}")
+    return values if whole.all() else values[whole]
+
+
+def checked_numbers(
+    table: TableFile, columns: Sequence[int], allow_text: bool = False, blank_rows: bool = False
+) -> Floats:
     """`TableFile.numbers`, refusing a column that has none, or that has other text."""
-    values = table.numbers(columns)
-    for column, cells in zip(columns, values.T, strict=True):
-        name = table.names[column]
-        if not allow_text and np.isinf(cells).any():
-            text, row = table.first_text(column), np.isinf(cells).argmax() + 1
-            raise InputError(
-                f"column {name!r} holds {text!r}, which is not a number, in row {row:,}"
-            )
-        if not np.isfinite(cells).any():
-            raise InputError(f"column {name!r} holds no readings")
+    values = table.numbers(columns, blank_rows)
+    for column, numbers in zip(columns, values.T, strict=True):
+        if not allow_text and np.isinf(numbers).any():
+            raise InputError(table.bad_cell([column]))
+        if not np.isfinite(numbers).any():
+            raise InputError(f"column {table.names[column]!r} holds no readings")
     return values
 
 
@@ -224,17 +366,21 @@ def read_column(path: File, column: str | None, keep_empty: bool = False) -> Flo
 def read_texts(path: File, column: str) -> list[str]:
     """The cells of a column that are not empty, as they are written."""
     with open_table(path, expected=[column]) as table:
-        cells = table.database.sql(f"SELECT {table.text(table.index(column))} FROM {table.source}")
-        return [cell for (cell,) in cells.fetchall() if cell]
+        return list(filter(None, table.texts(table.index(column))))
 
 
-def only_numbers(table: TableFile) -> int:
-    """The one column of readings."""
+def column_of(table: TableFile, name: str | None) -> int:
+    """The named column, or else the one column of readings."""
+    if name is not None or table.file.channels:
+        return table.index(name or "value")
     found = table.having(Kind.NUMBER) or table.having(Kind.EMPTY)
-    if table.separator == " " and len(found) == 2:  # a channel file: Unix time, then the reading
-        return found[1]
-    if len(found) == 2 and table.names[0] == "column1" and table.names[1] != "column2":
-        found = [column for column in found if column]  # an unnamed index, as pandas writes one
+    if len(found) == 2 and found[0] == 0 and table.names[0] == "column1":
+        unix = table.separator == " " and re.match(r"\d{9}", table.sample[-1][0])
+        if unix or table.has_header:  # a channel file's time, or an index as pandas writes one
+            return found[1]
     if len(table.names) > 1 and len(found) != 1:
-        raise InputError(f"set column to one of {table.listed(found or range(len(table.names)))}")
+        listed = table.listed(found or range(len(table.names)))
+        raise InputError(
+            table.remedy(f"name one of {listed}", value=f"set {{}} to one of {listed}")
+        )
     return found[0] if found else 0

@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from agents.arrays import Ints
 from netsim.errors import InputError, suggestion
 from netsim.io.duck import literal
-from netsim.io.tables.layout import Kind
+from netsim.io.tables.cells import Kind, kind_of
 from netsim.io.tables.table import TableFile
 
 SECOND_MS, MINUTE_MS, HOUR_MS, DAY_MS = 1000, 60_000, 3_600_000, 86_400_000
 LATEST = 4_102_444_800 * SECOND_MS
 """Times run from 1970 to 2100."""
 
-ORDERS = ("day-first", "month-first")
+ORDERS = ("day-first", "month-first", "year-first")
+SHORT_DATE = r"^\d\d?([-/.] ?)\d\d?[-/.] ?(\d{4}|\d\d)\b"
+"""A date that may be in any of ORDERS."""
 EPOCH = datetime(1970, 1, 1)
 
 _UNITS = {
@@ -37,6 +39,7 @@ _OTHER_DATES = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ"),
 ]
+_MOST_OFFSETS = 5
 _TWELVE_HOURS = ("%I:%M %p", "%I:%M:%S %p")
 _CLOCKS = ("%H:%M", "%H:%M:%S", *_TWELVE_HOURS)
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -50,25 +53,30 @@ class Spelling:
     offset: str | None = None
 
 
-def spellings(table: TableFile, date: int, clock: int | None) -> dict[str, Spelling]:
-    """How the times may be read: in one way, or in one for each of ORDERS."""
+def spelling(table: TableFile, date: int, clock: int | None, order: str) -> Spelling:
+    """How to read the times. One that differs from the first rows in having an offset is NULL."""
     cells = [row[date] for row in table.sample if row[date]]
-    utc = "0" if re.search(r"\b(utc|gmt)\b", table.names[date].replace("_", " "), re.I) else None
+    names = " ".join(table.names[n] for n in (date, clock) if n is not None).replace("_", " ")
+    utc = "0" if re.search(r"\b(utc|gmt)\b(?! ?[-+] ?0?[1-9])", names, re.I) else None
     if table.types[date].startswith("timestamp") and clock is None:
-        aware = "zone" in table.types[date]
-        return {"": Spelling(f"epoch_ms(c{date})", "0" if aware else utc)}
+        return Spelling(f"epoch_ms(c{date})", "0" if "zone" in table.types[date] else utc)
     text, offset = f"c{date}::VARCHAR", utc
     added = "" if clock is None else f" + {_time_of_day(table, clock)}"
     if table.kinds[date] == Kind.NUMBER:
         found = _numeric(table, date)
-        return {"": Spelling(found.written + added, found.offset or utc)}
-    if any(re.search(_OFFSET, cell) for cell in cells):
-        text, offset = _without_offset(f"({text})", table.text(date))
+        return Spelling(found.written + added, found.offset or utc)
+    cells = [cell for cell in cells if kind_of(cell) == Kind.DATE]
+    endings = {m.groups()[1:] for cell in cells if (m := re.search(_OFFSET, cell))}
     example = re.sub(_OFFSET, r"\1", cells[-1]) if cells else ""
-    return {
-        order: Spelling(_parsed(text, form, example) + added, offset)
-        for order, form in _date_forms(cells).items()
-    }
+    form = _date_form(cells, order)
+    if len(endings) > _MOST_OFFSETS:  # 00:00-00:30 is an interval
+        return Spelling(_in_any_spelling(text, form) + added, utc)
+    if endings:
+        text, offset = _without_offset(f"({text})", table.text(date))
+    general = (
+        f"if(regexp_matches({text}, {literal(_OFFSET)}), NULL, {_in_any_spelling(text, form)})"
+    )
+    return Spelling(f"coalesce({_as_the_example(text, form, example)}, {general}){added}", offset)
 
 
 def unix_unit(cells: list[str]) -> float | None:
@@ -104,33 +112,38 @@ def _without_offset(cell: str, text: str) -> tuple[str, str]:
 
     bare = f"""CASE WHEN ends_with({cell}, 'Z') THEN left({cell}, -1)
         WHEN {usual} THEN left({cell}, -6)
-        ELSE regexp_replace({text}, {pattern}, '\\1') END"""
+        WHEN regexp_matches({text}, {pattern}) THEN regexp_replace({text}, {pattern}, '\\1')
+        WHEN NOT contains({cell}, ':') THEN {cell} END"""
     offset = f"""CASE WHEN ends_with({cell}, 'Z') THEN 0
         WHEN {usual} THEN {ahead(f"{cell}[-6]", f"{cell}[-5:-4]", f"{cell}[-2:]")}
         ELSE {ahead(sign, hours, minutes)} END"""
     return bare, offset
 
 
-def _date_forms(cells: list[str]) -> dict[str, str | None]:
-    found = (re.match(r"\d\d?([-/.] ?)\d\d?\1(\d{4}|\d\d)\b", cell) for cell in cells)
-    if not (match := next(filter(None, found), None)):
-        return {"": None}
-    mark, year = match[1], "%Y" if len(match[2]) == 4 else "%y"
-    forms = mark.join(["%d", "%m", year]), mark.join(["%m", "%d", year])
-    return dict(zip(ORDERS, forms, strict=True))
+def _date_form(cells: list[str], order: str) -> str | None:
+    match = next(filter(None, (re.match(SHORT_DATE, cell) for cell in cells)), None)
+    if not (match and order):
+        return None
+    year = "%Y" if len(match[2]) == 4 else "%y"
+    parts = [("%d", "%m", year), ("%m", "%d", year), ("%y", "%m", "%d")]
+    return match[1].join(parts[ORDERS.index(order)])
 
 
-def _parsed(text: str, form: str | None, example: str) -> str:
-    """The example's spelling goes first, because the general one costs two regular expressions."""
-    forms = [form, *_OTHER_DATES] if form else _OTHER_DATES
-    days = [form] if form else [day for day in forms if "%H" not in day]
+def _as_the_example(text: str, form: str | None, example: str) -> str:
+    """This is tried first, because any other spelling costs three regular expressions."""
+    days = [form] if form else [day for day in _OTHER_DATES if "%H" not in day]
     fitting = _fitting([*days, *(f"{day} {clock}" for day in days for clock in _CLOCKS)], example)
-    quick = _unless_twelve_hours(text, "TIMESTAMP")
     if form or (fitting and not re.fullmatch(r"[-\d: ]+", example)):
-        quick = f"try_strptime({text}, '{fitting or form}')"
+        return f"epoch_ms(try_strptime({text}, '{fitting or form}'))"
+    # DuckDB's cast would ignore an offset, and take PM for the name of a zone and ignore that.
+    plain = f"strlen({text}) = {len(example)} AND suffix({text}, 'M') = suffix({text}, 'Z')"
+    return f"if({plain} AND NOT suffix({text}, 'm'), epoch_ms(TRY_CAST({text} AS TIMESTAMP)), NULL)"
+
+
+def _in_any_spelling(text: str, form: str | None) -> str:
+    forms = [form, *_OTHER_DATES] if form else _OTHER_DATES
     day = f"try_strptime(trim(regexp_replace({text}, {literal(_CLOCK)}, '')), {forms})"
-    clock = f"if(contains({text}, ':'), {_clock(text)}, 0)"
-    return f"coalesce(epoch_ms({quick}), epoch_ms({day}) + {clock})"
+    return f"(epoch_ms({day}) + if(contains({text}, ':'), {_clock(text)}, 0))"
 
 
 def _fitting(forms: Sequence[str], example: str) -> str | None:

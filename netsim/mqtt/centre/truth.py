@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.arrays import Floats, Ints, Tape
+from agents.arrays import Ints, Tape
 from agents.memory.contexts import REACH
 from agents.packet import MISSING
 from netsim.errors import InputError
 from netsim.mqtt.centre.journal import Journal
 from netsim.results.scoring import UNKNOWN
 from netsim.scenario.beliefs.refit import LEAST_SYMBOLS, PackedTape, Refit
+
+_WORDING = {"value": "--truth-column", "otherwise": "give it one column of ISO times"}
 
 
 @dataclass(frozen=True)
@@ -69,27 +71,34 @@ def label(journal: Journal, truth: Truth | str | Path) -> Labels:
 
 
 def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
-    from netsim.io.tables.columns import NoTimes  # noqa: PLC0415
-    from netsim.io.tables.readings import read  # noqa: PLC0415
-    from netsim.io.tables.table import read_column  # noqa: PLC0415
+    from netsim.io.tables import columns, readings, table  # noqa: PLC0415
 
-    try:
-        values = read_column(truth.file, truth.column, keep_empty=True)
-    except InputError as error:
-        raise InputError(str(error).replace("set column", "set --truth-column")) from None
-    if len(values) == len(sensors):
-        _check_order(truth, values)
+    expected = [truth.column] if truth.column else []
+    with table.open_table(truth.file, expected=expected, wording=_WORDING) as file:
+        file.keep()
+        column = table.column_of(file, truth.column)
+        values = table.checked_numbers(file, [column])[:, 0]
+        by_row, events = len(values) == len(sensors), None
+        try:
+            roles = columns.choose(file, {"value": file.names[column]})
+            events = readings.readings_of(file, roles, {"register": False})
+        except InputError as error:
+            if not (by_row or isinstance(error, columns.NoTimes)):
+                raise
+    if by_row:
+        # Meters may have played its rows as they stand or by their times, so those must agree.
+        given = values[np.isfinite(values)]
+        if events and len(events.values) == len(given) and (events.values != given).any():
+            raise InputError(
+                f"{truth.file}: its rows are not in order of meter and time; sort them"
+            )
         known = np.empty(len(sensors), np.int64)
         labels = np.where(np.isnan(values), UNKNOWN, values > truth.above)
         known[np.argsort(sensors, kind="stable")] = labels
         return known
     mismatch = f"{truth.file}: it has {len(values):,} rows for the journal's {len(times):,} symbols"
-    try:
-        events = read(truth.file, value=truth.column, register=False)
-    except NoTimes:
-        raise InputError(
-            f"{mismatch}; give it a row for each reading that was sent, or times"
-        ) from None
+    if not events:
+        raise InputError(f"{mismatch}; give it a row for each reading that was sent, or times")
     if len(events.meters) > 1:
         raise InputError(f"{mismatch}, and names several meters; the truth is one for all")
     hours, places = np.unique(times // 900 * 900, return_inverse=True)
@@ -100,19 +109,6 @@ def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
     if rows[-1] < 0 or 1000 * as_written[0] > events.times[-1] + span:
         raise InputError(f"{mismatch}, and its times are not theirs; drop rows with no reading")
     return np.where(rows < 0, UNKNOWN, events.values[rows] > truth.above)
-
-
-def _check_order(truth: Truth, values: Floats) -> None:
-    """Meters may have played its rows as they stand or by their times, so those must agree."""
-    from netsim.io.tables.readings import read  # noqa: PLC0415
-
-    try:
-        timed = read(truth.file, value=truth.column, register=False)
-    except InputError:
-        return
-    known = values[np.isfinite(values)]
-    if len(timed.values) == len(known) and not np.array_equal(timed.values, known):
-        raise InputError(f"{truth.file}: its rows are not in order of meter and time; sort them")
 
 
 def save_refit(journal: Journal, labels: Labels, path: Path) -> dict[str, Any]:
@@ -139,16 +135,18 @@ def save_refit(journal: Journal, labels: Labels, path: Path) -> dict[str, Any]:
 
 def _tape(labels: Labels, chosen: Ints) -> Tape:
     """Meters that kept in step stay side by side, with what they share. Others go end to end."""
+    from netsim.io.tables.series import with_short_gaps  # noqa: PLC0415
+
     chosen = chosen[np.argsort(labels.streams[chosen], kind="stable")]
     streams, columns = np.unique(labels.streams[chosen], return_inverse=True)
     seqs = labels.seqs[chosen]
     used, rows = np.unique(seqs, return_inverse=True)
     in_step = len(streams) == len(np.unique(labels.sensors[chosen]))
     if in_step and 2 * len(chosen) > len(used) * len(streams):
-        rows = np.append(0, np.minimum(np.diff(used), REACH + 1).cumsum())[rows]
+        rows = with_short_gaps(used, REACH)[rows]
     else:
-        steps = np.where(np.diff(columns), REACH + 1, np.minimum(np.diff(seqs), REACH + 1))
-        rows, columns = np.append(0, steps.cumsum()), 0 * columns
+        steps = np.where(np.diff(columns), REACH + 1, np.diff(seqs))
+        rows, columns = with_short_gaps(np.append(0, steps.cumsum()), REACH), 0 * columns
     tape = np.full((rows.max() + 1, columns.max() + 1), MISSING, np.int16)
     tape[rows, columns] = labels.symbols[chosen]
     return tape

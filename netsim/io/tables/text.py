@@ -1,0 +1,138 @@
+"""A text file's rows for DuckDB, which parses strictly. What it refuses is tidied, or refused."""
+
+import csv
+import glob
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from netsim.errors import InputError
+from netsim.io.duck import literal
+from netsim.io.tables.cells import TYPED, Kind, kind_of, sql_list
+from netsim.io.tables.formats import is_gzip, open_text
+from netsim.io.tables.layout import PADDING, TextLayout, is_data, lines_of, spelt, split
+
+DATA, BLANK, HEADER, TOTALS = range(4)
+"""What a row is."""
+
+_TOTALS = "^((grand |sub)?tota+l|sum|gesamt)"
+
+
+def file_pattern(path: Path) -> str:
+    """SQL for just this file, whatever is in its name."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+class TextRows:
+    """The rows below a header. Only in a file of one column is an empty line a row."""
+
+    def __init__(self, path: Path, layout: TextLayout, kinds: list[Kind]) -> None:
+        self.path, self.layout, self.kinds = path, layout, kinds
+        self._typed = [n for kind in TYPED for n, its in enumerate(kinds) if its == kind][:20]
+        self._titles = {spelt(row) for row in layout.above} - {""} if layout.headers else set()
+        self._names = {spelt([c]) for row in layout.headers for c in row if kind_of(c) == Kind.TEXT}
+
+    def sql(self, tidied: Path | None = None) -> str:
+        """A query for the cells, and for what each row is, as `role`."""
+        columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(len(self.kinds)))
+        path, separator = tidied or self.path, "," if tidied else self.layout.separator
+        # Only in parallel does DuckDB notice a quote that is never closed.
+        return f"""SELECT *, {self._role()} AS role FROM read_csv({file_pattern(path)},
+            auto_detect = false, header = false, delim = {literal(separator)}, quote = '"',
+            escape = '"', skip = {0 if tidied else len(self.layout.above)}, columns = {{{columns}}},
+            null_padding = true, strict_mode = true, parallel = true, hive_partitioning = false,
+            allow_quoted_nulls = false, compression = '{"gzip" if is_gzip(path) else "none"}')"""
+
+    def _role(self) -> str:
+        """A row that is like the header but not the same raises an error, and so is tidied."""
+
+        def bare(n: int) -> str:
+            return f"lower(trim(coalesce(c{n}, ''), {literal(PADDING)}))"
+
+        def has(test: str, columns: list[int]) -> str:
+            return " OR ".join(test.replace("CELL", bare(n), 1) for n in columns) or "false"
+
+        cells = ", ".join(f"c{n}" for n in range(len(self.kinds)))
+        each = f"[lower(trim(coalesce(c, ''), {literal(PADDING)})) FOR c IN [{cells}]]"
+        probe = self._typed[0] if self._typed else 0
+        labels = [0, probe] if self._typed and (probe == 0 or Kind.DATE in self.kinds) else []
+        # In a file of one column, `""` is how programs write a missing value.
+        missing = "WHEN c0 = '' THEN 0" if len(self.kinds) == 1 else ""
+        return f"""CASE WHEN c{probe} >= '-' AND c{probe} < ':' THEN {DATA} {missing}
+            WHEN regexp_matches(c{probe}, '^ *[-+]?[0-9]|^[A-Za-z]+ [0-9]+,? [0-9]') THEN {DATA}
+            WHEN trim(concat({cells}), {literal(PADDING)}) = '' THEN {BLANK}
+            WHEN rtrim(array_to_string({each}, '\t'), '\t') IN {sql_list(self._titles)} THEN {HEADER}
+            WHEN {has(f"regexp_matches(CELL, '{_TOTALS}')", labels[:1])}
+                AND {has(f"NOT CELL IN {sql_list(self._names)}", [0])} THEN {TOTALS}
+            WHEN {has(f"CELL IN {sql_list(self._names)}", self._typed)} THEN error('another header')
+            WHEN {has(f"regexp_matches(CELL, '{_TOTALS}')", labels[1:])} THEN {TOTALS}
+            ELSE {DATA} END"""
+
+    def _numbered(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row, with the line that it starts on."""
+        with open_text(self.path) as text:
+            reader = split(lines_of(text), self.layout.separator)
+            list(islice(reader, len(self.layout.above)))
+            line, single = reader.line_num + 1, len(self.kinds) == 1
+            try:
+                for row in reader:
+                    if reader.line_num > line:
+                        row = self._on_one_line(row, line)
+                    if row or single:
+                        yield line, row
+                    line = reader.line_num + 1
+            except csv.Error:
+                raise _open_quote(line) from None
+
+    def _on_one_line(self, row: list[str], line: int) -> list[str]:
+        inner = [part for cell in row for part in cell.splitlines()[1:]]
+        for cells in ([c.strip(PADDING) for c in p.split(self.layout.separator)] for p in inner):
+            if is_data(cells, self.kinds) and len(cells) > self._typed[-1]:
+                raise _open_quote(line)
+        return [" ".join(cell.splitlines()) for cell in row]
+
+    def line(self, row: int) -> int:
+        """The line of the row with this index."""
+        return next(islice(self._numbered(), row, None))[0]
+
+    def tidy(self, to: Path) -> None:
+        """Write the same rows with one kind of line end, and the columns in the first order."""
+        width, order = len(self.kinds), None
+        with to.open("w", encoding="utf-8", newline="") as output:
+            writer = csv.writer(output)
+            for line, row in self._numbered():
+                if not self._typed or not "".join(row[self._typed[0] :][:1])[:1].isdigit():
+                    if self._is_header(row):
+                        order = self._order(row, line, order)
+                        writer.writerow(self.layout.headers[0])
+                        continue
+                if len(row) > width and any(map(str.strip, row[width:])):
+                    raise InputError(
+                        f"line {line:,} has more cells than the header; put quotes around cells "
+                        "that hold the separator, or save each table in a file of its own"
+                    )
+                if order:
+                    row = [row[n] if n < len(row) else "" for n in order]
+                if row and "\n" in row[-1]:
+                    row[-1] = row[-1].strip()
+                writer.writerow(row[:width])
+
+    def _is_header(self, row: list[str]) -> bool:
+        named = any(spelt(row[n : n + 1]) in self._names for n in self._typed)
+        return named or spelt(row) in self._titles
+
+    def _order(self, row: list[str], line: int, order: list[int] | None) -> list[int] | None:
+        """Where each column is from this row on."""
+        found = spelt(row).split("\t")
+        for names in (spelt(header).split("\t") for header in self.layout.headers):
+            if sorted(names) == sorted(found) and len(set(names)) == len(names):
+                return [*map(found.index, names), *range(len(names), len(self.kinds))]
+        if spelt(row) in self._titles:
+            return order
+        raise InputError(
+            f"line {line:,} starts a table with other columns; save each in a file of its own"
+        )
+
+
+def _open_quote(line: int) -> InputError:
+    return InputError(f"line {line:,} opens a quote that takes in later rows; close or remove it")
