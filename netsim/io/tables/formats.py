@@ -75,7 +75,7 @@ def unpack(
         return Unpacked(_saved(workbook.rows(path, sheet, remedy), scratch), "a workbook")
     if start.startswith(b"PAR1"):
         return Unpacked(path, "Parquet")
-    if found := nem12.START.match(start):
+    if found := nem12.START.search(start):
         with open_text(path) as text:
             records = layout.split(layout.lines_of(text), (found[1] or found[2]).decode())
             return Unpacked(_saved(nem12.rows(records), scratch), "NEM12", True)

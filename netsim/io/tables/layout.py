@@ -41,8 +41,12 @@ class TextLayout:
 def split(lines: Iterable[str], separator: str) -> Any:
     """A `csv.reader`. A run of spaces is one separator."""
     if separator == " ":
-        lines = (line.replace("\t", " ").strip().removeprefix("# ") or line for line in lines)
+        lines = (_evenly(line) if line.strip() else line for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _evenly(line: str) -> str:
+    return line.replace("\t", " ").strip().removeprefix("# ") + "\n"
 
 
 def lines_of(text: TextIO) -> Iterator[str]:
@@ -82,8 +86,11 @@ def find_layout(text: TextIO, expected: Collection[str] = ()) -> TextLayout:
         while top and any(rows[top - 1]) and len(rows[top - 1]) >= width:
             top -= 1
         width = len(rows[header])
+        # Trailing separators make no column, or a row with a stray one would be misread.
+        while not any("".join(row[width - 1 : width]) for row in rows[header:]):
+            width -= 1
         stack = [_as_wide(row, width) for row in rows[top:first]]
-        headers, names = _names(rows[header], stack)
+        headers, names = _names(rows[header][:width], stack)
     titles = {"", *map(spelt, rows[:first])}
     sample = [_as_wide(row, width) for row in rows[first:] if spelt(row) not in titles]
     return TextLayout(separator, rows[:first], headers, names, stack, sample)
@@ -139,13 +146,14 @@ def _names(header: list[str], stack: Cells) -> tuple[Cells, list[str]]:
         columns = zip(header, *rows, strict=True)
         return [" ".join(filter(None, cells)) or name for name, *cells in columns]
 
-    used: Cells = []
-    for _ in stack:
-        if len(set(filter(None, names := joined(used)))) == sum(map(bool, names)):
-            break
-        best = max(reversed(stack), key=lambda row: len(set(joined([row, *used]))))
-        if len(set(joined([best, *used]))) > len(set(names)):
-            used.insert(0, best)
+    def repeats(rows: Cells) -> int:
+        names = list(filter(None, joined(rows)))
+        return len(names) - len(set(names))
+
+    used = next(([row] for row in (header, *stack[::-1]) if not repeats([row])), [header])
+    for row in stack[::-1]:
+        if repeats([row, *used]) < repeats(used):
+            used.insert(0, row)
     return [header, *used], joined(used)
 
 

@@ -11,7 +11,9 @@ from typing import Any
 
 from netsim.errors import InputError
 
-START = re.compile(rb'(?i)"?100"?([,;\t]) ?"?NEM12|"?200"?([,;\t]).*[\r\n]+"?300"?\2"?\d{8}"?\2')
+START = re.compile(
+    rb'(?im)(?:^|\r)(?:"?100"?([,;\t]) ?"?NEM12|"?200"?([,;\t])[^\r\n]*[\r\n]+"?300"?\2"?\d{8}"?\2)'
+)
 """Some retailers leave out the 100 record."""
 
 _DAY = 1440
@@ -33,7 +35,7 @@ def rows(records: Any) -> Iterator[list[str]]:
                 day = _day(channel, clocks, fields) if kind == "300" else []
                 if kind == "200":
                     channel, clocks = _channel(fields)
-            elif kind not in ("100", "500", "900") and (kind or any(fields)):
+            elif kind not in ("100", "500", "900") and channel and any([kind, *fields]):
                 raise ValueError("NEM12 has no such record")
         except ValueError as error:
             raise InputError(

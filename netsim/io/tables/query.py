@@ -16,7 +16,7 @@ from netsim.io.tables.cells import Kind
 from netsim.io.tables.cleaning import RawRows
 from netsim.io.tables.columns import Columns, Options
 from netsim.io.tables.table import TableFile
-from netsim.io.tables.text import DATA, HEADER, TOTALS
+from netsim.io.tables.text import CAUSES, DATA, TOTALS
 
 NOT_SELECTED, NOT_A_NUMBER = "not selected", "not a number"
 
@@ -85,7 +85,9 @@ class Query:
             ends = times.spelling(table, columns.until, None, self.order)
             each += f", coalesce({ends.written}, 0) AS until"
         if columns.numbered and columns.clock is not None:
-            hour = f"regexp_extract({table.text(columns.clock)}, '^(\\d\\d?)([.,:]0+)*$', 1)"
+            hour = table.number(columns.clock)
+            if table.kinds[columns.clock] == Kind.CLOCK:
+                hour = f"regexp_extract({table.text(columns.clock)}, '^(\\d\\d?)(:00)+$', 1)"
             each += f", coalesce(TRY_CAST({hour} AS TINYINT), -1) AS hour"
         rows = (
             f"FROM rows WHERE role <> {DATA} OR {self.wanted}"
@@ -137,13 +139,14 @@ class Query:
             dates.order_of(self.table, self.columns.date, None, whole=True)
         if lost > max(3 * width, len(untimed) / 100) or lost == np.isfinite(rows.value).sum() > 0:
             self._refuse_times(math.ceil(lost / width))
-        by_row = role.reshape(-1, 1 if self.columns.numbered else width)[:, 0]
-        wordy = (by_row == DATA) & ~numbers.reshape(len(by_row), -1).any(axis=1)
-        causes = {"repeated header": by_row == HEADER, "row of totals": by_row == TOTALS}
-        if self.columns.numbered:
-            wordy &= ~np.isnan(rows.value[untimed]) | (width == 1)
-        rows.dropped += Counter({"unreadable time": lost, "row of text": int(wordy.sum())})
-        rows.dropped += Counter({cause: int(which.sum()) for cause, which in causes.items()})
+        # A row has a cell here for each of its columns of values.
+        _, firsts, row = np.unique(
+            np.flatnonzero(untimed) // width, return_index=True, return_inverse=True
+        )
+        whole = (np.bincount(row) == width) & (np.bincount(row, numbers) == 0)
+        counts = np.bincount(role[firsts][whole], minlength=TOTALS + 1)
+        rows.dropped += Counter({"unreadable time": lost, "row of text": int(counts[DATA])})
+        rows.dropped += Counter({cause: int(counts[n]) for n, cause in CAUSES.items()})
         if self.columns.meter is not None and role.any():
             # A repeated header's word for the meter names none.
             for meter in np.setdiff1d(rows.meter[untimed], rows.meter[~untimed]).tolist():
@@ -168,16 +171,13 @@ class Query:
     def varied_text(self, wanted: str) -> str:
         """What the columns of text hold, for a message."""
         table = self.table
-        texts = [n for n in table.having(Kind.TEXT) if n != self.columns.meter][:12]
+        if not (texts := [n for n in table.having(Kind.TEXT) if n != self.columns.meter][:12]):
+            return ""
         lists = ", ".join(f"approx_top_k({table.text(n)}, 12)" for n in texts)
-        found = (
-            table.fetch(f"SELECT {lists} FROM rows WHERE role = {DATA} AND {wanted}")[0]
-            if texts
-            else ()
-        )
-        varied = [(n, cells) for n, cells in zip(texts, found, strict=True) if len(cells or ()) > 1]
-        varied = varied or [(1, found[0])] * (table.file.channels and bool(found))
-        return "".join(f"; {table.names[n]!r} holds {', '.join(sorted(c))}" for n, c in varied[:3])
+        (found,) = table.fetch(f"SELECT {lists} FROM rows WHERE role = {DATA} AND {wanted}")
+        held = [(table.names[n], sorted(c)) for n, c in zip(texts, found, strict=True) if c]
+        varied = [(name, cells) for name, cells in held if len(cells) > 1] or held
+        return "".join(f"; {name!r} holds {', '.join(cells)}" for name, cells in varied[:3])
 
     def has_channels(self) -> bool:
         """Whether rows that share a meter and a time differ in a column such as `channel`."""

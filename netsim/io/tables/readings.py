@@ -1,6 +1,5 @@
 """The one reader of meter files."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from netsim.io.tables import cleaning, times
 from netsim.io.tables.cleaning import RawRows
 from netsim.io.tables.columns import Columns, Options, choose
 from netsim.io.tables.query import NOT_A_NUMBER, NOT_SELECTED, Query
-from netsim.io.tables.table import TableFile, open_table
+from netsim.io.tables.table import TableFile, counted, open_table
 from netsim.io.text import listing
 
 _WORDING = {name: f"--{name}" for name in Options.__annotations__}
@@ -115,13 +114,9 @@ class Readings:
             "total": f"{facts['total']:,.10g}",
             "period": "{first} to {last}".format(**facts),
             "steps": steps or "irregular",
-            "dropped": _counted(self.dropped) or "nothing",
+            "dropped": counted(self.dropped) or "nothing",
         }
         return listing(lines.items())
-
-
-def _counted(causes: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {cause}" for cause, count in causes.items())
 
 
 def read(path: File, *, many_homes: bool = False, **options: Unpack[Options]) -> Readings:
@@ -151,7 +146,7 @@ def readings_of(
         if not allow_text:
             raise InputError(bad)
     if not len(rows.value):
-        causes = "; ".join(filter(None, [_counted(rows.dropped), bad])) or "no rows"
+        causes = "; ".join(filter(None, [counted(rows.dropped), bad])) or "no rows"
         raise InputError(f"it holds no usable readings ({causes})")
     if columns.guessed:
         _settle_meters(query, rows)
@@ -166,9 +161,9 @@ def readings_of(
     if zone and rows.offset is not None:
         rows.time = times.on_clock(rows.time - rows.offset, zone)
     _settle_register(rows, options.get("register"), table, columns.values[0])
-    if lost := {cause: n for cause, n in rows.dropped.items() if cause != NOT_SELECTED}:
-        log = logging.getLogger(__name__)
-        log.warning("%s: dropped %s%s", table.path, _counted(lost), f"; {bad}" * bool(bad))
+    table.tell_dropped(
+        {cause: n for cause, n in rows.dropped.items() if cause != NOT_SELECTED}, bad
+    )
     starts = np.append(0, np.flatnonzero(rows.meter[1:] != rows.meter[:-1]) + 1)
     present, understood = rows.meter[starts], query.understood()
     if repeated:

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import logging
 import re
 import zlib
 from collections import Counter
@@ -21,7 +22,7 @@ from netsim.io.duck import Database, connect, literal
 from netsim.io.files import File
 from netsim.io.tables import cells, formats, layout
 from netsim.io.tables.cells import Kind, plain
-from netsim.io.tables.text import BLANK, DATA, TextRows, file_pattern
+from netsim.io.tables.text import BLANK, CAUSES, DATA, TextRows, file_pattern
 
 Wording = Mapping[str, str]
 """What the caller's user types for each of the reader's options that it offers."""
@@ -234,10 +235,19 @@ class TableFile:
         """
         self.one_channel()
         each = ", ".join(f"{self.number(column)} AS v{n}" for n, column in enumerate(columns))
-        most = BLANK if blank_rows and len(self.names) == 1 else DATA
-        found = self.arrays(f"SELECT role::TINYINT AS role, {each} FROM rows WHERE role <= {most}")
-        filled = np.trim_zeros(found.pop("role") == DATA, "b")
-        return np.column_stack([values[: len(filled)] for values in found.values()])
+        found = self.arrays(f"SELECT role::TINYINT AS role, {each} FROM rows")
+        roles = found.pop("role")
+        self.tell_dropped({cause: int(np.sum(roles == role)) for role, cause in CAUSES.items()})
+        kept = roles == DATA
+        if blank_rows and len(self.names) == 1:
+            kept |= (roles == BLANK) & np.logical_or.accumulate(kept[::-1])[::-1]
+        return np.column_stack([values[kept] for values in found.values()])
+
+    def tell_dropped(self, causes: Mapping[str, int], example: str = "") -> None:
+        """Log the counts of rows that were not used."""
+        if told := counted(causes):
+            more = f"; {example}" * bool(example)
+            logging.getLogger("netsim.meters").warning("%s: dropped %s%s", self.path, told, more)
 
     def texts(self, column: int) -> list[str]:
         """A column's trimmed text in each row of `numbers`."""
@@ -284,6 +294,11 @@ class TableFile:
         )
         name = self.names[columns[n - 1]]
         return f"{where}: column {name!r} holds {text.strip()[:80]!r}, which is not a number"
+
+
+def counted(causes: Mapping[str, int]) -> str:
+    """Counts and their causes, in words."""
+    return ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
 
 
 @contextmanager
@@ -342,6 +357,7 @@ def whole_rows(table: TableFile, columns: Sequence[int]) -> Floats:
     whole = ~np.isnan(values).any(axis=1)
     if not whole.any():
         raise InputError(f"no row has a number in each of {table.listed(columns)}")
+    table.tell_dropped({"missing value": int(np.sum(~whole))})
     return values if whole.all() else values[whole]
 
 

@@ -15,6 +15,8 @@ from netsim.io.tables.layout import PADDING, TextLayout, is_data, lines_of, spel
 DATA, BLANK, HEADER, TOTALS = range(4)
 """What a row is."""
 
+CAUSES = {HEADER: "repeated header", TOTALS: "row of totals"}
+
 _TOTALS = "^((grand |sub)?tota+l|sum|gesamt)"
 
 
@@ -46,27 +48,26 @@ class TextRows:
     def _role(self) -> str:
         """A row that is like the header but not the same raises an error, and so is tidied."""
 
-        def bare(n: int) -> str:
-            return f"lower(trim(coalesce(c{n}, ''), {literal(PADDING)}))"
-
-        def has(test: str, columns: list[int]) -> str:
-            return " OR ".join(test.replace("CELL", bare(n), 1) for n in columns) or "false"
+        def bare(cell: str) -> str:
+            return f"lower(trim(coalesce({cell}, ''), {literal(PADDING)}))"
 
         cells = ", ".join(f"c{n}" for n in range(len(self.kinds)))
-        each = f"[lower(trim(coalesce(c, ''), {literal(PADDING)})) FOR c IN [{cells}]]"
-        probe = self._typed[0] if self._typed else 0
-        labels = [0, probe] if self._typed and (probe == 0 or Kind.DATE in self.kinds) else []
-        # In a file of one column, `""` is how programs write a missing value.
-        missing = "WHEN c0 = '' THEN 0" if len(self.kinds) == 1 else ""
-        return f"""CASE WHEN c{probe} >= '-' AND c{probe} < ':' THEN {DATA} {missing}
+        each = f"[{bare('c')} FOR c IN [{cells}]]"
+        probe, names = self._typed[0] if self._typed else 0, sql_list(self._names)
+        named = " OR ".join(f"{bare(f'c{n}')} IN {names}" for n in self._typed) or "false"
+        first = ""
+        if len(self.kinds) == 1:  # where `""` is how programs write a missing value
+            first = f"WHEN c0 = '' THEN {DATA}"
+        elif probe and Kind.DATE not in self.kinds:
+            first = f"WHEN regexp_matches(c0, '(?i){_TOTALS}s?:?$') THEN {TOTALS}"
+        labels = {0, probe} if Kind.DATE in self.kinds else {*self._typed[:1]}
+        totals = " OR ".join(f"regexp_matches({bare(f'c{n}')}, '{_TOTALS}')" for n in labels)
+        return f"""CASE {first} WHEN ascii(c{probe}) BETWEEN 45 AND 57 THEN {DATA}
             WHEN regexp_matches(c{probe}, '^ *[-+]?[0-9]|^[A-Za-z]+ [0-9]+,? [0-9]') THEN {DATA}
             WHEN trim(concat({cells}), {literal(PADDING)}) = '' THEN {BLANK}
             WHEN rtrim(array_to_string({each}, '\t'), '\t') IN {sql_list(self._titles)} THEN {HEADER}
-            WHEN {has(f"regexp_matches(CELL, '{_TOTALS}')", labels[:1])}
-                AND {has(f"NOT CELL IN {sql_list(self._names)}", [0])} THEN {TOTALS}
-            WHEN {has(f"CELL IN {sql_list(self._names)}", self._typed)} THEN error('another header')
-            WHEN {has(f"regexp_matches(CELL, '{_TOTALS}')", labels[1:])} THEN {TOTALS}
-            ELSE {DATA} END"""
+            WHEN ({totals or "false"}) AND NOT {bare("c0")} IN {names} THEN {TOTALS}
+            WHEN {named} THEN error('another header') ELSE {DATA} END"""
 
     def _numbered(self) -> Iterator[tuple[int, list[str]]]:
         """Each row, with the line that it starts on."""
@@ -106,16 +107,17 @@ class TextRows:
                         order = self._order(row, line, order)
                         writer.writerow(self.layout.headers[0])
                         continue
-                if len(row) > width and any(map(str.strip, row[width:])):
+                if len(row) > width and any(map(str.strip, row[width:])) and not self._is_note(row):
                     raise InputError(
                         f"line {line:,} has more cells than the header; put quotes around cells "
                         "that hold the separator, or save each table in a file of its own"
                     )
                 if order:
                     row = [row[n] if n < len(row) else "" for n in order]
-                if row and "\n" in row[-1]:
-                    row[-1] = row[-1].strip()
                 writer.writerow(row[:width])
+
+    def _is_note(self, row: list[str]) -> bool:
+        return all(kind_of(row[n].strip()) not in TYPED for n in self._typed) and bool(self._typed)
 
     def _is_header(self, row: list[str]) -> bool:
         named = any(spelt(row[n : n + 1]) in self._names for n in self._typed)

@@ -136,8 +136,9 @@ def _as_the_example(text: str, form: str | None, example: str) -> str:
     if form or (fitting and not re.fullmatch(r"[-\d: ]+", example)):
         return f"epoch_ms(try_strptime({text}, '{fitting or form}'))"
     # DuckDB's cast would ignore an offset, and take PM for the name of a zone and ignore that.
-    plain = f"strlen({text}) = {len(example)} AND suffix({text}, 'M') = suffix({text}, 'Z')"
-    return f"if({plain} AND NOT suffix({text}, 'm'), epoch_ms(TRY_CAST({text} AS TIMESTAMP)), NULL)"
+    plain = f"strlen({text}) < {len(example) + 3} AND NOT suffix({text}, 'Z')"
+    plain += f" AND NOT suffix({text}, 'M') AND NOT suffix({text}, 'm')"
+    return f"if({plain}, epoch_ms(TRY_CAST({text} AS TIMESTAMP)), NULL)"
 
 
 def _in_any_spelling(text: str, form: str | None) -> str:

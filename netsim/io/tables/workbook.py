@@ -30,11 +30,11 @@ def rows(path: Path, sheet: str | None, remedy: str) -> Iterator[list[str]]:
             shown = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
             names = names or [s.name for s in book.sheets_metadata if (s.visible, s.typ) == shown]
             if len(names) > 1:
-                names = [name for name in names if _has_data(book.get_sheet_by_name(name))]
+                names = [name for name in names if _has_data(book, name)]
             if len(names) > 1:
                 raise InputError(f"it has the sheets {', '.join(map(repr, names[:20]))}; {remedy}")
             for name in names:
-                yield from _texts(book.get_sheet_by_name(name))
+                yield from _texts(book, name)
     except (calamine.CalamineError, BadZipFile) as error:
         raise InputError(f"not a readable workbook: {error}") from None
 
@@ -58,11 +58,12 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**n for n, letter in enumerate(letters.upper()[::-1]))
 
 
-def _has_data(sheet: Any) -> bool:
-    return any(kind_of(cell.strip()) in TYPED for row in _texts(sheet) for cell in row)
+def _has_data(book: Any, name: str) -> bool:
+    return any(kind_of(cell.strip()) in TYPED for row in _texts(book, name) for cell in row)
 
 
-def _texts(sheet: Any) -> Iterator[list[str]]:
+def _texts(book: Any, name: str) -> Iterator[list[str]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     for row in sheet.iter_rows(preserve_errors=True) if sheet.height else ():
         yield list(map(_text, row))
 
