@@ -47,6 +47,26 @@ class RawRows:
             self.take(~which)
             self.dropped.update({cause: count} if cause else {})
 
+    def starts(self) -> Ints:
+        """Where each run of one meter's rows starts."""
+        return np.append(0, np.flatnonzero(self.meter[1:] != self.meter[:-1]) + 1)
+
+    def sort_runs(self) -> bool:
+        """Sort by meter, if each has one run of rows whose times rise, as in most files."""
+        starts = self.starts()
+        rising = np.append(True, self.time[1:] > self.time[:-1])
+        rising[starts] = True
+        if self.offset is not None or len(starts) > self.meter.max() + 1 or not rising.all():
+            return False
+        meters, places = np.unique(self.meter[starts], return_index=True)
+        if len(meters) < len(starts):
+            return False
+        if (np.diff(places) < 0).any():
+            for name in ("meter", "time", "value"):
+                runs = np.split(getattr(self, name), starts[1:])
+                setattr(self, name, np.concatenate([runs[n] for n in places]))
+        return True
+
     def keys(self) -> Ints:
         """Orders by meter and instant, with room after each hour for its second occurrence."""
         keys = self.time.copy() if self.offset is None else self.time - self.offset
@@ -102,6 +122,8 @@ def put_in_order(
     remedy: Callable[[], str],
 ) -> int:
     """Sorts, and keeps the last of rows that share a time. Counts the repeated hours' readings."""
+    if rows.sort_runs():
+        return 0
     steps = np.sign(np.diff(rows.time[:100_000]))[np.diff(rows.meter[:100_000]) == 0]
     if (steps.sum() if len(steps) else rows.time[-1] - rows.time[0]) < 0:
         rows.take(slice(None, None, -1))
@@ -151,7 +173,7 @@ def _second_occurrences(rows: RawRows, keys: Ints, zone: ZoneInfo | None) -> Int
 
 def only_rises(rows: RawRows, name: str, fewest: int) -> bool:
     """Whether any long series, or most short ones, of `fewest` steps, is like a running total."""
-    starts = np.append(0, np.flatnonzero(rows.meter[1:] != rows.meter[:-1]) + 1)
+    starts = rows.starts()
     ends, fell = np.append(starts[1:], len(rows.value)), np.zeros(len(rows.value), bool)
     np.less(rows.value[1:], rows.value[:-1], out=fell[1:])
     fell[starts] = False

@@ -164,7 +164,7 @@ def readings_of(
     table.tell_dropped(
         {cause: n for cause, n in rows.dropped.items() if cause != NOT_SELECTED}, bad
     )
-    starts = np.append(0, np.flatnonzero(rows.meter[1:] != rows.meter[:-1]) + 1)
+    starts = rows.starts()
     present, understood = rows.meter[starts], query.understood()
     if repeated:
         understood["repeated hour"] = f"{repeated} readings"
