@@ -51,6 +51,7 @@ class MeterColumns(Table):
     dates: str | None = None
     decimal: str | None = None
     timezone: str | None = None
+    sheet: str | None = None
 
 
 class Meters(Hardware):

@@ -47,11 +47,13 @@ def workbook(**sheets):
         f'<sheet name="{s}" sheetId="{n + 1}" r:id="r{n}"/>' for n, s in enumerate(sheets)
     )
     links = "".join(link(n, "worksheet", f"worksheets/{n}.xml") for n in range(len(sheets)))
+    book = link(0, "officeDocument", "xl/workbook.xml")
+    styles = '<xf numFmtId="0"/><xf numFmtId="22"/>'
     parts = {
-        "_rels/.rels": f"<Relationships>{link(0, 'officeDocument', 'xl/workbook.xml')}</Relationships>",
+        "_rels/.rels": f"<Relationships>{book}</Relationships>",
         "xl/workbook.xml": f'<workbook xmlns:r="{kind}"><sheets>{names}</sheets></workbook>',
         "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
-        "xl/styles.xml": '<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs></styleSheet>',
+        "xl/styles.xml": f"<styleSheet><cellXfs>{styles}</cellXfs></styleSheet>",
     }
     return zipped(
         **parts, **{f"xl/worksheets/{n}.xml": sheet(r) for n, r in enumerate(sheets.values())}
@@ -278,3 +280,23 @@ def test_a_zip_that_grows_too_much_is_not_unpacked(saved, monkeypatch):
     monkeypatch.setattr("netsim.io.tables.formats.ALWAYS_UNPACKED", 1000)
     with pytest.raises(InputError, match="over 200 times its size"):
         read(saved(zipped(**{"a.csv": "0\n" * 500_000})))
+
+
+def test_a_title_a_stacked_header_and_a_note_in_joined_files(saved):
+    head = "sep=;\n\n;A;A;B;B\n;Yield;Power;Yield;Power\ndd/MM/yyyy;kWh;kW;kWh;kW\n"
+    text = f"{head}01/05/2024;9;3;8;1\n{head}02/05/2024;9;2;8;1\nMade; by; us; for; you; today\n"
+    readings = read(saved(text), value="A kW")
+    assert (readings.values.tolist(), readings.to_dict()["last"][:10]) == ([3, 2], "2024-05-02")
+    assert readings.dropped == {"repeated header": 4, "row of text": 1}
+
+
+def test_what_the_first_rows_do_not_show(saved):
+    def late(header, row):
+        stamps = (f"2024-01-{1 + n // 48:02} {n % 48 // 2:02}:{n % 2 * 3}0" for n in range(1200))
+        return saved("\n".join([header, *(row(t, n % 3, n > 1100) for n, t in enumerate(stamps))]))
+
+    with pytest.raises(InputError, match="several columns hold numbers: 'in', 'out'"):
+        read(late("time,in,out", lambda t, v, after: f"{t},{v},{'1' * after}"))
+    with pytest.raises(InputError, match=r"no readable time.*line 1,103"):
+        read(late("time,kwh", lambda t, v, after: f"{t}{'+02:00' * after},{v}"))
+    assert len(read(late("time,kwh,by", lambda t, v, after: f"{t},{v},{'AE'[after]}")).meters) == 1

@@ -96,8 +96,9 @@ def drop_totals(rows: RawRows, width: int) -> None:
     body, last = slice(None, -width), slice(-width, None)
     if len(rows.time) > 4 * width and rows.time[0] <= rows.time[-1] <= rows.time[-width - 1]:
         sums = np.bincount(rows.meter[body], rows.value[body], rows.meter.max() + 1)
-        own = np.count_nonzero(rows.value[body][rows.meter[body] == rows.meter[-1]])
-        if own > 2 and np.allclose(sums[rows.meter[last]], rows.value[last], rtol=1e-3):
+        own = (rows.meter[body] == rows.meter[-1]) & (rows.value[body] != 0)
+        late = own.sum() > 2 and rows.time[-1] <= rows.time[body][own].max()
+        if late and np.allclose(sums[rows.meter[last]], rows.value[last], rtol=1e-3):
             rows.drop(np.arange(len(rows.time)) >= len(rows.time) - width, "row of totals")
 
 
@@ -172,7 +173,7 @@ def _second_occurrences(rows: RawRows, keys: Ints, zone: ZoneInfo | None) -> Int
 
 
 def only_rises(rows: RawRows, name: str, fewest: int) -> bool:
-    """Whether any long series, or most short ones, of `fewest` steps, is like a running total."""
+    """Whether any long series, or most of those with `fewest` steps, look like running totals."""
     starts = rows.starts()
     ends, fell = np.append(starts[1:], len(rows.value)), np.zeros(len(rows.value), bool)
     np.less(rows.value[1:], rows.value[:-1], out=fell[1:])

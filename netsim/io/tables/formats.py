@@ -22,7 +22,9 @@ _UNREAD = {
     rb"ARROW1|FEA1": "an Arrow file",
     rb"\x93NUMPY|MATLAB \d": "a NumPy or MATLAB array",
     rb"\x89PNG|\xff\xd8\xff|GIF8": "a picture",
-    rb"7z\xbc\xaf|Rar!|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|(?s:.{257})ustar": "an archive but no zip",
+    rb"7z\xbc\xaf|Rar!|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|(?s:.{257})ustar": (
+        "an archive other than zip or gzip"
+    ),
     rb'"?100"?[,;\t]"?NEM13': "NEM13, of billing reads",
     rb"UNA:\+|UNB\+": "an EDIFACT message",
     rb"(?is)(?=<).*<(!doctype html|html|table)\b": "a web page",

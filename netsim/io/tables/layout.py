@@ -80,7 +80,7 @@ def find_layout(text: TextIO, expected: Collection[str] = ()) -> TextLayout:
         if _words(row) and not _is_dated(row, kinds) and (header is None or _is_units(row, kinds)):
             break
         first -= 1
-    stack, headers, names = [], [], [""] * width
+    stack, headers, names = Cells(), Cells(), [""] * width
     if header is not None:
         top = header
         while top and any(rows[top - 1]) and len(rows[top - 1]) >= width:
@@ -94,6 +94,19 @@ def find_layout(text: TextIO, expected: Collection[str] = ()) -> TextLayout:
     titles = {"", *map(spelt, rows[:first])}
     sample = [_as_wide(row, width) for row in rows[first:] if spelt(row) not in titles]
     return TextLayout(separator, rows[:first], headers, names, stack, sample)
+
+
+def distinct(names: list[str]) -> list[str]:
+    """
+    >>> distinct(["", "use", "use"])
+    ['column1', 'use#1', 'use#2']
+    """
+    counts, seen, found = Counter(names), Counter[str](), []
+    for n, name in enumerate(names):
+        seen[name] += 1
+        own = f"{name}#{seen[name]}" if counts[name] > 1 else name
+        found.append(own if name else f"column{n + 1}")
+    return found
 
 
 def _first_data(rows: Cells, kinds: list[Kind], expected: set[str]) -> int:
@@ -195,7 +208,7 @@ def _separator(lines: list[str], expected: set[str]) -> str:
     if _is_spaced([line.strip() for line in lines if line.strip()], expected):
         return " "
     rows = [row for row in _cells(lines, ",") if any(row)]
-    if _usual_width(rows) > 1 or any(len(row) > 1 for row in rows[1:]):
+    if _usual_width(rows) <= 2 and any(len(row) > 1 for row in rows[1:]):
         words = [row for row in rows if _words(row)]
         numbers = [",".join(row) for row in rows if not _words(row)]
         lone = words and len(words[-1]) == 1

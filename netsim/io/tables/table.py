@@ -5,7 +5,6 @@ import gzip
 import logging
 import re
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -38,6 +37,12 @@ class TableFile:
     fails, the matter is settled on the whole file, and the query is run again.
     """
 
+    names: list[str]
+    types: list[str]
+    kinds: list[Kind]
+    sample: cells.Cells
+    separator: str
+
     def __init__(
         self,
         database: Database,
@@ -58,13 +63,7 @@ class TableFile:
             self._open_parquet()
         else:
             self._open_text(expected)
-        self._given = self.names
-        counts, seen = Counter(self.names), Counter[str]()
-        self.names = []
-        for n, name in enumerate(self._given):
-            seen[name] += 1
-            own = f"{name}#{seen[name]}" if counts[name] > 1 else name
-            self.names.append(own if name else f"column{n + 1}")
+        self._given, self.names = self.names, layout.distinct(self.names)
         numeric = [n for n in self.having(Kind.NUMBER) if self.types[n] == "varchar"]
         shown = {row[n] for row in self.sample for n in numeric}
         self._shown = cells.proven_marks(list(filter(re.compile(cells.NUMBER).fullmatch, shown)))
@@ -166,13 +165,13 @@ class TableFile:
             marks = "."
         if len(marks) != 1 and either:
             odd = {*".,"} - {self.decimal}
-            cell = min(numbers if marks else either, key=lambda n: not set(n) & odd)
+            cell = min(numbers if marks else either, key=lambda number: not odd & {*number})
             cause = "may have a decimal mark or a thousands mark"
+            if marks:
+                cause = "has another decimal mark than other rows"
             where = self.first(" OR ".join(f"{self.text(n)} = {literal(cell)}" for n in columns))[0]
-            raise InputError(
-                f"{where}: {cell!r} {'has another decimal mark than other rows' if marks else cause}; "
-                + self.remedy("save the numbers with decimal points only", decimal="give {} . or ,")
-            )
+            remedy = self.remedy("save it with decimal points only", decimal="give {} . or ,")
+            raise InputError(f"{where}: {cell!r} {cause}; {remedy}")
         self.decimal = marks
         self.database.execute(cells.number_macro(marks, settled=True))
 

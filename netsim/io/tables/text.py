@@ -52,7 +52,7 @@ class TextRows:
             return f"lower(trim(coalesce({cell}, ''), {literal(PADDING)}))"
 
         cells = ", ".join(f"c{n}" for n in range(len(self.kinds)))
-        each = f"[{bare('c')} FOR c IN [{cells}]]"
+        spelling = f"rtrim(array_to_string([{bare('c')} FOR c IN [{cells}]], '\t'), '\t')"
         probe, names = self._typed[0] if self._typed else 0, sql_list(self._names)
         named = " OR ".join(f"{bare(f'c{n}')} IN {names}" for n in self._typed) or "false"
         first = ""
@@ -65,7 +65,7 @@ class TextRows:
         return f"""CASE {first} WHEN ascii(c{probe}) BETWEEN 45 AND 57 THEN {DATA}
             WHEN regexp_matches(c{probe}, '^ *[-+]?[0-9]|^[A-Za-z]+ [0-9]+,? [0-9]') THEN {DATA}
             WHEN trim(concat({cells}), {literal(PADDING)}) = '' THEN {BLANK}
-            WHEN rtrim(array_to_string({each}, '\t'), '\t') IN {sql_list(self._titles)} THEN {HEADER}
+            WHEN {spelling} IN {sql_list(self._titles)} THEN {HEADER}
             WHEN ({totals or "false"}) AND NOT {bare("c0")} IN {names} THEN {TOTALS}
             WHEN {named} THEN error('another header') ELSE {DATA} END"""
 
@@ -102,11 +102,10 @@ class TextRows:
         with to.open("w", encoding="utf-8", newline="") as output:
             writer = csv.writer(output)
             for line, row in self._numbered():
-                if not self._typed or not "".join(row[self._typed[0] :][:1])[:1].isdigit():
-                    if self._is_header(row):
-                        order = self._order(row, line, order)
-                        writer.writerow(self.layout.headers[0])
-                        continue
+                if self._is_header(row):
+                    order = self._order(row, line, order)
+                    writer.writerow(self.layout.headers[0][:width])
+                    continue
                 if len(row) > width and any(map(str.strip, row[width:])) and not self._is_note(row):
                     raise InputError(
                         f"line {line:,} has more cells than the header; put quotes around cells "
@@ -120,6 +119,8 @@ class TextRows:
         return all(kind_of(row[n].strip()) not in TYPED for n in self._typed) and bool(self._typed)
 
     def _is_header(self, row: list[str]) -> bool:
+        if any(row[n][:1].isdigit() for n in self._typed[:1] if n < len(row)):
+            return False
         named = any(spelt(row[n : n + 1]) in self._names for n in self._typed)
         return named or spelt(row) in self._titles
 
