@@ -192,7 +192,7 @@ def test_the_readme_s_first_example_runs(data, tmp_path):
 def test_times_that_cannot_be_read_name_the_remedy(tmp_path):
     days = [f"{day:02}/03/2024" for day in range(1, 12)]
     source = recorded(tmp_path, *({"date": days, "watts": h + wandering(h, 11)} for h in (0, 3)))
-    with pytest.raises(netsim.InputError, match=r'month-first; in the source, set times to "day-f'):
+    with pytest.raises(netsim.InputError, match=r"month-first; .* source\.times = day-first"):
         netsim.run(scenario(source))
     found = [
         netsim.run(scenario(source | {"times": each}), trials=50)

@@ -36,7 +36,8 @@ def order_of(table: TableFile, column: int, given: str | None, whole: bool = Fal
         return named
     if "day-first" in found and re.match(r"\d+\.", example):
         return "day-first"  # no country puts the month first with dots
-    remedy = table.remedy(dates="say which with " + " or ".join(f"{{}} {o}" for o in found))
+    ways = " or ".join(f"{{}} {order}" for order in found)
+    remedy = table.remedy("write them as 2024-07-01", dates=f"say which with {ways}")
     raise InputError(f"dates such as {example!r} may be {' or '.join(found)}; {remedy}")
 
 

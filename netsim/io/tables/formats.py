@@ -121,7 +121,7 @@ def _unzip(path: Path, scratch: Callable[[str], Path], nested: bool) -> Path | N
             target = scratch("member" + re.sub(r"[^.\w]", "", PurePath(tables[0]).suffix)[:8])
             with archive.open(tables[0]) as packed, target.open("wb") as output:
                 shutil.copyfileobj(packed, output)
-    except (BadZipFile, RuntimeError) as error:
+    except (BadZipFile, OSError, RuntimeError) as error:
         cause = "it needs a password" if "password" in str(error) else error
         raise InputError(f"the zip cannot be unpacked: {cause}") from None
     if is_gzip(target):

@@ -35,7 +35,7 @@ def rows(path: Path, sheet: str | None, remedy: str) -> Iterator[list[str]]:
                 raise InputError(f"it has the sheets {', '.join(map(repr, names[:20]))}; {remedy}")
             for name in names:
                 yield from _texts(book, name)
-    except (calamine.CalamineError, BadZipFile) as error:
+    except (calamine.CalamineError, BadZipFile, OSError, RuntimeError) as error:
         raise InputError(f"not a readable workbook: {error}") from None
 
 
