@@ -72,6 +72,8 @@ def find_layout(text: TextIO, expected: Collection[str] = ()) -> TextLayout:
         raise InputError(f"it has more than {MOST_COLUMNS:,} columns; save it in long form")
     filled = [row for row in rows if any(row)]
     kinds = column_kinds(filled[len(filled) // 2 :], width)
+    if not {*kinds} & {*TYPED}:  # notes at the end may outnumber a few readings
+        kinds = column_kinds([r for r in filled if Kind.DATE in map(kind_of, r)] or filled, width)
     first = _first_data(rows, kinds, wanted)
     header = _header(rows[:first], kinds, wanted)
     # Rows with a missing or a bad reading are data too, but a row of units is not.
