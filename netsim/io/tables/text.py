@@ -17,7 +17,7 @@ DATA, BLANK, HEADER, TOTALS = range(4)
 
 CAUSES = {HEADER: "repeated header", TOTALS: "row of totals"}
 
-_TOTALS = "^((grand |sub)?tota+l|sum|gesamt)"
+_TOTALS = r"^((grand |sub)?tota+l|sum(m?[ae]|mary)?\b|gesamt)"
 
 
 def file_pattern(path: Path) -> str:
