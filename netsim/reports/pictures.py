@@ -13,11 +13,11 @@ from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.engines.simpy.parts import CentreNode
-from netsim.engines.simpy.world import lone_world
-from netsim.network.state import SINK
+from netsim.engines.simpy.replay import first_trial
+from netsim.network.state import NOBODY, SINK
 from netsim.results.tally import Tally
 
-_MOST_REPORTS = 200_000
+_MOST_REPORTS, _REPORTS_OF_A_STREAM = 200_000, 20_000
 
 
 class SamplePath:
@@ -35,13 +35,24 @@ class SamplePath:
             self.levels.append(self.out.statistic)
 
 
+def _path_horizon(plan: Plan) -> int:
+    """A stream repeats itself, so its start is enough, unless a change is within reach."""
+    config = plan.config
+    longest = min(config.horizon, nanoseconds(_MOST_REPORTS / plan.rate))
+    if not config.monitoring:
+        return longest
+    past_change = config.change_at if config.change_at < longest else 0
+    return min(longest, past_change + nanoseconds(_REPORTS_OF_A_STREAM / plan.rate))
+
+
 def sample_paths(
     plan: Plan, hypothesis: int, custom: Custom | None = None
 ) -> dict[str, SamplePath]:
-    """Trial 0, replayed on the SimPy engine for at most its first 200,000 or so reports."""
-    horizon = min(plan.config.horizon, nanoseconds(_MOST_REPORTS / plan.rate))
-    shorter = replace(plan, config=plan.config._replace(horizon=horizon))
-    world = lone_world(shorter, hypothesis, 0, custom)
+    """Trial 0, or the start of a long one, replayed on the SimPy engine."""
+    if not any(centre.sequential for centre in plan.model.centres):
+        return {}
+    shorter = replace(plan, config=plan.config._replace(horizon=_path_horizon(plan)))
+    world, sensors = first_trial(shorter, hypothesis, custom)
     names = [
         c.name for c in plan.model.centres if c.sequential and c.name not in world.custom.detectors
     ]
@@ -49,38 +60,34 @@ def sample_paths(
     for name, path in paths.items():
         world.links[name].out = path
     if paths:
-        world.start(world.sensors).run()
+        world.start(sensors).run()
     return paths
 
 
-def draw_paths(plan: Plan, file: Path, custom: Custom | None = None) -> None:
-    """Draw each centre's statistic against time in the first trial."""
+def draw_paths(plan: Plan, pictures: dict[str, Any], file: Path) -> None:
+    """Draw each centre's statistic against time in the first trial, from `pictures_of`."""
     from netsim.io.pictures import new_figure, save_figure  # noqa: PLC0415
 
     figure = new_figure(10, 4)
     panels = figure.subplots(1, len(plan.hypotheses), sharey=True, squeeze=False)[0]
-    bounds = {c.name: (c.calibration.lower, c.calibration.upper) for c in plan.model.centres}
-    reach = 1.2 * np.abs(list(bounds.values())).max()
     for hypothesis, axes in zip(plan.hypotheses, panels, strict=True):
-        lines, paths = [], sample_paths(plan, hypothesis, custom)
-        for name, path in paths.items():
-            levels = np.clip(path.levels, -reach, reach)  # a certain symbol's step is infinite
-            lines += axes.step(path.seconds, levels, where="post", linewidth=1.2)
-            for threshold in set(bounds[name]):
+        lines = []
+        paths = [p for p in pictures["paths"] if p["hypothesis"] in (None, f"h{hypothesis}")]
+        for path in paths:
+            lines += axes.step(path["seconds"], path["levels"], where="post", linewidth=1.2)
+            for threshold in set(path["thresholds"]):
                 axes.axhline(threshold, color=lines[-1].get_color(), linestyle="--", linewidth=0.8)
-        end = max((path.seconds[-1] for path in paths.values()), default=0)
+        end = max((path["seconds"][-1] for path in paths), default=0)
         if plan.config.change_at != NEVER and plan.config.change_at / SECOND < end:
             axes.axvline(plan.config.change_at / SECOND, color="black", linestyle=":")
         title = (
             "The first stream" if plan.config.monitoring else f"The first trial under H{hypothesis}"
         )
-        cut_short = ", as far as its first 200,000 reports" * (
-            end * plan.rate > 0.99 * _MOST_REPORTS
-        )
-        axes.set(title=title + cut_short, xlabel="seconds")
+        cut_short = 0.99 * _path_horizon(plan) < end * SECOND < 0.99 * plan.config.horizon
+        axes.set(title=title + ", at its start" * cut_short, xlabel="seconds")
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("statistic (dashed: thresholds)")
-    figure.legend(lines, list(paths), loc="outside right center", frameon=False)
+    figure.legend(lines, [p["centre"] for p in paths], loc="outside right center", frameon=False)
     save_figure(figure, file, force=True)
 
 
@@ -112,7 +119,9 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
     assert plan.network
     centres, nodes = list(plan.model.scenario.centres.items())[:_MOST_PANELS], plan.network.nodes
     places, sites = plan.network.geometry.positions, plan.network.geometry.sites
-    sink = sites[plan.config.reference]
+    geometry = plan.network.geometry
+    sinks = geometry.owners == plan.config.reference
+    sink = sites[sinks][geometry.gains[:, sinks].argmax(axis=1)]
     parents = np.where((nodes["parent"] == SINK)[:, None], sink, places[nodes["parent"].clip(0)])
     columns, dense = min(len(centres), 3), len(nodes) > _MOST_AS_VECTORS
     rows = math.ceil(len(centres) / columns)
@@ -121,11 +130,11 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
     with np.errstate(invalid="ignore"):
         shares = tally.arrays["received"] / tally.arrays["made"][:, None]
     size = float(np.clip(5000 / len(nodes), 0.3, 40))
-    for axes, (name, centre), position, received in zip(
-        panels, centres, sites, shares.T, strict=False
+    for number, (axes, (name, centre), received) in enumerate(
+        zip(panels, centres, shares.T, strict=False)
     ):
         if plan.network.settings["tree"][0]:
-            routes = list(np.stack([places, parents], axis=1))
+            routes = list(np.stack([places, parents], axis=1)[nodes["parent"] != NOBODY])
             axes.add_collection(
                 LineCollection(routes, colors="0.75", linewidths=0.6, rasterized=dense)
             )
@@ -140,9 +149,16 @@ def _map_figure(plan: Plan, tally: Tally) -> Any:
             rasterized=dense,
         )
         dots.set_cmap(dots.get_cmap().with_extremes(bad="0.85"))
-        axes.plot(*position, marker="*", markersize=16, color="crimson", mec="white", zorder=4)
+        axes.plot(
+            *sites[geometry.owners == number].T,
+            "*",
+            markersize=16,
+            color="crimson",
+            mec="white",
+            zorder=4,
+        )
         axes.set(title=f"{name} (star), {centre.kind}", xlabel="metres", aspect="equal")
-    everything = np.vstack([places, sites[:_MOST_PANELS]])
+    everything = np.vstack([places, sites[geometry.owners < _MOST_PANELS]])
     border = 0.06 * np.ptp(everything, axis=0).max() + 1
     lowest, highest = everything.min(axis=0) - border, everything.max(axis=0) + border
     panels[0].set(xlim=(lowest[0], highest[0]), ylim=(lowest[1], highest[1]))

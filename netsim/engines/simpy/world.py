@@ -18,7 +18,7 @@ from agents.rng import trial_key
 from agents.sensor import hypothesis_at
 from netsim.clock import MAX_SECONDS, NEVER, SECOND, nanoseconds
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
-from netsim.engines.custom import Custom
+from netsim.engines.custom import Custom, as_custom
 from netsim.engines.importance import prepare
 from netsim.engines.plan import COVER, Plan
 from netsim.engines.simpy.parts import FIRST, LAST, Broadcast, CentreNode, Link, Process, Timer
@@ -105,7 +105,7 @@ class World:
         Frames that it overlaps within its range are lost as collisions, unless they are captured,
         and CSMA finds the channel busy. Yield the process to wait for its end.
         """
-        if not (self.medium and (self.custom.mac or self.plan.model.scenario.network.mac)):
+        if not (self.medium and (self.custom.mac or self.plan.model.scenario.network.collides)):
             raise InputError("a jammer needs network.mac, since without one nothing collides")
         return self.env.process(self.medium.jam(self.wait(seconds), position, tx_dbm))
 
@@ -236,7 +236,7 @@ def lone_world(
     env: simpy.Environment | None = None,
 ) -> World:
     """One trial with a batch of its own, not yet started."""
-    (custom := custom or Custom()).check(plan.model)
+    (custom := as_custom(custom)).check(plan.model)
     batch = Batch.blank(plan, hypothesis, range(trial, trial + 1), new_controls())
     return World(plan, batch, 0, custom, env=env)
 
