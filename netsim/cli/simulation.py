@@ -225,10 +225,10 @@ def scenarios(
 
 @commands.command()
 def reproduce(
-    name: Annotated[str, typer.Argument(metavar="paper|thesis", help="Which text.")],
+    name: Annotated[str, typer.Argument(metavar="paper|thesis|networks", help="Which.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where its pictures and numbers go.")],
 ) -> None:
-    """Compute the figures and tables of the paper or the thesis afresh."""
+    """Compute the figures and tables of the paper or the thesis, or the radio studies, afresh."""
     import netsim.reproduce
 
     common.announce_compiling()

@@ -1,4 +1,4 @@
-"""The figures and tables of the two texts that netsim stands on, computed afresh."""
+"""The figures of the two texts that netsim stands on, and of its peers' radios, computed afresh."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -7,7 +7,7 @@ from pathlib import Path
 from netsim.errors import InputError, suggestion
 from netsim.io.files import user_path
 
-TEXTS = ("paper", "thesis")
+TEXTS = ("paper", "thesis", "networks")
 
 
 def reproduce(

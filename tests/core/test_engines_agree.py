@@ -97,7 +97,7 @@ def networks(draw):
             count=[1, 4, 9],
             placement=[None, {"kind": "grid", "spacing": 40}, {"kind": "disc", "radius": 60}],
             battery=[None, None, 0.1 * unit, 0.003 * unit],
-            duty_cycle=[None, 0.3],
+            listen_share=[None, 0.3],
             airtime_share=[1, 0.5],
             drift_ppm=[0, 1e4],
             mean_life=[None, None, 8 * unit],
@@ -133,6 +133,60 @@ def networks(draw):
         reject()
 
 
+@st.composite
+def radios(draw):
+    """The same for each radio, at its own scale of time."""
+
+    def some(**choices):
+        return {key: draw(st.sampled_from(values)) for key, values in choices.items()}
+
+    lora = draw(st.booleans())
+    unit, metres = (8, 3000) if lora else (0.02, 50)
+    network = some(
+        mac=[None, None, "aloha", "slotted", "csma", "ideal"],
+        retries=[0, 2],
+        loss=[0, 0.2],
+        ack_loss=[0, 0.3],
+        queue=[None, 1],
+        routing=["direct", "tree"],
+        wake_interval=[unit],
+        path_loss=[{}, {"fading": "rayleigh", "shadowing_db": 4}],
+    )
+    direct = network["routing"] == "direct"
+    if lora:
+        network["radio"] = {"kind": "lora"} | some(
+            spreading_factor=["auto" if direct else 8, 7],
+            channels=[1, 2],
+            demodulators=[1, 8],
+            region=["none", "EU868"],
+            interference=["energy", "power"],
+        )
+    else:
+        network["radio"] = {"kind": "802.15.4"} | some(cca=["end", "window"])
+    groups = [
+        {"source": {"kind": "gaussian"}, "period": unit}
+        | some(
+            count=[1, 9, 70],
+            arrivals=["periodic", "poisson"],
+            placement=[{"kind": "disc", "radius": 2 * metres}, {"kind": "star", "radius": metres}],
+            radio=[None, {"tx_dbm": 3, "payload_bytes": 40}],
+            listen_share=[None, 0.3],
+            battery=[None, 0.01 * unit],
+            mean_life=[None, 8 * unit],
+        )
+        for _ in range(draw(st.integers(1, 2)))
+    ]
+    sites = [None, [(0, 0), (metres, 0), (0, -metres)]]
+    centres = {name: {"thresholds": "wald"} | some(gateways=sites) for name in ("lfc", "efc")}
+    table = {"sensors": groups, "centres": centres, "network": network} | some(seed=range(99))
+    length = (
+        some(monitor=[{"duration": 5 * unit}])
+        if draw(st.booleans())
+        else {"test": {"max_time": 5 * unit}}
+    )
+    return make_plan(load_model(netsim.Scenario(**table, **length)))
+
+
 def assert_same(plan, one, other, trials):
     for hypothesis in plan.hypotheses:
         first, second = (engine.simulate(plan, hypothesis, trials) for engine in (one, other))
@@ -152,8 +206,8 @@ def test_both_engines_write_the_same_record_of_every_trial(scenario):
     assert_same(plan, choose_engine(plan, "simpy"), choose_engine(plan, "compiled"), range(5, 8))
 
 
-@settings(max_examples=200)
-@given(networks())
+@settings(max_examples=250)
+@given(networks() | radios())
 def test_both_engines_agree_on_shared_networks_and_account_for_every_report(plan):
     assert_same(plan, choose_engine(plan, "simpy"), choose_engine(plan, "compiled"), range(2))
     for group, spent in zip(

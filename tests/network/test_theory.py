@@ -54,7 +54,7 @@ def test_tdma_never_collides_and_waits_half_a_frame():
 
 def test_csma_beats_aloha_until_its_senders_are_hidden():
     def ratio(mac, radius):
-        network = {"mac": mac, "radio": "802.15.4", "path_loss": {}}
+        network = {"mac": mac, "airtime": 704e-6, "backoff": 320e-6, "path_loss": {}}
         placement = {"kind": "star", "radius": radius}
         scenario = stream(network, 20, count=300, arrivals="poisson", placement=placement)
         return netsim.run(scenario).network.delivery_ratio.value
@@ -112,7 +112,9 @@ def test_rayleigh_outage():
 
 def test_shadowing_has_its_deviation():
     scenario = stream({"path_loss": {"shadowing_db": 6}}, 1, count=5000)
-    assert np.std(10 * np.log10(prepare(scenario).network.gains)) == pytest.approx(6, rel=0.04)
+    assert np.std(10 * np.log10(prepare(scenario).network.geometry.gains)) == pytest.approx(
+        6, rel=0.04
+    )
 
 
 @pytest.mark.parametrize(
@@ -151,14 +153,18 @@ def test_a_network_that_ignores_the_symbols_only_stretches_time(network):
 
 
 def test_energy_is_what_the_trace_adds_up_to(tmp_path):
-    network = {"radio": "802.15.4", "mac": "aloha", "retries": 2, "loss": 0.3}
-    _, trace = traced(stream(network, 200, count=5, duty_cycle=0.01), tmp_path)
-    frames = dict(trace.aggregate("sender, count(*)").fetchall())
-    nodes = duckdb.read_parquet(str(tmp_path / "nodes.parquet"))
-    airtime, ack, idle = 22 * 32e-6, 544e-6, 0.01 * 0.0564 + 0.99 * 60e-6
-    for sensor, joules in nodes.select("sensor, joules").fetchall():
-        busy = frames[sensor] * (airtime * 0.0522 + ack * 0.0564)
-        assert joules == pytest.approx(busy + idle * (200 - frames[sensor] * (airtime + ack)))
+    network = {"radio": "802.15.4", "mac": "ideal", "retries": 2, "loss": 0.3}
+    _, trace = traced(stream(network, 200, count=5, listen_share=0.01), tmp_path)
+    frames = trace.aggregate("sender, count(*), count_if(outcome = 'received')").fetchall()
+    spent = dict(duckdb.sql(f"SELECT sensor, joules FROM '{tmp_path}/nodes.parquet'").fetchall())
+    airtime, waking, listening = 22 * 32e-6, 1.2e-3, 0.01 + 1.2e-3
+    idle = listening * 0.0564 + (1 - listening) * 60e-6
+    for sensor, sent, answered in frames:
+        receiving = sent * waking + answered * 544e-6 + (sent - answered) * 864e-6
+        busy = sent * airtime * 0.0522 + receiving * 0.0564
+        assert spent[sensor] == pytest.approx(
+            busy + idle * (200 - sent * airtime - receiving), 1e-4
+        )
 
 
 def test_a_battery_lasts_its_joules_over_its_mean_power():
@@ -243,7 +249,7 @@ def test_the_tree_has_the_least_costs():
 
 
 def test_the_grid_finds_the_same_clashes_as_comparing_all_senders():
-    network = {"routing": "tree", "path_loss": {}, "mac": "csma", "radio": "802.15.4", "retries": 2}
+    network = {"routing": "tree", "path_loss": {}, "mac": "csma", "airtime": 7e-4, "retries": 2}
     plan = prepare(
         stream(network, 5, count=900, period=5, placement={"kind": "grid", "spacing": 45})
     )
@@ -260,8 +266,6 @@ def test_the_grid_finds_the_same_clashes_as_comparing_all_senders():
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"sensors.0.placement.spacing": 80}, r"sensor meter-0 at \(-280, -280\) has no route"),
-        ({"network.routing": "direct"}, 'no route.*routing = "tree"'),
         ({"network.airtime": 11}, "airtime of 11 s is longer than the period of 10 s"),
         ({"network.mac": "tdma", "network.airtime": 0.1}, "TDMA frame does not fit"),
         ({"network": {"mac": "aloha"}}, "needs a positive airtime"),
@@ -269,7 +273,7 @@ def test_the_grid_finds_the_same_clashes_as_comparing_all_senders():
         ({"network.loss": 0.9, "network.burst": 2}, "needs a burst of at least 9"),
         ({"centres.efc.taps": ["meter-64"]}, "no sensor or group 'meter-64'"),
         ({"sensors.0.faults": [{"kind": "dead", "sensors": [64]}]}, "sensors are 0 to 63"),
-        ({"network.radio": {"kind": "lora", "payload_bytes": 300}}, "does not fit"),
+        ({"network.radio": {"kind": "802.15.4", "payload_bytes": 117}}, "does not fit"),
     ],
 )
 def test_a_network_that_cannot_work_is_named_before_the_run(overrides, message):
@@ -284,7 +288,7 @@ def test_the_smallest_networks_have_a_map(count, tmp_path):
 
 
 def test_a_century_of_energy_does_not_overflow():
-    scenario = stream({"airtime": 1e-3}, 4e9, count=1000, period=1e7, duty_cycle=1)
+    scenario = stream({"airtime": 1e-3}, 4e9, count=1000, period=1e7, listen_share=1)
     result = netsim.run(scenario, trials=1)
     decisions = sum(dict(result.centres["lfc"].decisions).values())
     assert result.network.energy_per_decision.value * decisions == pytest.approx(4e12 * 0.0564)

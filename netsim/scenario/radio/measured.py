@@ -216,11 +216,13 @@ def _as_qualities(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _seconds(table: TableFile, column: int) -> Floats:
+    from netsim.io.tables.text import DATA  # noqa: PLC0415
+
     text = table.text(column)
     cell = f"coalesce(TRY_CAST({text} AS DOUBLE), epoch(TRY_CAST({text} AS TIMESTAMP)), 'nan')"
-    seconds = table.arrays(f"SELECT {cell} AS seconds FROM rows WHERE role = 0")["seconds"]
+    seconds = table.arrays(f"SELECT {cell} AS seconds FROM rows WHERE role = {DATA}")["seconds"]
     if not np.isfinite(seconds).all():
-        where, found = table.first(f"role = 0 AND NOT isfinite({cell})", text)
+        where, found = table.first(f"role = {DATA} AND NOT isfinite({cell})", text)
         raise InputError(f"{where}: {found!r:.80} is not seconds, nor like 2024-01-31 12:00:00")
     return np.asarray(seconds)
 
