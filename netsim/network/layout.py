@@ -178,7 +178,7 @@ def lay_out(model: Model, name_offsets: Ints, links: tuple[LinkSpec, ...]) -> La
         _receiver(link, name, scenario.network.seen_by(c.link)) for link, (name, c) in pairs
     ]
     records = records_of(state.GROUP, groups), nodes, records_of(state.RECEIVER, receivers)
-    air = senders and tables.air_of(geometry, senders)
+    air = tables.air_of(geometry, senders) if senders else None
     return Layout(geometry, settings, *records, squares, routes, senders, air)
 
 

@@ -85,7 +85,9 @@ class Geometry:
         parts = np.split(uniforms, [] if model.homes else model.registry.firsts[1:-1])
         pairs = zip(scenario.hardware, parts, strict=True)
         positions = np.concatenate([_positions(model, group, part) for group, part in pairs])
-        return cls(model, names, positions, sites, owners, network.links and Survey.of(model))
+        return cls(
+            model, names, positions, sites, owners, Survey.of(model) if network.links else None
+        )
 
     @property
     def scenario(self) -> Scenario:

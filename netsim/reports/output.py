@@ -116,7 +116,7 @@ class RunFolder:
                 plan, result, tally, self._histograms, custom=custom, rare=rare, pictures=pictures
             )
             self._write("report.html", page)
-            if not plan.model.homes:
+            if pictures["paths"] and not plan.model.homes:
                 draw_paths(plan, pictures, self._folder / "statistics.png")
             if pictures["map"]:
                 self._write("map.svg", pictures["map"])
@@ -137,8 +137,9 @@ class RunFolder:
                 self._set_earlier_run_aside(texts)
         if self._failure:
             raise self._failure
-        with self._writing("trials.parquet") as file:
-            self._write_trials(list(result.centres), file)
+        if not result.scenario.network_alone:
+            with self._writing("trials.parquet") as file:
+                self._write_trials(list(result.centres), file)
         if self._plan.network:
             with self._writing("nodes.parquet") as file:
                 _write_nodes(self._database, self._plan, tally, file)

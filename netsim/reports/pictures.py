@@ -180,7 +180,7 @@ def pictures_of(
     bounds = {c.name: (c.calibration.lower, c.calibration.upper) for c in plan.model.centres}
     reach = 1.2 * float(np.abs(list(bounds.values())).max(initial=0))
     paths, steps = [], 0
-    for hypothesis in plan.hypotheses:
+    for hypothesis in () if plan.model.scenario.network_alone else plan.hypotheses:
         for name, path in sample_paths(plan, hypothesis, custom).items():
             steps += len(path.levels)
             truth = None if plan.config.monitoring else f"h{hypothesis}"

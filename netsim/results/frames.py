@@ -162,7 +162,10 @@ def answer(table: FlatTable) -> str:
         if columns["samples"][row] is not None or _cell(columns, "decisions_h0", row) is not None:
             by_centre.setdefault(name, []).append(row)
     if not by_centre:
-        return "No point has a result."
+        every = _Rows(columns, list(range(len(table.points))))
+        if not every.having("network_delivery_ratio"):
+            return "No point has a result."
+        return f"The network delivers {every.span('network_delivery_ratio')} of its reports."
     keys = [name for name in columns if table.scopes[name] == "setting"]
 
     def place(row: int) -> str:

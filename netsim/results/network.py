@@ -37,8 +37,6 @@ class NetworkResult(Figures):
     """Sensors with no route to the legitimate centre at the start. Their reports are lost."""
     spreading_factors: dict[str, int] | None = None
     """How many LoRa sensors use each."""
-    heard: dict[str, float] | None = None
-    """In a study of the network alone: the share of settled reports that each centre got."""
     latency: dict[str, Estimate]
     """Seconds from making a report to its delivery: p50, p90 and p99."""
     energy_per_decision: Estimate | None = None
@@ -72,7 +70,6 @@ def network_figures(
         spreading_factors=None
         if factors is None
         else {f"SF{f}": n for f, n in sorted(Counter(factors.tolist()).items())},
-        heard=_heard(plan, tally) if alone and len(plan.links) > 1 else None,
         in_flight=tally.totals["in_flight"],
         aggregated=tally.totals["aggregated"] or None,
         transmissions=tally.totals["transmissions"],
@@ -233,10 +230,10 @@ def _energy_per_report(plan: Plan, tally: Tally) -> float | None:
     return joules / delivered if delivered else None
 
 
-def _heard(plan: Plan, tally: Tally) -> dict[str, float]:
-    settled = max(tally.totals["sent"] - tally.totals["in_flight"], 1)
-    shares = np.minimum(tally.arrays["received"].sum(axis=0) / settled, 1)
-    return dict(zip(plan.model.scenario.centres, shares.tolist(), strict=True))
+def share_heard(tally: Tally, centre: int) -> float | None:
+    """Of the reports that were no longer in flight."""
+    settled = tally.totals["sent"] - tally.totals["in_flight"]
+    return min(float(tally.arrays["received"][:, centre].sum()) / settled, 1) if settled else None
 
 
 def _projected_lifetime(plan: Plan, tally: Tally) -> float | None:

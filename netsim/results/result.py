@@ -90,6 +90,8 @@ class CentreResult(Figures):
     h1: Outcome | None = None
     gap: Estimate | None = None
     """Mean samples beyond the legitimate centre's, weighted by the priors. Only if fair."""
+    heard: float | None = None
+    """In a study of the network alone, the share of reports that it got."""
     decisions: Decisions | None = None
     samples_per_decision: float | None = None
     false_alarms: FalseAlarms | None = None

@@ -15,7 +15,7 @@ from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
 from netsim.estimates import Estimate, share, student_margin
 from netsim.results import result
-from netsim.results.network import alarm_spacing, network_figures, network_notes
+from netsim.results.network import alarm_spacing, network_figures, network_notes, share_heard
 from netsim.results.recorded import as_recordings_allow, source_notes
 from netsim.results.replicates import Replicates, replicate
 from netsim.results.result import Result
@@ -41,8 +41,11 @@ def summarise(
         and not (custom and centre.name in custom.detectors)
         and not model.scenario.network_alone
     }
-    shown = {} if model.scenario.network_alone else model.scenario.centres
-    for index, (name, settings) in enumerate(shown.items()):
+    for index, (name, settings) in enumerate(model.scenario.centres.items()):
+        if model.scenario.network_alone:
+            heard = share_heard(tally, index)
+            centres[name] = result.CentreResult(kind=settings.kind, rule="none", heard=heard)
+            continue
         rule = (
             "custom"
             if custom and name in custom.detectors
@@ -62,7 +65,7 @@ def summarise(
                     sorted(health.items(), key=lambda item: (len(item[0]), item[0]))
                 )
         centres[name] = result.CentreResult(kind=settings.kind, rule=rule, **figures)
-    centres = centres and as_recordings_allow(plan, tally.trials, centres, custom)
+    centres = as_recordings_allow(plan, tally.trials, centres, custom)
     traffic = {key: tally.totals[key] for key in ("sent", "delivered")}
     return result.Result(
         engine=engine,

@@ -38,9 +38,9 @@ def as_text(result: "Result") -> str:
         about = about if homes or not packets.delivered else "The homes' readings"
     elif scenario.monitor:
         extent = f"{_counted(result.trials, 'stream')} of {scenario.monitor.duration:,.10g} s"
-        about, table = f"{sensors}, {extent}, {bounds}", _stream_table(result)
-        if scenario.network_alone:
-            about, table = f"{sensors}, {extent}: the network alone", ""
+        alone = scenario.network_alone
+        about = f"{sensors}, {extent}" + (": the network alone" if alone else f", {bounds}")
+        table = "" if alone else _stream_table(result)
     else:
         extent = f"{_counted(result.trials, 'trial')} under each hypothesis"
         about, table = f"{sensors}, {extent}, {bounds}", _trial_table(result)
@@ -168,7 +168,6 @@ def _network_table(network: NetworkResult | None) -> Iterator[str]:
     if network.out_of_range:
         rows["sensors out of range"] = f"{network.out_of_range:,}"
     rows |= {f"sensors at {sf}": f"{n:,}" for sf, n in (network.spreading_factors or {}).items()}
-    rows |= {f"heard by {name}": f"{share:.4g}" for name, share in (network.heard or {}).items()}
     if network.energy_per_report:
         rows["joules for each delivered report"] = f"{network.energy_per_report:.3g}"
     if network.aggregated:
@@ -184,6 +183,9 @@ def _network_table(network: NetworkResult | None) -> Iterator[str]:
 
 
 def _about(name: str, centre: "CentreResult") -> Iterator[str]:
+    if centre.rule == "none":
+        yield f"{name} heard {centre.heard or 0:.2%} of the reports."
+        return
     if not (centre.thresholds and centre.calibration):
         yield f"{name}: {centre.kind}, {centre.rule}"
         return

@@ -100,7 +100,7 @@ class Coordinates(Table):
             whole = ~np.isnan(rows).any(axis=1)
             table.tell_dropped({"missing value": int(np.sum(~whole))})
             named = [table.index(self.id)] if self.id else named
-            ids = list(compress(table.texts(named[0]), whole)) if named else None
+            ids = list(compress(table.texts(named[0]), list(whole.flat))) if named else None
         if abs(rows[whole]).max(initial=0) > _FARTHEST:
             raise InputError(f"{self.path}: coordinates are metres, of at most {_FARTHEST:g}")
         return rows[whole], ids

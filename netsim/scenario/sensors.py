@@ -123,6 +123,8 @@ class NodeGroup(Hardware):
     drift_ppm: Annotated[Number, Field(ge=0, le=1e5)] = 0.0
     """Each sensor's period is off by a uniform amount up to this, in parts per million."""
     faults: tuple[Fault, ...] = ()
+    cipher: Literal["keyed", "channel"] | None = None
+    """Encrypt with a key, or invert by the fading gain. By default, `flip` alone protects."""
 
     @model_validator(mode="after")
     def _count_ids(self) -> Self:

@@ -42,7 +42,7 @@ def _between(air: Air, one: Records, other: Records) -> float:
     """Interpolated to a part in a thousand, since a power function would take most of the time."""
     radio = air.radio[0]
     squared = np.float64((one.x - other.x) ** 2 + (one.y - other.y) ** 2) * radio.per_squared_metre
-    bits = np.float64(max(squared, 1.0)).view(np.int64)
+    bits = int(np.float64(max(squared, 1.0)).view(np.int64))
     row = unsigned((bits >> _FRACTION_BITS) - (1023 << _OCTAVE_BITS))
     part = (bits & (1 << _FRACTION_BITS) - 1) / (1 << _FRACTION_BITS)
     gain = air.decay[row] + part * (air.decay[row + unsigned(1)] - air.decay[row])

@@ -67,7 +67,7 @@ class Survey:
         gains, deliveries = (
             np.bincount(which, shares * links[key]) for key in ("gain", "delivery")
         )
-        return numbers, gains, deliveries
+        return numbers, gains.astype(float), deliveries.astype(float)
 
     def mean(self, senders: Ints, receivers: Ints) -> tuple[Floats, Floats]:
         """The mean gain and delivery of these links; 0 where there is none."""

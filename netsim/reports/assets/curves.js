@@ -13,6 +13,7 @@ const FIGURES = {
   windows_false_alarms: ["Alarms with no injected fault", "windows' share"],
   windows_caught: ["Injected faults caught", "caught share"],
   network_delivery_ratio: ["Delivery", "delivered share"],
+  network_energy_per_report: ["Energy for a delivered report", "joules"],
   network_energy_per_decision: ["Energy for a decision", "joules"],
   network_projected_lifetime: ["Projected lifetime", "seconds"],
   network_lifetime: ["Time to the first death", "seconds"],

@@ -145,9 +145,8 @@ def _from_list(table: TableFile, columns: dict[str, int], links: MeasuredLinks) 
     if not kept.any():
         raise InputError("it holds no links" + f" on channel {links.channel}" * bool(links.channel))
     nodes, numbers = _numbered(np.array([senders, receivers])[:, kept].ravel().tolist())
-    file = LinkFile(
-        table.path, nodes, *numbers.reshape(2, -1), seconds[kept], dbm[kept], delivery[kept]
-    )
+    ones, others = numbers.reshape(2, -1)
+    file = LinkFile(table.path, nodes, ones, others, seconds[kept], dbm[kept], delivery[kept])
     return _over_channels(file, channels[kept])
 
 
@@ -187,8 +186,10 @@ def _over_channels(file: LinkFile, channels: Floats) -> LinkFile:
     delivery = delivery.round(6).clip(0, 1)
     if np.isnan(file.delivery).all():
         delivery = np.where(delivery == 1, np.nan, delivery)
-    ends = np.divmod(link[last], len(file.nodes))
-    return LinkFile(file.path, file.nodes, *ends, seconds[last], dbm, delivery, float(length))
+    ones, others = np.divmod(link[last], len(file.nodes))
+    return LinkFile(
+        file.path, file.nodes, ones, others, seconds[last], dbm, delivery, float(length)
+    )
 
 
 def _numbers(table: TableFile, columns: Any) -> Floats:
