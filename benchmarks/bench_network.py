@@ -1,6 +1,5 @@
 """Shared media and multi-hop: speed, growth with size, and a cross-check against ns-3."""
 
-import math
 import shutil
 import subprocess
 import tempfile
@@ -11,6 +10,7 @@ import netsim
 from benchmarks.harness import against, baseline_rate, best_seconds, command, report
 from netsim.engines.importance import prepare
 from netsim.engines.runner import choose_engine
+from netsim.reproduce.networks import Measured, measure, studies
 
 FRAME = 704e-6
 
@@ -31,7 +31,7 @@ def tree(sensors: int, reports: float) -> netsim.Scenario:
 
 def stream(group: dict[str, Any], network: dict[str, Any], seconds: float) -> netsim.Scenario:
     return netsim.Scenario(
-        sensors=[{"source": {"kind": "gaussian"}, **group}],
+        sensors=[group],
         centres={"lfc": {}},
         network=network,
         monitor={"duration": seconds},
@@ -76,40 +76,74 @@ def speeds() -> None:
     report("CSMA on the SimPy engine", f"{3000 / seconds:,.0f} reports/s")
 
 
+def lorawan() -> None:
+    lean = baseline_rate("simpy-lean", 1000)
+    for row in next(study for study in studies() if study["name"] == "lorawan")["rows"]:
+        seconds = 3e6 * row["set"]["sensors.0.period"] / row["x"]
+        scenario = netsim.load("network/lorawan", row["set"] | {"monitor.duration": seconds})
+        report(f"LoRaWAN, {row['x']:,} sensors", against(rate(scenario), lean, "simpy-lean"), "15x")
+    city = command("run", "network/city", "--threads", "1")
+    report("A day of network/city", f"{city.seconds:.1f} s, {city.megabytes:.0f} MB", "60 s, 1 GB")
+    cases = {
+        "one gateway, the same load": lambda n: ("network/lorawan", {"sensors.0.period": 0.6 * n}),
+        "one gateway, the same period": lambda n: ("network/lorawan", {"sensors.0.period": 600}),
+        "20 gateways, the same period": lambda n: ("network/city", {"sensors.0.period": 900}),
+    }
+    for name, case in cases.items():
+        rates = []
+        for count in (1000, 100_000):
+            scenario, keys = case(count)
+            size = {
+                "sensors.0.count": count,
+                "monitor.duration": 1e7 * keys["sensors.0.period"] / count,
+            }
+            rates.append(rate(netsim.load(scenario, keys | size)))
+        report(
+            f"LoRaWAN, 100,000 sensors, {name}",
+            f"{rates[0] / rates[1]:.2f}x the time for a frame",
+            "2x",
+        )
+
+
+def in_ns3(program: str, scenario: netsim.Scenario, reports: int) -> tuple[Measured, float]:
+    """Its figures on the same places and routes, and its frames a CPU second."""
+    group, network = scenario.sensors[0], scenario.network
+    seconds = reports * group.period / group.count
+    lines = [f"{group.period} {seconds} {network.radio.payload_bytes} {network.retries}"]
+    nodes = prepare(scenario).network.nodes[["x", "y", "parent"]].tolist()
+    lines += [f"{x} {y} {max(parent + 1, 0)}" for x, y, parent in nodes]
+    output = subprocess.check_output([program], input="\n".join(lines), text=True)
+    made, delivered, frames, latency, cpu = map(float, output.split())
+    return Measured(delivered / made, frames / made, 1e3 * latency), frames / cpu
+
+
 def against_ns3() -> None:
-    """Unslotted 802.15.4 CSMA without retries, in ns-3's lr-wpan and here."""
+    """Every row of the 802.15.4 studies, afresh in ns-3's lr-wpan."""
     with tempfile.TemporaryDirectory() as folder:
-        program = str(Path(folder, "csma"))
+        program, source = str(Path(folder, "lr_wpan")), Path(__file__).with_name("lr_wpan_ns3.cc")
         modules = ("core", "network", "lr-wpan", "mobility", "spectrum", "propagation")
-        source = str(Path(__file__).with_name("csma_ns3.cc"))
-        build = [
-            "g++",
-            "-O2",
-            "-std=c++17",
-            source,
-            "-o",
-            program,
-            *(f"-lns3-{m}" for m in modules),
-        ]
+        build = ["g++", "-O2", "-std=c++17", str(source), "-o", program]
+        build += [f"-lns3-{module}" for module in modules]
         if not shutil.which("g++") or subprocess.run(build, capture_output=True).returncode:
             report("ns-3", "skipped: needs g++, libns3-dev and libgsl-dev")
             return
-        for load in (0.05, 0.2, 0.5, 1.0):
-            period, seconds = 50 * FRAME / load, 20_000 * FRAME / load
-            output = subprocess.check_output([program, "50", str(period), str(seconds)])
-            made, sent, received, clean, cpu = map(float, output.split())
-            group = {"count": 50, "period": period, "arrivals": "poisson"}
-            scenario = stream(group, {"radio": "802.15.4", "mac": "csma"}, 50 * seconds)
-            result = netsim.run(scenario)
-            ours, margin = result.network, 1.96 * math.sqrt(0.25 / made)
-            report(
-                f"ns-3 at load {load}: sent, delivered, never overlapped",
-                f"{sent / made:.3f}, {received / made:.3f}, {clean / made:.3f} (± {margin:.3f}); "
-                f"here {ours.transmissions / result.packets.sent:.3f}, "
-                f"{ours.delivery_ratio.value:.3f}; {rate(scenario) / (sent / cpu):,.0f}x as fast",
-            )
+        scenario = netsim.load("network/lr-wpan", {"monitor.duration": 4000})
+        frames = in_ns3(program, scenario, 20_000)[1]
+        report(
+            "802.15.4, 5 bytes, 3 retries, load 0.5",
+            against(rate(scenario), frames, "ns-3"),
+            "500x",
+        )
+        for study in studies()[:4]:
+            gaps = []
+            for row in study["rows"]:
+                theirs = in_ns3(program, netsim.load(study["scenario"], row["set"]), 20_000)[0]
+                ours = measure(study, row["set"] | study.get("rule", {}))
+                gaps.append(abs(ours.delivered - theirs.delivered))
+            report(f"{study['title']}: largest gap to ns-3", f"{max(gaps):.3f}", "0.02")
 
 
 if __name__ == "__main__":
     speeds()
+    lorawan()
     against_ns3()

@@ -18,11 +18,12 @@ from agents.rng import (
     name_key,
     threshold_of,
 )
-from agents.sensor import bit_errors, cdf_of
+from agents.sensor import cdf_of
 from agents.sequential import LLRS, array_for
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, MAX_SECONDS, NEVER, nanoseconds
 from netsim.errors import InputError
 from netsim.network.links import LinkSpec
+from netsim.scenario.beliefs import ciphers
 from netsim.scenario.beliefs.centres import CentreModel
 from netsim.scenario.model import Model
 from netsim.scenario.network import Network
@@ -316,12 +317,20 @@ def fleet_of(model: Model) -> Fleet:
 def _observation_model(model: Model, networks: list[Network]) -> ObservationModel:
     centres, shares, count = model.centres, _shares(model), len(networks)
     views = [centre.view for centre in centres if centre.view is not None]
-    if model.homes and any(network.bit_error for network in networks):
-        views = [np.tile(bit_errors(n.bit_error, 2, 2), (len(shares), 2, 1, 1)) for n in networks]
+    if model.homes and (model.groups[0].cipher or any(n.bit_error for n in networks)):
+        matrices = (
+            ciphers.reception(model.scenario, model.groups[0], centre, 2)
+            for centre in model.scenario.centres.values()
+        )
+        views = [np.tile(matrix, (len(shares), 2, 1, 1)) for matrix in matrices]
+    if all(
+        view.shape[-1] == model.levels and (view == np.eye(model.levels)).all() for view in views
+    ):
+        views = []
     view_cdf = [cdf_of(view.swapaxes(0, 1).reshape(2, -1, view.shape[-1])) for view in views]
     mixtures = [(c.truth * shares[:, None, None]).swapaxes(0, 1).reshape(2, -1) for c in centres]
     return ObservationModel(
-        view_span=0 if not views else 1 if model.side_cells > 1 else model.levels,
+        view_span=views[0].shape[-1] // model.side_cells if views else 0,
         view_cdf=np.array(view_cdf) if views else np.zeros((count, 2, 0, 0), np.int64),
         view_purposes=np.array([name_key(f"view {name}") for name in model.scenario.centres]),
         histories=np.array([centre.history for centre in centres] or [0] * count),

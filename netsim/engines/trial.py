@@ -84,7 +84,7 @@ def listens(centre: int, focus: int) -> bool:
 
 @rule
 def observed(cdf: Ints, span: int, key: int, counter: int, code: int) -> int:
-    """The code that a centre observes, with its bit errors or its side information."""
+    """The code that a centre observes, with its bit errors, deciphering or side information."""
     outcomes: int = cdf.shape[1] + 1
     return code // span * outcomes + cell(high_half(draw(key, counter)), cdf[code])
 

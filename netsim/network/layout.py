@@ -13,9 +13,10 @@ from netsim.errors import InputError
 from netsim.network import state
 from netsim.network.links import LinkSpec
 from netsim.network.mac import MACS, NAMES
+from netsim.network.overheads import frame_of, rest_after
 from netsim.network.radio import curves, ieee802154, lorawan, tables
 from netsim.network.radio.air import Air, with_longer_log
-from netsim.network.radio.senders import Senders, rest_after
+from netsim.network.radio.senders import Senders
 from netsim.network.routing import grow_tree
 from netsim.network.state import INVERTED, LYING, NOBODY, SINK, Net, Routes
 from netsim.network.topology import Geometry
@@ -53,10 +54,8 @@ class Layout:
 
     @property
     def airtimes(self) -> Ints:
-        """Of each node's frames."""
-        if self.senders:
-            return np.asarray(self.senders.each("airtime"))
-        return np.full(len(self.nodes), self.settings["airtime"][0])
+        """Of each node's first tries."""
+        return _first_tries(self.nodes)
 
     @property
     def rests(self) -> Ints:
@@ -162,11 +161,16 @@ def lay_out(model: Model, name_offsets: Ints, links: tuple[LinkSpec, ...]) -> La
     nodes, routes = _nodes(model, group_of), geometry.routes(_margins(senders, geometry))
     nodes["x"], nodes["y"] = geometry.positions.T
     nodes["cell"], columns, squares = geometry.grid()
-    settings = _settings(geometry, senders, columns)
+    if senders:
+        nodes["airtime"], nodes["pilot"] = senders.each("airtime"), senders.each("pilot")
+    else:
+        frames = np.array([frame_of(model, group, geometry.radio) for group in model.groups])
+        _, nodes["airtime"], nodes["pilot"] = frames[group_of].T
+    settings = _settings(geometry, nodes, columns)
     if settings["tree"][0]:
         grow_tree(nodes, routes, NOBODY)
     distinct = {id(group): group for group in model.groups}  # all homes share one
-    hardware = {key: _hardware(g, geometry, settings["airtime"][0]) for key, g in distinct.items()}
+    hardware = {key: _hardware(g, geometry) for key, g in distinct.items()}
     groups = [
         hardware[id(group)] | {"name_offset": offset, "levels": known.levels}
         for group, offset, known in zip(
@@ -182,17 +186,17 @@ def lay_out(model: Model, name_offsets: Ints, links: tuple[LinkSpec, ...]) -> La
     return Layout(geometry, settings, *records, squares, routes, senders, air)
 
 
-def _settings(geometry: Geometry, senders: Senders | None, grid_columns: int) -> Records:
+def _first_tries(nodes: Records) -> Ints:
+    return np.asarray(nodes["airtime"] + 2 * nodes["pilot"])
+
+
+def _settings(geometry: Geometry, nodes: Records, grid_columns: int) -> Records:
     model, network = geometry.model, geometry.scenario.network
-    seconds = network.airtime or 0.0
-    airtime = slot = max(nanoseconds(seconds), network.collides)
-    turnaround, queue = 0, NEVER
-    if senders:
-        airtime = slot = int(senders.each("airtime").max())
-        seconds = airtime / SECOND
+    airtime = slot = int(_first_tries(nodes).max())
+    seconds, turnaround, queue = network.airtime or airtime / SECOND, 0, NEVER
     if isinstance(network.radio, Ieee802154):
         # A lock remembers one earlier frame, so an `airtime` of the user's may shorten this.
-        turnaround = min(ieee802154.TURNAROUND, airtime)
+        turnaround = min(ieee802154.TURNAROUND, int(nodes["airtime"].min()))
         relays = turnaround * (network.routing == "tree")
         slot += ieee802154.ACK_WAIT if network.retries else relays
     elif network.radio:
@@ -223,14 +227,14 @@ def _settings(geometry: Geometry, senders: Senders | None, grid_columns: int) ->
         "tree": network.routing == "tree",
         "fading": geometry.fading,
         "grid_columns": grid_columns,
-        "capture": 1 if senders else capture,
+        "capture": 1 if network.radio else capture,
         "capture_squared_distances": capture ** (2 / exponent),
         "squared_range": geometry.range**2,
     }
     return records_of(state.SETTINGS, [row])
 
 
-def _hardware(group: NodeGroup, geometry: Geometry, airtime: int) -> dict[str, Any]:
+def _hardware(group: NodeGroup, geometry: Geometry) -> dict[str, Any]:
     network, radio = geometry.scenario.network, geometry.radio.used_by(group.radio)
     relays = network.routing == "tree"
     share = float(relays) if group.listen_share is None else group.listen_share
@@ -241,6 +245,7 @@ def _hardware(group: NodeGroup, geometry: Geometry, airtime: int) -> dict[str, A
             f"each wake_interval, but {radio.kind} needs {radio.detection_seconds:.3g} s to notice "
             "a frame; raise either"
         )
+    frame = frame_of(geometry.model, group, radio)
     listening = min(share + waking / network.wake_interval, 1) if share else 0
     return {
         "period": nanoseconds(group.period),
@@ -248,7 +253,7 @@ def _hardware(group: NodeGroup, geometry: Geometry, airtime: int) -> dict[str, A
         "mean_life": nanoseconds(group.mean_life or 0),
         "awake": nanoseconds(awake),
         "waking": nanoseconds(waking) * (listening < 1),
-        "rest": rest_after(airtime, group.airtime_share),
+        "rest": rest_after(frame.airtime + frame.pilot, group.airtime_share),
         "drift": group.drift_ppm / 1e6,
         "battery": group.battery or np.inf,
         "idle_watts": listening * radio.rx_watts + (1 - listening) * radio.sleep_watts,

@@ -13,8 +13,6 @@ reset = by_medium(textbook.reset, frames.reset)
 """(net): empty the air."""
 expect = by_medium(textbook.expect, frames.expect)
 """(net, sensor): this node, if it is one, will soon act."""
-airtime = by_medium(textbook.airtime, frames.airtime)
-"""(net, sensor): the length of its frames."""
 get_ready = by_medium(textbook.get_ready, frames.get_ready)
 """(net, sensor, time): pay for what comes before a try."""
 assess = by_medium(textbook.channel_busy, frames.channel_busy)

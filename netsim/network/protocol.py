@@ -20,7 +20,18 @@ from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, SENSOR_MASK
 from netsim.network import energy, mac, packets, phy, state
 from netsim.network.links import gap_before
 from netsim.network.routing import grow_tree
-from netsim.network.state import NOBODY, NODE_DEAD, PENDING, RECEIVED, SINK, Net, node_key, schedule
+from netsim.network.state import (
+    NOBODY,
+    NODE_DEAD,
+    PENDING,
+    RECEIVED,
+    SINK,
+    Net,
+    frame_length,
+    node_key,
+    schedule,
+    sounding,
+)
 
 _CENTRE_BITS = 6
 _NODE_BYTES, _PATH_BYTES = state.NODE.itemsize, 2 * state.PATH.itemsize
@@ -181,18 +192,19 @@ def _attempt(net: Net, sensor: int, time: int) -> None:
 
 @inner
 def _start_frame(net: Net, sensor: int, time: int) -> int:
-    node, airtime = net.nodes[unsigned(sensor)], phy.airtime(net, sensor)
+    node = net.nodes[unsigned(sensor)]
     if node.parent == NOBODY:
         return state.NO_ROUTE
     if phy.sending_until(net, sensor) > time:
         schedule(net, phy.sending_until(net, sensor), clock.START, sensor, 0, 0)
-    elif energy.charge(net, sensor, time, airtime, 0):
+    elif energy.charge(net, sensor, time, node.airtime + sounding(node), sounding(node)):
         node.receiver = node.parent
         if node.receiver != SINK:
             expect(net, net.nodes[unsigned(node.receiver)].parent)
         net.counts[state.TRANSMISSIONS] += 1
         phy.begin_frame(net, sensor, time)
-        schedule(net, time + net.settings[0].turnaround + airtime, clock.FRAME_END, sensor, 0, 0)
+        end = time + net.settings[0].turnaround + frame_length(node)
+        schedule(net, end, clock.FRAME_END, sensor, 0, 0)
     return PENDING
 
 
@@ -221,7 +233,7 @@ def _end_frame(net: Net, sensor: int, time: int) -> int:
         return PENDING
     net.counts[state.COLLISIONS] += outcome == state.COLLISION
     relayed = node.receiver != SINK
-    if relayed and not energy.charge(net, node.receiver, time, 0, phy.airtime(net, sensor)):
+    if relayed and not energy.charge(net, node.receiver, time, 0, node.airtime):
         outcome = NODE_DEAD
     if len(net.trace):
         _trace(net, sensor, time, outcome, heard_by)
@@ -306,7 +318,7 @@ def reroute(net: Net, lost: int) -> None:
 def _trace(net: Net, sensor: int, time: int, outcome: int, heard_by: int) -> None:
     node, row = net.nodes[sensor], net.trace[net.progress[0].traced]
     packet = net.packets[node.current]
-    row[0], row[1], row[2] = time - phy.airtime(net, sensor), sensor, node.receiver
+    row[0], row[1], row[2] = time - frame_length(node), sensor, node.receiver
     row[3], row[4], row[5] = packet.origin, packet.counter, node.attempts
     row[6], row[7] = outcome, heard_by
     net.progress[0].traced += 1

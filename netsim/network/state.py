@@ -81,7 +81,7 @@ GROUP = record_type(
 )
 NODE = record_type(
     i8="period counter next_report fails_at dead_at fault_at hurry_at sends draws free_at "
-    "last_lost tx_time rx_time cost downtime waited",
+    "last_lost tx_time rx_time cost downtime waited airtime pilot",
     f8="x y uplink",
     f4="jamming",
     i4="group parent receiver cell earlier later head tail queued filling current",
@@ -190,3 +190,15 @@ def ack_is_lost(net: Net, sensor: int) -> bool:
     """Whether `ack_loss` takes this node's acknowledgement."""
     threshold = net.settings[0].ack_loss_threshold
     return bool(threshold and low_half(access_word(net, sensor)) < threshold)
+
+
+@inner
+def sounding(node: Records) -> int:
+    """The time of its probes in this try. Under the channel cipher, the first try has them."""
+    return int(node.pilot * (node.attempts == 0))
+
+
+@inner
+def frame_length(node: Records) -> int:
+    """How long this try holds the air."""
+    return int(node.airtime + 2 * sounding(node))

@@ -33,12 +33,6 @@ def reset(net: Net) -> None:
 
 
 @inner
-def airtime(net: Net, sensor: int) -> int:
-    """The length of a node's frames."""
-    return int(net.settings[0].airtime)
-
-
-@inner
 def begin_frame(net: Net, sensor: int, time: int) -> None:
     """Put a node's frame on the air, at every receiver."""
     settings, node = net.settings[0], net.nodes[unsigned(sensor)]

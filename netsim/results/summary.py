@@ -21,6 +21,7 @@ from netsim.results.replicates import Replicates, replicate
 from netsim.results.result import Result
 from netsim.results.tally import Tally
 from netsim.results.windows import window_figures
+from netsim.scenario.beliefs.ciphers import cipher_notes
 
 
 def summarise(
@@ -203,6 +204,7 @@ def _notes(
     if plan.model.scenario.garbles:
         yield "Thresholds take no account of faulty sensors, whose weight only screening bounds."
     yield from source_notes(plan.model)
+    yield from cipher_notes(plan.model.scenario, plan.model.groups)
     lost = tally.totals["collision"] + tally.totals["channel_busy"]
     if lost > 9 * tally.totals["delivered"]:
         yield "The medium is overloaded: it loses over nine reports for each that it delivers."

@@ -40,6 +40,9 @@ class CentreLink(Table):
     jitter: Seconds | None = None
     antenna_db: Annotated[Number, Field(ge=-100, le=100)] = 0.0
     """The gain of its antenna, which counts under path loss."""
+    correlation: Probability | None = None
+    """Of its fading with the legitimate centre's, under cipher = "channel". By default Clarke's
+    for the distance between them, and 0 if it has no position."""
 
 
 class Network(Table):
@@ -136,5 +139,9 @@ class Network(Table):
 
     def seen_by(self, link: CentreLink | None) -> Self:
         """These settings with one centre's own in their place."""
-        own = link.model_dump(exclude_none=True, exclude={"antenna_db"}) if link else {}
+        own = (
+            link.model_dump(exclude_none=True, exclude={"antenna_db", "correlation"})
+            if link
+            else {}
+        )
         return self.model_copy(update=own)

@@ -146,6 +146,7 @@ class Scenario(Table):
             raise ValueError("sensors: there are no sensors; add a [[sensors]] table")
         self._check_radios()
         self._check_sources()
+        self._check_ciphers()
         self._count_measured_nodes()
         if self.meters:
             return self._check_meters()
@@ -168,6 +169,19 @@ class Scenario(Table):
             raise ValueError(
                 f'sensors: {blank[0].name} has no source, such as {{ kind = "gaussian" }}. Only '
                 "a study of a shared [network] needs none, and then no group has one"
+            )
+
+    def _check_ciphers(self) -> None:
+        ciphers = {group.cipher for group in self.sensors}
+        if "channel" in ciphers and self.network.routing == "tree":
+            raise ValueError(
+                'cipher = "channel" needs a direct link to the centre; over relays, use "keyed"'
+            )
+        legitimate = (c for c in self.centres.values() if c.kind == "matched")
+        if "keyed" in ciphers and any(self.network.seen_by(c.link).bit_error for c in legitimate):
+            raise ValueError(
+                'cipher = "keyed" notices every bit error and drops the report; '
+                "give their share as loss, in place of bit_error"
             )
 
     def _count_measured_nodes(self) -> None:
@@ -272,6 +286,8 @@ class Scenario(Table):
         aimed = any(c.link and c.link.antenna_db for c in centres)
         if not network.path_loss and (aimed or (placed and not network.links)):
             yield "Positions and antennas have no effect without network.path_loss."
+        if any(group.reciprocity < 1 and group.cipher != "channel" for group in self.sensors):
+            yield 'reciprocity has no effect without cipher = "channel".'
         if network.ack_loss and not network.retries:
             yield "network.ack_loss has no effect without retries."
         timed = any(g.listen_share is not None or (g.airtime_share or 1) < 1 for g in groups)

@@ -125,6 +125,8 @@ class NodeGroup(Hardware):
     faults: tuple[Fault, ...] = ()
     cipher: Literal["keyed", "channel"] | None = None
     """Encrypt with a key, or invert by the fading gain. By default, `flip` alone protects."""
+    reciprocity: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    """Under "channel": the correlation of the sensor's and the centre's estimates of the gain."""
 
     @model_validator(mode="after")
     def _count_ids(self) -> Self:

@@ -133,6 +133,16 @@ def test_a_mac_may_return_an_event_or_a_process():
     assert refused.packets.delivered == 0
 
 
+@pytest.mark.parametrize(
+    ("mac", "position", "cause"),
+    [("aloha", (100, 5), "collision"), ("csma", (150, 5), "channel_busy")],
+)
+def test_a_faint_jammer_beside_one_radio_stops_only_that_one(mac, position, cause):
+    line = scenario(TREE | {"mac": mac}, placement=LINE)
+    result = run(line, lambda world: world.jam(100, position, tx_dbm=-20))
+    assert (result.packets.delivered, result.network.dropped[cause]) == (40, 20)
+
+
 def test_a_jammer_takes_its_share_of_the_air():
     def pulses(world):
         while True:
@@ -154,7 +164,7 @@ def test_a_jammer_takes_its_share_of_the_air():
 def test_a_jammer_reaches_relays_and_carrier_sense_within_its_range(
     mac, position, cause, delivered
 ):
-    line = scenario(TREE | {"mac": mac}, placement=LINE)
+    line = scenario(TREE | {"mac": mac, "radio": None, "airtime": 704e-6}, placement=LINE)
     result = run(line, lambda world: world.jam(100, position))
     assert result.packets.delivered == delivered
     assert [name for name, count in result.network.dropped.items() if count] == [cause] * bool(

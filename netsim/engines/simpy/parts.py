@@ -121,7 +121,7 @@ class Link:
             Timer(world.env, flight, rank + seq, self._callbacks, packet)
 
     def as_observed(self, packet: Packet, made_at: int) -> Packet:
-        """The packet with this centre's bit errors, or its side reading."""
+        """The packet with this centre's bit errors, its deciphering, or its side reading."""
         world, model, observation = self.world, self.world.plan.model, self.world.plan.observation
         if not self._viewed:
             return packet
@@ -139,7 +139,8 @@ class Link:
         if model.side_cells == 1:
             return packet._replace(symbol=code % model.levels)
         along = model.centres[self._index].directions.get(packet.group, np.ones((model.levels, 1)))
-        return packet._replace(side=reading_in(code % model.side_cells, along[packet.symbol]))
+        symbol, cell = divmod(code % (model.levels * model.side_cells), model.side_cells)
+        return packet._replace(symbol=symbol, side=reading_in(cell, along[symbol]))
 
     def _arrive(self, timer: Timer) -> None:
         self.delivered += 1

@@ -102,8 +102,8 @@ class World:
     ) -> simpy.Process:
         """Fill the air for a while from a position, by default at the radio's power.
 
-        Frames that it overlaps within its range are lost as collisions, unless they are captured,
-        and CSMA finds the channel busy. Yield the process to wait for its end.
+        It interferes with the frames that it overlaps, and CSMA finds the channel busy near it.
+        Yield the process to wait for its end.
         """
         if not (self.medium and (self.custom.mac or self.plan.model.scenario.network.collides)):
             raise InputError("a jammer needs network.mac, since without one nothing collides")

@@ -25,7 +25,8 @@ RADIO = record_type(
 """One row. The log holds frames from number `oldest` to before `next`, and at least those that
 ended within `memory`."""
 PROFILE = record_type(
-    i8="airtime ack_airtime rest spacing window factor acknowledged ack_rest", f8="boost floor"
+    i8="airtime pilot ack_airtime rest spacing window factor acknowledged ack_rest",
+    f8="boost floor",
 )
 """How some sensors send. `boost` is their power over a gateway's, and `floor` the least power at
 which a receiver tries such a frame."""

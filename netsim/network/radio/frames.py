@@ -17,6 +17,7 @@ from netsim.network.state import (
     WEAK_SIGNAL,
     Net,
     ack_is_lost,
+    frame_length,
     node_key,
     prefetch,
 )
@@ -48,12 +49,6 @@ def expect(net: Net, sensor: int) -> None:
     prefetch(net.air.stations, sensor, _STATION_BYTES)
     prefetch(net.air.gains, sensor, 64)
     prefetch(net.air.hearer_starts, sensor * len(net.receivers), 8)
-
-
-@inner
-def airtime(net: Net, sensor: int) -> int:
-    """The length of a node's frames."""
-    return int(profile_of(net.air, sensor).airtime)
 
 
 @inner
@@ -99,9 +94,8 @@ def begin_frame(net: Net, sensor: int, time: int) -> None:
     """Send the packet in hand."""
     station, profile = net.air.stations[unsigned(sensor)], profile_of(net.air, sensor)
     station.key = key = _next_key(net, sensor)
-    station.frame = _transmit(
-        net, sensor, time, profile.airtime, profile, channel_of(net, key), key
-    )
+    length = frame_length(net.nodes[unsigned(sensor)])
+    station.frame = _transmit(net, sensor, time, length, profile, channel_of(net, key), key)
 
 
 @inner

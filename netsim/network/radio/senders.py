@@ -8,11 +8,12 @@ import numpy as np
 from agents.arrays import Floats, Ints, Records, records_of
 from netsim.clock import nanoseconds
 from netsim.errors import InputError
+from netsim.network.overheads import frame_of, rest_after
 from netsim.network.radio import curves, ieee802154, lorawan
 from netsim.network.radio.air import PROFILE
 from netsim.network.topology import Geometry
 from netsim.scenario.radio.kinds import FACTORS, Ieee802154, Lora
-from netsim.scenario.sensors import Hardware
+from netsim.scenario.sensors import NodeGroup
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,14 @@ class Senders:
         parts = np.split(best, [] if model.homes else model.registry.firsts[1:-1])
         rows: list[dict[str, Any]] = []
         chosen, margins = [], []
-        for table, gains in zip(model.scenario.hardware, parts, strict=True):
+        for table, gains in zip(model.groups[: len(parts)], parts, strict=True):
             choices = _choices(radio.used_by(table.radio))
             own = np.array([_margin(each, radio) for each in choices])
             reached = gains[:, None] * own >= 1
             choice = np.where(reached.any(axis=1), reached.argmax(axis=1), len(choices) - 1)
             needed = choice[reached.any(axis=1)] if len(choices) > 1 else choice
             for index in np.unique(needed).tolist():
-                _check_payload(choices[index], geometry, int((needed == index).sum()))
+                _check_payload(choices[index], table, geometry, int((needed == index).sum()))
             chosen.append(len(rows) + choice)
             margins.append(own[choice])
             rows += [_profile(each, table, geometry) for each in choices]
@@ -62,13 +63,10 @@ def _margin(own: Ieee802154 | Lora, radio: Ieee802154 | Lora) -> float:
     return float(10 ** ((own.tx_dbm - radio.tx_dbm - own.sensitivity + radio.sensitivity) / 10))
 
 
-def _payload(radio: Ieee802154 | Lora, geometry: Geometry) -> int:
-    symbols = geometry.scenario.network.symbols_per_packet
-    return radio.payload_for(symbols * (geometry.model.levels - 1).bit_length())
-
-
-def _check_payload(radio: Ieee802154 | Lora, geometry: Geometry, users: int) -> None:
-    payload, most = _payload(radio, geometry), radio.most_payload_bytes
+def _check_payload(
+    radio: Ieee802154 | Lora, group: NodeGroup, geometry: Geometry, users: int
+) -> None:
+    payload, most = frame_of(geometry.model, group, radio).payload_bytes, radio.most_payload_bytes
     if payload > most and geometry.scenario.network.airtime is None:
         limit = f"{radio.kind} carries at most {most}"
         if isinstance(radio, Lora) and radio.region != "none":
@@ -76,11 +74,10 @@ def _check_payload(radio: Ieee802154 | Lora, geometry: Geometry, users: int) -> 
         raise InputError(f"network.radio: a payload of {payload} bytes does not fit; {limit}")
 
 
-def _profile(own: Ieee802154 | Lora, table: Hardware, geometry: Geometry) -> dict[str, Any]:
+def _profile(own: Ieee802154 | Lora, table: NodeGroup, geometry: Geometry) -> dict[str, Any]:
     network, radio = geometry.scenario.network, geometry.radio
-    payload, boost = _payload(own, geometry), 10 ** ((own.tx_dbm - radio.tx_dbm) / 10)
-    seconds = own.airtime(payload) if network.airtime is None else network.airtime
-    row: dict[str, Any] = {"airtime": max(nanoseconds(seconds), network.collides), "boost": boost}
+    frame, boost = frame_of(geometry.model, table, own), 10 ** ((own.tx_dbm - radio.tx_dbm) / 10)
+    row: dict[str, Any] = {"airtime": frame.airtime, "pilot": frame.pilot, "boost": boost}
     share = table.airtime_share
     if isinstance(own, Lora):
         confirmed = bool(network.retries) if own.confirmed is None else own.confirmed
@@ -92,15 +89,10 @@ def _profile(own: Ieee802154 | Lora, table: Hardware, geometry: Geometry) -> dic
         row |= {
             "acknowledged": bool(network.retries),
             "ack_airtime": ieee802154.ACK_AIRTIME,
-            "spacing": ieee802154.interframe_spacing(payload),
+            "spacing": ieee802154.interframe_spacing(frame.payload_bytes),
             "floor": curves.LOCK_RATIO * curves.NOISE,
         }
-    return row | {"rest": rest_after(row["airtime"], share)}
-
-
-def rest_after(airtime: int, share: float | None) -> int:
-    """The silence that keeps a sender within its share of the air."""
-    return round(airtime * (1 / (share or 1) - 1))
+    return row | {"rest": rest_after(frame.airtime + frame.pilot, share)}
 
 
 def _downlink(own: Lora, radio: Ieee802154 | Lora, duty_cycle: float) -> dict[str, Any]:

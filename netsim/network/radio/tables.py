@@ -110,7 +110,8 @@ def _settings(geometry: Geometry, senders: Senders) -> dict[str, Any]:
     answers = profiles["ack_airtime"].max() * profiles["acknowledged"].any()
     shared = {
         "sensors": len(geometry.names),
-        "memory": 2 * max(senders.each("airtime").max(), answers) + ieee802154.TURNAROUND,
+        "memory": 2 * max((senders.each("airtime") + 2 * senders.each("pilot")).max(), answers)
+        + ieee802154.TURNAROUND,
         "shadow_key": (draw(scenario.seed, 2) + name_key("shadow") + 2**63) % 2**64 - 2**63,
         "per_squared_metre": loss.reference_distance**-2 if loss else 1,
         "trace_length": survey.length if survey else NEVER,

@@ -14,10 +14,11 @@ from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusu
 from agents.centre import RULES, CentreSpec, Memory
 from agents.fusion import ones_of
 from agents.memory.contexts import CONTEXTS
-from agents.sensor import SensorDesign, bit_errors
+from agents.sensor import SensorDesign
 from agents.sequential import llr_table, wald_thresholds
 from agents.side_information import CELLS, cell_pmf, directions
 from netsim.errors import InputError
+from netsim.scenario.beliefs import ciphers
 from netsim.scenario.beliefs.memory import Heard, beliefs, calibrated, tolerance_of, traffic_of
 from netsim.scenario.centres import Bounds, Centre
 from netsim.scenario.registry import SensorRegistry
@@ -131,7 +132,17 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
     sided = any(isinstance(group.source, Correlated) for group in scenario.sensors)
     if sided and any(errors.values()):
         raise InputError("bit_error cannot be combined with a correlated source; use flips")
-    if wire.size * max(CELLS * sided, wire.shape[2]) * len(errors) > MAX_TABLE_CELLS:
+    ciphered = any(group.cipher for group in scenario.sensors)
+    if sided and ciphered:
+        raise InputError("a cipher cannot be combined with a correlated source; use flips")
+    # With memory there is no room for the gains' cells, so an eavesdropper deciphers outright.
+    soft = not any(sensor.process for sensor in sensors) and any(
+        ciphers.weighs_gains(scenario, group, centre)
+        for group in scenario.sensors
+        for centre in scenario.centres.values()
+    )
+    outcomes = max(CELLS * sided, wire.shape[2] * (CELLS if soft else 1))
+    if wire.size * outcomes * len(errors) > MAX_TABLE_CELLS:
         raise InputError("there are too many groups and centres for this many symbols")
     centres, bounds = [], (scenario.test.alpha, scenario.test.beta)
     for name, centre in scenario.centres.items():
@@ -142,11 +153,12 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
             view, believed, along = _side_views(scenario, sensors, centre, aware)
             truth = (wire[..., None] * view).reshape(len(wire), 2, -1)
             naive = (public[..., None] * believed).reshape(truth.shape)
-        elif any(errors.values()):
-            matrices = np.array(
-                [bit_errors(errors[name], s.levels, wire.shape[2]) for s in sensors]
-            )
+        elif ciphered or any(errors.values()):
+            matrices = _receptions(scenario, sensors, centre, soft)
             truth, view = wire @ matrices, np.stack([matrices] * 2, axis=1)
+            if soft:
+                naive = np.repeat(public / CELLS, CELLS, axis=2)
+                along = dict.fromkeys(range(len(sensors)), np.ones((wire.shape[2], 1)))
         belief = truth if aware else naive
         traffic, memory = traffic_of(scenario, sensors, centre), None
         if any(traffic):
@@ -169,6 +181,20 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
             )
         )
     return tuple(centres)
+
+
+def _receptions(
+    scenario: Scenario, sensors: tuple[SensorDesign, ...], centre: Centre, soft: bool
+) -> Floats:
+    """[group, symbol sent, observation]"""
+    width = max(sensor.levels for sensor in sensors)
+    matrices = np.zeros((len(sensors), width, width, CELLS if soft else 1))
+    for matrix, group, sensor in zip(matrices, scenario.sensors, sensors, strict=True):
+        own = (ciphers.with_gains if soft else ciphers.reception)(
+            scenario, group, centre, sensor.levels
+        )
+        matrix[: sensor.levels, : sensor.levels] = own.reshape(sensor.levels, sensor.levels, -1)
+    return matrices.reshape(len(sensors), width, -1)
 
 
 def _groups_heard(scenario: Scenario, centre: Centre) -> Ints:

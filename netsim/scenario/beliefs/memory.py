@@ -14,9 +14,10 @@ from agents.calibration.traffic import GroupTraffic
 from agents.centre import Memory
 from agents.memory.contexts import CONTEXTS, bits_of, codes_of
 from agents.packet import MISSING
-from agents.sensor import SensorDesign, bit_errors
+from agents.sensor import SensorDesign
 from agents.trust.model_check import Tolerance, tolerance_for
 from netsim.errors import InputError
+from netsim.scenario.beliefs import ciphers
 from netsim.scenario.beliefs.refit import load_refit
 from netsim.scenario.centres import Centre
 from netsim.scenario.schema import Scenario
@@ -36,14 +37,16 @@ class Heard(NamedTuple):
 def traffic_of(
     scenario: Scenario, sensors: Sequence[SensorDesign], centre: Centre
 ) -> list[Heard | None]:
-    """For each group; None where its readings are independent."""
+    """For each group; None where its readings are independent, or a cipher makes them so."""
     refitted = load_refit(centre.refit, scenario, sensors) if centre.refit else {}
-    errors, found = scenario.network.seen_by(centre.link).bit_error, list[Heard | None]()
+    found: list[Heard | None] = []
     for group, design in zip(scenario.sensors, sensors, strict=True):
-        if real := refitted.get(group.name):
+        if ciphers.is_blind(scenario, group, centre):
+            found.append(None)
+        elif real := refitted.get(group.name):
             found.append(Heard(real, real))
         elif design.process:
-            channel = design.flips @ bit_errors(errors, design.levels, design.levels)
+            channel = design.flips @ ciphers.reception(scenario, group, centre, design.levels)
             real = GroupTraffic.through(design.process, design.quantizer, channel, group.count)
             public = GroupTraffic.through(
                 design.process, design.public_quantizer, np.eye(design.levels), group.count

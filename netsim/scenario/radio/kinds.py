@@ -65,6 +65,11 @@ class RadioTable(Table):
         return self.model_copy(update=sender.model_dump(exclude_none=True)) if sender else self
 
     @property
+    def wavelength(self) -> float:
+        """In metres."""
+        return 299.792458 / self.megahertz
+
+    @property
     def free_space_db(self) -> float:
         """The loss over one metre."""
         return 20 * math.log10(4 * math.pi * self.megahertz / 299.792458)
@@ -118,6 +123,11 @@ class Ieee802154(RadioTable):
     def detection_seconds(self) -> float:
         """The least listening that can notice a frame: one assessment of the channel."""
         return 128e-6
+
+    @property
+    def pilot_seconds(self) -> float:
+        """A frame with nothing but its PHY header."""
+        return 32e-6 * 6
 
     @property
     def sensitivity(self) -> float:
@@ -218,6 +228,11 @@ class Lora(RadioTable):
     def detection_seconds(self) -> float:
         """The least listening that can notice a frame: a channel-activity detection."""
         return 2 * self.symbol_seconds
+
+    @property
+    def pilot_seconds(self) -> float:
+        """A preamble alone."""
+        return 12.25 * self.symbol_seconds
 
     @property
     def sensitivity(self) -> float:
