@@ -8,6 +8,7 @@ import pytest
 import netsim
 from netsim import meters
 
+TEXTBOOK = {"network.radio": None, "network.airtime": 704e-6, "network.backoff": 320e-6}
 # Scenario, overrides, schedule, fingerprint, and reports sent, delivered and frames transmitted.
 RUNS = [
     ("paper/optimal", {"trials": 20}, "lanes", "db2142ca49ae72d7", (2713, 2713, None)),
@@ -43,9 +44,30 @@ RUNS = [
         "182567e78d1c69c6",
         (2600, 1806, 1826),
     ),
-    ("network/eavesdropper", {"trials": 20}, "events", "cabf9a274907e402", (2379, 1591, 2373)),
-    ("network/retries", {"trials": 20}, "events", "cc669658e1b6221f", (5298, 5146, 10232)),
-    ("network/lifetime", {"trials": 2}, "events", "14d63bcebf49982b", (905, 890, 2860)),
+    (
+        "network/eavesdropper",
+        TEXTBOOK | {"trials": 20},
+        "events",
+        "cabf9a274907e402",
+        (2379, 1591, 2373),
+    ),
+    (
+        "network/retries",
+        TEXTBOOK | {"trials": 20},
+        "events",
+        "8e0dd9f18e8aaa14",
+        (5234, 5084, 10135),
+    ),
+    ("network/lifetime", TEXTBOOK | {"trials": 2}, "events", "14d63bcebf49982b", (905, 890, 2860)),
+    ("network/eavesdropper", {"trials": 20}, "events", "94d1b71c5f23a62d", (2101, 1584, 2099)),
+    ("network/lifetime", {"trials": 2}, "events", "1bf788409e1520f3", (907, 890, 2874)),
+    (
+        "network/lorawan",
+        {"sensors.0.source": {"kind": "gaussian"}, "network.retries": 1, "monitor.duration": 600},
+        "events",
+        "dcd060c2b6d12a5f",
+        (2000, 1497, 3738),
+    ),
 ]
 # The model's leakage, overrides, symbols sent, delivered and late, and a digest of the verdicts.
 HOMES = [

@@ -71,14 +71,16 @@ def take_turn(net: Net, sensor: int, time: int, off: bool) -> int:
     A node that is only switched `off` keeps its turns.
     """
     node = net.nodes[unsigned(sensor)]
-    if (node.dead_at != NEVER and not off) or time >= net.progress[0].quiet_at:
+    if node.dead_at != NEVER and not off:
         return NEVER
-    node.counter += 1
+    silent = time >= net.progress[0].quiet_at
+    node.counter += not silent
     timing, poisson = node_key(net, sensor, TIMING), net.groups[unsigned(node.group)].poisson != 0
     period = node.period if time < node.hurry_at else max(1, node.period // node.haste)
-    node.next_report = time + gap_before(node.counter, timing, period, poisson)
+    gap = gap_before(node.counter, timing, period, poisson)
+    node.next_report = NEVER - 1 if silent else time + gap  # A silent node can still die.
     energy.watch_for_death(net, sensor, time)
-    return int(node.next_report)
+    return NEVER if silent else int(node.next_report)
 
 
 @rule

@@ -297,3 +297,10 @@ def test_a_century_of_energy_does_not_overflow():
 def test_keys_that_have_no_effect_are_named():
     result = netsim.run("network/retries", {"centres.efc.position": [1e5, 0]}, trials=1)
     assert "no effect without network.path_loss" in str(result)
+
+
+def test_a_battery_still_empties_after_the_sensors_fall_silent():
+    group = {"source": {"kind": "bernoulli", "p": 1, "q": 0}, "battery": 0.564, "listen_share": 1}
+    centres = {"lfc": {}, "efc": {"link": {"loss": 1, "delay": 5}}}
+    scenario = netsim.Scenario(sensors=[group], centres=centres, race={"cover": 0}, trials=3)
+    assert netsim.run(scenario).network.lifetime.value == pytest.approx(10)
