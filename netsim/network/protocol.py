@@ -34,6 +34,7 @@ from netsim.network.state import (
 )
 
 _CENTRE_BITS = 6
+_ALL_IN_CACHE = 2048
 _NODE_BYTES, _PATH_BYTES = state.NODE.itemsize, 2 * state.PATH.itemsize
 
 
@@ -213,9 +214,10 @@ def _start_frame(net: Net, sensor: int, time: int) -> int:
 @inner
 def expect(net: Net, sensor: int) -> None:
     """Say that this node, if it is one, will soon act."""
-    state.prefetch(net.nodes, sensor, _NODE_BYTES)
-    state.prefetch(net.paths, sensor, _PATH_BYTES)
-    phy.expect(net, sensor)
+    if len(net.nodes) > _ALL_IN_CACHE:
+        state.prefetch(net.nodes, sensor, _NODE_BYTES)
+        state.prefetch(net.paths, sensor, _PATH_BYTES)
+        phy.expect(net, sensor)
 
 
 @inner

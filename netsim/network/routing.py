@@ -3,50 +3,10 @@
 import numpy as np
 
 from agents._jit import kernel, rule
-from agents.arrays import Floats, Ints, Records, unsigned
+from agents.arrays import Floats, Ints, Records
 from netsim.clock import NEVER
+from netsim.network.heap import drop_first, push
 from netsim.network.state import NOBODY, SINK, Routes
-
-
-@rule
-def push(heap: Ints, size: int, key: int, tie: int, item: int) -> int:
-    """Add a row, and return the new size. The caller sees to it that there is room."""
-    hole = size
-    while hole:
-        parent = (hole - 1) >> 1
-        if not _before(key, tie, heap[unsigned(parent), 0], heap[unsigned(parent), 1]):
-            break
-        _move(heap, parent, hole)
-        hole = parent
-    heap[unsigned(hole), 0], heap[unsigned(hole), 1], heap[unsigned(hole), 2] = key, tie, item
-    return size + 1
-
-
-@rule
-def replace_first(heap: Ints, size: int, key: int, tie: int, item: int) -> None:
-    """Remove row 0 and add this one. With the last row and one less size, that only removes."""
-    hole = 0
-    while 2 * hole + 1 < size:
-        child = 2 * hole + 1
-        left, right = unsigned(child), unsigned(min(child + 1, size - 1))
-        child += _before(heap[right, 0], heap[right, 1], heap[left, 0], heap[left, 1])
-        if not _before(heap[unsigned(child), 0], heap[unsigned(child), 1], key, tie):
-            break
-        _move(heap, child, hole)
-        hole = child
-    heap[unsigned(hole), 0], heap[unsigned(hole), 1], heap[unsigned(hole), 2] = key, tie, item
-
-
-@rule
-def _before(key: int, tie: int, other_key: int, other_tie: int) -> bool:
-    return key < other_key + (tie < other_tie)
-
-
-@rule
-def _move(heap: Ints, source: int, target: int) -> None:
-    for column in range(3):
-        heap[unsigned(target), column] = heap[unsigned(source), column]
-
 
 _COST_UNIT = 1 << 20
 
@@ -74,9 +34,8 @@ def grow_tree(nodes: Records, routes: Routes, lost: int) -> None:
             if node.cost != NEVER:
                 size = push(routes.heap, size, node.cost, sensor, 0)
     while size:
-        cost, sensor = routes.heap[0, 0], routes.heap[0, 1]
-        size -= 1
-        replace_first(routes.heap, size, routes.heap[size, 0], routes.heap[size, 1], 0)
+        cost, sensor = routes.heap[0].key, routes.heap[0].tie
+        size = drop_first(routes.heap, size)
         if cost == nodes[sensor].cost:
             for link in range(routes.starts[sensor], routes.starts[sensor + 1]):
                 other = routes.neighbours[link]

@@ -128,7 +128,7 @@ class Routes(NamedTuple):
     sink_gains: Floats
     sink_costs: Ints
     orphans: Ints
-    heap: Ints
+    heap: Records
 
 
 @by_reference

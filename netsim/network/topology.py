@@ -10,6 +10,7 @@ from agents._jit import compiled
 from agents.arrays import Floats, Ints
 from agents.rng import draw, high_half, name_key, stream_key, uniform
 from netsim.errors import InputError
+from netsim.network import heap
 from netsim.network.radio.survey import Survey
 from netsim.network.routing import link_costs
 from netsim.network.state import Routes
@@ -205,7 +206,7 @@ class Geometry:
             sink_gains=to_sink.max(axis=1),
             sink_costs=link_costs(to_sink, self.fading, both_ways).min(axis=1),
             orphans=np.empty(count, np.int64),
-            heap=np.empty((len(ones) + count, 3), np.int64),
+            heap=np.empty(len(ones) + count + 1, heap.ROW),
         )
 
     @cached_property

@@ -50,11 +50,11 @@ from netsim.engines.trial import (
     take,
 )
 from netsim.network import protocol, state
+from netsim.network.heap import ROW, push, replace_first
 from netsim.network.layout import doubled, with_room
-from netsim.network.routing import push, replace_first
 from netsim.network.state import NOBODY, Net, node_key, prefetch
 
-_REPORTS_IN_A_SLOT = 0.5
+_REPORTS_IN_A_SLOT = 1
 _SLOTS_AHEAD = 4
 _ARRIVALS_AT_ONCE, _LARGEST_PACKET = 1 << 18, 256
 _DRIVER = record_type(
@@ -67,7 +67,7 @@ _DRIVER = record_type(
 class _Queue(NamedTuple):
     driver: Records
     """Where the run stands, so that it can go on after its arrays have been enlarged."""
-    heap: Ints
+    heap: Records
     slots: Ints
     """The first sensor in each slot of the wheel."""
     waiting: Ints
@@ -99,7 +99,7 @@ def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = No
     sensors, accounts = len(net.nodes), Accounts(net, batch)
     queue = _Queue(
         driver=np.zeros(1, _DRIVER),
-        heap=np.empty((3 * sensors + 1024, 3), np.int64),
+        heap=np.empty(3 * sensors + 1024, ROW),
         slots=np.empty(4 << sensors.bit_length(), np.int64),
         waiting=np.empty((sensors, 2), np.int64),
         slot_bits=int(_REPORTS_IN_A_SLOT * SECOND / plan.rate).bit_length(),
@@ -159,7 +159,7 @@ def _run(
             full |= driver.logged + _LARGEST_PACKET > len(setting.arrivals) > 0
             if full or progress.cramped or _crowded(len(queue.heap), driver.size, len(net.nodes)):
                 return False
-            time, rank, item = queue.heap[0, 0], queue.heap[0, 1], queue.heap[0, 2]
+            time, rank, item = queue.heap[0].key, queue.heap[0].tie, queue.heap[0].item
             controls[CLOCK] = time
             if rank >> KIND_SHIFT == REPORT:
                 sensor = rank >> COUNTER_BITS & SENSOR_MASK
@@ -212,10 +212,12 @@ def _replace_first(net: Net, queue: _Queue) -> None:
     if progress.emitted:
         progress.emitted -= 1
         row = net.outbox[unsigned(progress.emitted)]
+        time, rank, item = row[0], row[1], row[2]
     else:
         driver.size -= 1
-        row = queue.heap[unsigned(driver.size)]
-    replace_first(queue.heap, driver.size, row[0], row[1], row[2])
+        last = queue.heap[unsigned(driver.size)]
+        time, rank, item = last.key, last.tie, last.item
+    replace_first(queue.heap, driver.size, time, rank, item)
     _take_outbox(net, queue)
 
 
@@ -245,7 +247,7 @@ def _load(net: Net, queue: _Queue) -> bool:
     """Turn the wheel until the heap's first event is the next. False if none is left in time."""
     driver = queue.driver[0]
     while (
-        not (driver.size and queue.heap[0, 0] < driver.loaded_until)
+        not (driver.size and queue.heap[0].key < driver.loaded_until)
         and driver.waiting
         and driver.loaded_until < driver.horizon
     ):
@@ -262,7 +264,7 @@ def _load(net: Net, queue: _Queue) -> bool:
             protocol.expect(net, following)
             _await_report(queue, sensor, time)
             sensor = following
-    return bool(driver.size and queue.heap[0, 0] < driver.horizon)
+    return bool(driver.size and queue.heap[0].key < driver.horizon)
 
 
 @inner

@@ -37,12 +37,6 @@ def _window(net: Net, sensor: int, band: int) -> Records:
 
 
 @inner
-def _listen(net: Net, sensor: int, time: int, length: int) -> None:
-    waking = net.groups[unsigned(net.nodes[unsigned(sensor)].group)].waking
-    energy.charge(net, sensor, time, 0, waking + length)
-
-
-@inner
 def answer(net: Net, sensor: int, time: int, outcome: int) -> int:
     """A confirmed uplink that arrived waits for its windows. In any other's, nothing comes."""
     node, profile = net.nodes[unsigned(sensor)], profile_of(net.air, sensor)
@@ -69,7 +63,10 @@ def await_ack(net: Net, sensor: int, time: int, stage: int) -> int:
         channels, uplink = air.radio[0].channels, air.stations[unsigned(sensor)].key
         channel = channels + (frames.channel_of(net, uplink) if band == RX1 else channels)
         end = frames.acknowledge(net, sensor, station, time, window, channel)
-        _listen(net, sensor, time, window.window if end == NOBODY else end - time)
+        waking = net.groups[unsigned(net.nodes[unsigned(sensor)].group)].waking
+        energy.charge(
+            net, sensor, time, 0, waking + (window.window if end == NOBODY else end - time)
+        )
         if end != NOBODY:
             air.times[unsigned(station), band] = end + window.ack_rest
             air.stations[unsigned(sensor)].deaf_until = time
@@ -86,8 +83,10 @@ def await_ack(net: Net, sensor: int, time: int, stage: int) -> int:
 def _close_windows(net: Net, sensor: int, time: int, uplink_end: int, first: int) -> None:
     """Listen in vain from this window on. A confirmed uplink then waits ACK_TIMEOUT: 1 to 3 s."""
     node = net.nodes[unsigned(sensor)]
-    for band in range(first, RX2 + 1):
-        _listen(net, sensor, time, _window(net, sensor, band).window)
+    waking = net.groups[unsigned(node.group)].waking
+    length = (first <= RX1) * (waking + _window(net, sensor, RX1).window)
+    length += (first <= RX2) * (waking + _window(net, sensor, RX2).window)
+    energy.charge(net, sensor, time, 0, length)
     closed = uplink_end + 2 * SECOND
     node.free_at = max(node.free_at, closed + net.air.profiles[-1].window)
     if profile_of(net.air, sensor).acknowledged:
