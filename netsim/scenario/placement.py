@@ -1,6 +1,7 @@
 """Where a group's sensors stand, in metres. The seed fixes it for all trials."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import compress
 from typing import Annotated, Literal
@@ -91,7 +92,7 @@ class Coordinates(Table):
             named = [column for name in _ID_COLUMNS for column in table.called(name)][:1]
             if table.has_header or (self.x, self.y) != ("x", "y"):
                 axes = [table.index(self.x), table.index(self.y)]
-            elif len(table.names) in (2, 3):
+            elif len(table.names) == 2 or (len(table.names) == 3 and _start_with_ids(table.sample)):
                 *named, x, y = range(len(table.names))
                 axes = [x, y]
             else:
@@ -117,6 +118,11 @@ class Coordinates(Table):
                 f"{len(uniforms)}; drop count, or make them equal"
             )
         return rows
+
+
+def _start_with_ids(rows: list[list[str]]) -> bool:
+    """A fraction or a negative number there is a coordinate, as in x, y and z."""
+    return not any(re.fullmatch(r"-\d+|-?\d+[.,]\d+", row[0]) for row in rows)
 
 
 def _polar(radius: float | Floats, turns: Floats) -> Floats:

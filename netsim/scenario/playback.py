@@ -17,12 +17,13 @@ from netsim.clock import NEVER
 from netsim.errors import InputError
 from netsim.io.files import file_stamp
 from netsim.io.tables.columns import Options
+from netsim.io.tables.readings import read_worded
 from netsim.io.tables.times import as_datetime, iso_time
 from netsim.meters.grid import SlotGrid
 from netsim.meters.live import Centre
 from netsim.meters.model import FaultModel
 from netsim.meters.monitoring import laid_out
-from netsim.scenario.homes import MeterFault, Meters
+from netsim.scenario.homes import MeterColumns, MeterFault, Meters
 
 
 class Homes:
@@ -110,6 +111,10 @@ class Homes:
         return {home: start for start, home in sorted(starts, reverse=True)}
 
 
+_WORDING = {key: f"meters.read.{key}" for key in MeterColumns.model_fields} | {
+    "register": "meters.read.running_total = true",
+    "no register": "meters.read.running_total = false",
+}
 _LATEST: dict[object, tuple[SlotGrid, dict[str, str]]] = {}
 
 
@@ -118,8 +123,10 @@ def _read(model: FaultModel, table: Meters, stamps: object) -> tuple[SlotGrid, d
     if (found := _LATEST.get(key := (stamps, table.read, table.start, table.end))) is None:
         options = table.read.model_dump() | {"start": table.start, "end": table.end}
         options["register"] = options.pop("running_total")
+        options["timezone"] = options["timezone"] or model.timezone
         _LATEST.clear()
-        found = _LATEST[key] = laid_out(model, str(table.readings), **cast(Options, options))
+        readings = read_worded(str(table.readings), cast(Options, options), True, _WORDING)
+        found = _LATEST[key] = laid_out(model, readings)
     return found
 
 

@@ -38,6 +38,21 @@ def test_flips_and_a_long_silence_change_nothing_of_that(scenario, street, saved
     assert played.windows != meters.check(private, holed, seed=6).windows
 
 
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "give meters.read.running_total = true .* = false"),
+        ({"where": ["kwh"]}, "meters.read.where takes"),
+        ({"time": "kwh"}, "no column holds numbers.*meters.read.value"),
+    ],
+)
+def test_a_refused_file_names_the_scenarios_keys(scenario, saved, keys, message):
+    file = saved("time,kwh" + "".join(f"\n2024-03-{n:02},{900 + n}" for n in range(4, 20)))
+    with pytest.raises(InputError, match=message) as refusal:
+        netsim.run(scenario, {"meters.readings": str(file), "meters.read": keys})
+    assert " --" not in str(refusal.value)
+
+
 def test_links_lose_and_delay_by_the_seed(scenario):
     lossy = netsim.run(scenario, {"network.loss": 0.1})
     assert lossy.packets.delivered / lossy.packets.sent == pytest.approx(0.9, abs=0.01)

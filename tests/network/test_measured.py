@@ -8,11 +8,14 @@ import pytest
 
 import netsim
 from netsim.engines.importance import prepare
+from netsim.scenario.placement import Coordinates
+from netsim.scenario.radio.measured import MeasuredLinks
 
 LIST = "src,dst,pdr\n1,0,0.9\n2,0,0.2\n2,1,0.8\n"
 SAME_LINKS = {
     "list": LIST,
     "spreadsheet": "Measured in May\n\nFrom;To;PRR\n1;0;90\n2;0;20\n2;1;80\n",
+    "with a unit": "src,dst,PDR (%)\n1,0,90\n2,0,20\n2,1,80\n",
     "bare list": "1 0 0.9\n2 0 0.2\n2 1 0.8\n0 0 1\n",
     "matrix": ",0,1,2\n0,,0.9,0.2\n1,0.9,,0.8\n2,0.2,0.8,\n",
     "named matrix": "node,0,1,2\n2,0.2,0.8,0\n0,0,0.9,0.2\n1,0.9,0,0.8\n",
@@ -98,6 +101,28 @@ def test_a_k7_trace_plays_in_time_and_repeats(hours, links, share, tmp_path):
     assert netsim.run(scenario).network.delivery_ratio.value == pytest.approx(share, abs=0.01)
 
 
+@pytest.mark.parametrize("short", [1, 3, 4])
+def test_the_rows_of_a_k7_trace_may_lack_their_last_field(short, tmp_path):
+    title = json.dumps({"location": "a hall", "channels": list(range(11, 27)), "node_count": 2})
+    rows = k7().replace(",100", "", short).partition("\n")[2]
+    (tmp_path / "a.k7").write_text(f"{title}\n{rows}")
+    links = MeasuredLinks(path=tmp_path / "a.k7", symmetric=False).read()
+    assert (links.seconds.tolist(), links.delivery.tolist()) == ([0, 3600], [0.8, 0.1])
+
+
+def test_a_listed_power_of_zero_is_no_link(tmp_path):
+    found = shares(measured(tmp_path, "src,dst,RSSI (dBm)\n1,0,-60\n2,0,0\n"), tmp_path)
+    assert found == pytest.approx({"1": 1, "2": 0}, abs=0.01)
+
+
+def test_three_bare_coordinates_are_not_an_id_and_two(tmp_path):
+    (tmp_path / "xyz.csv").write_text("0.5,1.5,2.5\n3.5,4.5,2.5\n")
+    with pytest.raises(netsim.InputError, match="no header; name its columns"):
+        Coordinates(path=tmp_path / "xyz.csv").read()
+    named = Coordinates(path=tmp_path / "xyz.csv", x="column1", y="column2")
+    assert named.read()[0].tolist() == [[0.5, 1.5], [3.5, 4.5]]
+
+
 def test_short_trials_meet_the_whole_of_a_trace(tmp_path):
     table = measured(tmp_path, k7(), group={"source": {"kind": "gaussian"}}).model_dump()
     scenario = netsim.Scenario(**table | {"monitor": None, "trials": 2000, "test": {"max_time": 9}})
@@ -113,6 +138,8 @@ def test_short_trials_meet_the_whole_of_a_trace(tmp_path):
         ("src,dst,pdr\n1,0,0.9\n1,0,0.5\n", "from '1' to '0' is there twice"),
         ("src,dst,pdr\n1,0,0.9\n2,0,good\n3,0,1\n", "line 3"),
         ("src,dst,pdr\n1,0,900\n", "delivery ratios from 0 to 1"),
+        ("src,dst,pdr\n1,0,0.9\n2,0,1.02\n", "delivery ratios from 0 to 1"),
+        ("node,0,A\n0,,0.9\na,0.9,\n", "'A' and 'a' look like one node"),
         ("src,dst,rssi\n1,0,85\n", "not in dBm"),
         ("src,dst,cost\n1,0,4\n", "pdr or rssi"),
         ("a,b,c,d\n1,0,4,5\n", "square matrix"),

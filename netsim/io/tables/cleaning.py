@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints
 from netsim.errors import InputError
-from netsim.io.tables.times import HOUR_MS, LATEST, as_datetime, may_repeat
+from netsim.io.tables.times import DAY_MS, HOUR_MS, LATEST, as_datetime, may_repeat
 
 MOST_METERS = 1_000_000
+UNIT = re.compile(r"(?i)unit[sé]?( of measure(ment)?)?|uom|eenheid|einheit|unidade?")
 CHANNEL = re.compile(r"(?i)channel|regist|direction|flow|unit|uom|obis|^type$|kanal|richtung")
 
 _REGISTER = re.compile(r"(?i)cumul|counter|register|index|stand\b|meter.?read|lifetime|total")
+_USE = re.compile(r"(?i)\b(use|usage|power|watts|[km]?w)\b|consum|verbruik|verbrauch")
 
 
 @dataclass
@@ -181,33 +183,47 @@ def only_rises(rows: RawRows, name: str, fewest: int) -> bool:
     falls = np.bincount(
         np.searchsorted(starts, np.flatnonzero(fell), "right") - 1, None, len(starts)
     )
-    steps, named, short = ends - starts - 1, bool(_REGISTER.search(name)), 0
-    for n in np.flatnonzero((falls <= np.maximum(1, steps / 50)) & (steps >= fewest)).tolist():
-        if _is_register(rows.value[starts[n] : ends[n]], int(falls[n]), named):
+    steps, short = ends - starts - 1, 0
+    for n in np.flatnonzero((falls <= np.maximum(1, steps / 5)) & (steps >= fewest)).tolist():
+        own, count = slice(starts[n], ends[n]), int(falls[n])
+        if _resets_daily(rows.value[own], rows.time[own], count) or (
+            count <= max(1, steps[n] / 50) and _is_register(rows.value[own], count, name)
+        ):
             short += 1
             if steps[n] >= 50 or 2 * short > len(starts):
                 return True
     return False
 
 
-def _is_register(values: Floats, falls: int, named: bool) -> bool:
-    """Given that it hardly falls. A few rises as large as its values may be a morning's use."""
+def _resets_daily(values: Floats, times: Ints, falls: int) -> bool:
+    """As "energy today" does. Use falls about as often as it rises, and by less."""
+    if not 2 <= falls <= (times[-1] - times[0]) // DAY_MS + 1:
+        return False
+    before, after = values[:-1], values[1:]
+    resets = np.count_nonzero((after < before) & (4 * after < before))
+    return bool(2 * resets > falls and np.count_nonzero(after > before) >= 8 + 4 * falls)
+
+
+def _is_register(values: Floats, falls: int, name: str) -> bool:
+    """Given that it hardly falls."""
     steps, level = np.diff(values), float(np.median(values))
     rises = steps[steps > 0]
     if len(rises) < 3 * falls or not len(rises):
         return level >= 1000 and 50 * falls <= len(steps)
     high = level >= 20 * min(np.median(rises), rises.sum() / len(steps))
-    return bool(high or named or len(rises) >= 8 * (1 + falls))
+    # Under a name such as "usage", a few rises as large as the values may be a morning's.
+    only_rising = not falls and len(rises) > 1 and not _USE.search(name.replace("_", " "))
+    return bool(high or only_rising or _REGISTER.search(name) or len(rises) >= 8 * (1 + falls))
 
 
-def difference(rows: RawRows) -> None:
-    """Turns a register into what was used from each reading to the next."""
+def difference(rows: RawRows, option: str) -> None:
+    """Turns a register into what was used from each reading to the next, as `option` asked."""
     from agents import registers  # noqa: PLC0415 (other files are read without numba)
 
     same = np.diff(rows.meter) == 0
     falls = int(np.sum(same & (np.diff(rows.value) < 0)))
     if falls > max(3, same.sum() / 5):
-        raise InputError(f"the values fall {falls:,} times, so they are no --register")
+        raise InputError(f"the values fall {falls:,} times, so they are no {option}")
     instants = rows.time if rows.offset is None else rows.time - rows.offset
     whole = np.ascontiguousarray  # a reversed view would be compiled for anew
     verdicts = registers.judge_all(whole(rows.meter), whole(instants), whole(rows.value))

@@ -18,13 +18,18 @@ _METER = re.compile(
     r"(meter|home|house(hold)?|customer|site|device|sensor|entity|mpan|mprn|ean|nmi|cups|serial"
     r"|pod|prm|pdl|contador|compteur|z(ä|ae)hler)( ?(id|no|number|nummer|name|code))?|.*id"
 )
+_NO_ID = re.compile(r"grid|valid|(he|pa|liqu|flu|hum|hybr)id$")
+"""Words that merely end in "id", such as the Dutch for a unit and for a quantity."""
 _REMARK = re.compile(
-    r".*(unit|stat[eou]|estado|quality|flag|note|comment|remark|descr|type|tariff|register|day"
+    r".*(unit|eenheid|einheit|stat[eou]|estado|quality|flag|note|comment|remark|descr|type|tariff|register|day"
     r"|estimat|cost|price|event|met[h]?od|channel|direction).*"
 )
 _QUANTITY = re.compile(r".*(\b[km]?wh\b|[(\[]([km]?(w|va|var)h?|[av]|m3)[)\]]).*")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")
-_CLOCK_NAME = re.compile(r"(\d\d?):(\d\d)(?::00)? ?([ap]m)?( ?- ?\d\d?:\d\d(:00)? ?([ap]m)?)?")
+_CLOCK_NAME = re.compile(
+    r"(\d\d?)(?::(\d\d)(?::00)?|(?= ?[ap]m)) ?([ap]m)?( ?- ?\d\d?(:\d\d){0,2} ?([ap]m)?)?"
+)
+_DAY_TOTAL = re.compile(r".*\b(tota+le?|sum(me)?|gesamt)\b.*")
 
 
 class NoTimes(InputError):
@@ -113,13 +118,16 @@ def choose(table: TableFile, options: Options, many_homes: bool = False) -> Colu
 
 def _a_day_to_a_row(table: TableFile, found: Columns) -> Columns | None:
     """Columns named for times of day, or numbered as a day's hours, half hours or quarters."""
-    names = [plain(table.names[n]).removesuffix("#1").removesuffix("#2") for n in found.values]
-    found = replace(found, form="a day to a row", until=None)
+    values = [n for n in found.values if not _DAY_TOTAL.fullmatch(plain(table.names[n]))]
+    if len(values) < 2:
+        return None
+    names = [plain(table.names[n]).removesuffix("#1").removesuffix("#2") for n in values]
+    found = replace(found, values=values, form="a day to a row", until=None)
     if all(clocks := list(map(_CLOCK_NAME.fullmatch, names))):
         hours = [
             (int(m[1]) % 12 + 12 * (m[3] == "pm") if m[3] else int(m[1]), m) for m in clocks if m
         ]
-        times = [hour * HOUR_MS + int(m[2]) * MINUTE_MS for hour, m in hours]
+        times = [hour * HOUR_MS + int(m[2] or 0) * MINUTE_MS for hour, m in hours]
         return replace(found, times_of_day=[*times[:-1], times[-1] or DAY_MS])
     counts = [re.fullmatch(rf"(?:{_HOUR}|hh|period|interval)? ?(?P<n>\d+)", n) for n in names]
     numbers, size = [int(m["n"]) for m in counts if m], len(names)
@@ -196,7 +204,7 @@ def _look_like_times(numbers: list[str]) -> bool:
 
 def _is_id(table: TableFile, column: int) -> bool:
     name = plain(table.names[column])
-    if not _METER.fullmatch(name) or re.search("grid|valid", name):
+    if not _METER.fullmatch(name) or _NO_ID.search(name):
         return False
     whole = table.kinds[column] == Kind.NUMBER and all(map(str.isdigit, _cells(table, column)))
     return whole or table.kinds[column] == Kind.TEXT

@@ -21,7 +21,7 @@ _USUAL_ZONES = ("Europe/Paris", "America/New_York", "Australia/Sydney")
 def order_of(table: TableFile, column: int, given: str | None, whole: bool = False) -> str:
     """Which of ORDERS the dates are in, or "" if they can be read in only one way."""
     if given not in (None, *ORDERS):
-        raise InputError(f"--dates is one of {', '.join(ORDERS)}, not {given!r}")
+        raise InputError(f"the order of dates is one of {', '.join(ORDERS)}, not {given!r}")
     example = next((r[column] for r in table.sample[::-1] if re.match(SHORT_DATE, r[column])), "")
     if not example or given:
         return given if example and given else ""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from netsim.errors import InputError
 from netsim.io.duck import literal
 from netsim.io.tables import cleaning, dates, times
-from netsim.io.tables.cells import Kind
+from netsim.io.tables.cells import MISSING_MARKS, Kind, plain, sql_list
 from netsim.io.tables.cleaning import RawRows
 from netsim.io.tables.columns import Columns, Options
 from netsim.io.tables.table import TableFile
@@ -41,7 +41,7 @@ class Query:
     def _condition(self, where: str) -> str:
         name, equals, pattern = where.partition("=")
         if not equals:
-            raise InputError(f"--where takes COLUMN=PATTERN, not {where!r}")
+            raise InputError(f"{self.table.wording['where']} takes COLUMN=PATTERN, not {where!r}")
         text = f"lower(coalesce({self.table.text(self.table.index(name))}, ''))"
         return f"{text} GLOB lower({literal(pattern.strip())})"
 
@@ -167,6 +167,45 @@ class Query:
             f"{count:,} rows have no readable {self.order + ' ' if self.order else ''}time in "
             f"{table.listed(parts)}{example}; {table.remedy(time='check {}', dates='check {}')}"
         )
+
+    def refuse_marked_numbers(self, most: float) -> None:
+        """Cells such as `1.2 kW` or `(0.5)` are readings. Dropping many would bias the rest."""
+        table, values = self.table, self.columns.values
+        if not (texts := [n for n in values if not table.is_numeric(n)][:_FEW_COLUMNS]):
+            return
+        marked = " OR ".join(
+            f"(isinf({table.number(n)}) AND regexp_matches({table.text(n)}, '^[-+(]?[0-9]'))"
+            for n in texts
+        )
+        rows = f"{self.wanted} AND ({marked})"
+        ((count,),) = table.fetch(f"SELECT count(*) FROM rows WHERE role = {DATA} AND {rows}")
+        if count > most:
+            raise InputError(
+                f"{table.bad_cell(texts, rows)}, and {count - 1:,} more rows are like it; "
+                "write plain numbers, all in one unit"
+            )
+
+    def refuse_mixed_units(self) -> None:
+        """One meter's readings in kWh and in Wh are no series."""
+        table, columns = self.table, self.columns
+        meter = "''" if columns.meter is None else f"c{columns.meter}"
+        for n in table.having(Kind.TEXT):
+            if n == columns.meter or not cleaning.UNIT.fullmatch(plain(table.names[n])):
+                continue
+            unit = f"lower({table.text(n)})"
+            pairs = f"SELECT DISTINCT {meter} AS meter, c{n} FROM rows"
+            if mixed := table.fetch(
+                f"""SELECT min({unit}), max({unit}) FROM ({pairs} WHERE role = {DATA}
+                    AND {self.wanted} AND isfinite({table.number(columns.values[0])}))
+                WHERE {unit} NOT IN {sql_list(MISSING_MARKS)}
+                GROUP BY meter HAVING min({unit}) <> max({unit}) LIMIT 1"""
+            ):
+                one, other = mixed[0]
+                way = f'choose one, as in {{}} "{table.names[n]}={one}"'
+                raise InputError(
+                    f"one meter's readings are in {one!r} and in {other!r}; "
+                    + table.remedy("convert them to one unit", where=way)
+                )
 
     def varied_text(self, wanted: str) -> str:
         """What the columns of text hold, for a message."""

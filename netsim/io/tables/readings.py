@@ -15,10 +15,12 @@ from netsim.io.tables import cleaning, times
 from netsim.io.tables.cleaning import RawRows
 from netsim.io.tables.columns import Columns, Options, choose
 from netsim.io.tables.query import NOT_A_NUMBER, NOT_SELECTED, Query
-from netsim.io.tables.table import TableFile, counted, open_table
+from netsim.io.tables.table import TableFile, Wording, counted, open_table
 from netsim.io.text import listing
 
-_WORDING = {name: f"--{name}" for name in Options.__annotations__}
+_WORDING = {name: f"--{name}" for name in Options.__annotations__} | {
+    "no register": "--no-register"
+}
 _MOST_TO_SEARCH = 1_000_000
 """In a file of more readings, a warning is not worth another pass to find its line."""
 
@@ -121,14 +123,17 @@ class Readings:
 
 def read(path: File, *, many_homes: bool = False, **options: Unpack[Options]) -> Readings:
     """Read a meter file. With `many_homes`, several columns of numbers are taken for meters."""
+    return read_worded(path, options, many_homes, _WORDING)
+
+
+def read_worded(path: File, options: Options, many_homes: bool, wording: Wording) -> Readings:
+    """`read`, for a user who types the options in other words."""
     if unknown := [name for name in options if name not in Options.__annotations__]:
         raise InputError(
             f"no option {unknown[0]!r}; {suggestion(unknown[0], Options.__annotations__)}"
         )
     expected = [name] if (name := options.get("value")) else []
-    with open_table(
-        path, options.get("decimal"), expected, _WORDING, options.get("sheet")
-    ) as table:
+    with open_table(path, options.get("decimal"), expected, wording, options.get("sheet")) as table:
         readings = readings_of(table, choose(table, options, many_homes), options)
     start, end = options.get("start"), options.get("end")
     return readings.select(start=start, end=end) if start or end else readings
@@ -145,11 +150,14 @@ def readings_of(
         bad = table.bad_cell(columns.values, query.wanted)
         if not allow_text:
             raise InputError(bad)
+    if rows.dropped[NOT_A_NUMBER] > (most := max(3, len(rows.value) / 100)):
+        query.refuse_marked_numbers(most)
     if not len(rows.value):
         causes = "; ".join(filter(None, [counted(rows.dropped), bad])) or "no rows"
         raise InputError(f"it holds no usable readings ({causes})")
     if columns.guessed:
         _settle_meters(query, rows)
+    query.refuse_mixed_units()
     cleaning.drop_totals(rows, len(columns.values))
     ways = {"meter": "separate the series with {} COLUMN", "where": "{} COLUMN=PATTERN"}
     repeated = cleaning.put_in_order(
@@ -202,11 +210,11 @@ def _settle_register(rows: RawRows, register: bool | None, table: TableFile, col
     # Formats with channels are made for intervals, so a few rises there show nothing.
     fewest = 24 if table.file.channels else 1
     if register:
-        cleaning.difference(rows)
+        cleaning.difference(rows, table.wording["register"])
         if not len(rows.value):
             raise InputError("a register needs two readings of one meter")
     elif register is None and cleaning.only_rises(rows, table.names[column], fewest):
         raise InputError(
-            "the values hardly ever fall, like a running total; give --register to difference "
-            "them, or --no-register to take them as they are"
+            f"the values hardly ever fall, like a running total; give {table.wording['register']} "
+            f"to difference them, or {table.wording['no register']} to take them as they are"
         )

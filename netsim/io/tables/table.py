@@ -18,7 +18,7 @@ import numpy as np
 from agents.arrays import Floats
 from netsim.errors import InputError, suggestion
 from netsim.io.duck import Database, connect, literal
-from netsim.io.files import File
+from netsim.io.files import File, user_path
 from netsim.io.tables import cells, formats, layout
 from netsim.io.tables.cells import Kind, plain
 from netsim.io.tables.text import BLANK, CAUSES, DATA, TextRows, file_pattern
@@ -143,13 +143,7 @@ class TableFile:
         """From one number of each shape in the columns that are read."""
         self._is_settled, columns = True, sorted(self._as_numbers)
         every = f"SELECT unnest([{', '.join(map(self.text, columns))}]) AS cell FROM rows"
-        shapes = [
-            cells.GROUPED % (".", ","),
-            cells.GROUPED % (",", "."),
-            r".*\..*",
-            ".*,.*",
-            r"\d{3}",
-        ]
+        shapes = [cells.GROUPED % (".", ","), cells.GROUPED % (",", "."), r".*\..*", ".*,.*"]
         numbers = [
             cell
             for (cell,) in self.fetch(
@@ -160,8 +154,7 @@ class TableFile:
         ]
         marks = cells.proven_marks(numbers) or self._shown
         either = [n for n in numbers for m in ".," if m in n and cells.is_grouped(n, m)]
-        hundreds = any(re.fullmatch(r"\d{3}", number) for number in numbers)
-        if not marks and not any("," in n or (hundreds and self._usual == ",") for n in either):
+        if not marks and not any("," in n or self._usual == "," for n in either):
             marks = "."
         if len(marks) != 1 and either:
             odd = {*".,"} - {self.decimal}
@@ -170,7 +163,7 @@ class TableFile:
             if marks:
                 cause = "has another decimal mark than other rows"
             where = self.first(" OR ".join(f"{self.text(n)} = {literal(cell)}" for n in columns))[0]
-            remedy = self.remedy("save it with decimal points only", decimal="give {} . or ,")
+            remedy = self.remedy("save it with commas and decimal points", decimal="give {} . or ,")
             raise InputError(f"{where}: {cell!r} {cause}; {remedy}")
         self.decimal = marks
         self.database.execute(cells.number_macro(marks, settled=True))
@@ -311,8 +304,8 @@ def open_table(
     """Whatever is refused inside the block is refused in the file's name."""
     if decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark is . or , and not {decimal!r}")
-    if not Path(path).is_file():
-        cause = "not a file, but a folder or a pipe" if Path(path).exists() else "no such file"
+    if not (file := user_path(path)).is_file():
+        cause = "not a file, but a folder or a pipe" if file.exists() else "no such file"
         raise InputError(f"{path}: {cause}")
     try:
         with ExitStack() as stack:
@@ -320,7 +313,7 @@ def open_table(
             with connect() as database:
                 yield TableFile(
                     database,
-                    Path(path),
+                    file,
                     lambda name: folder() / name,
                     expected,
                     wording or {"value": "column"},

@@ -9,6 +9,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from netsim.errors import InputError, suggestion
+from netsim.io.files import user_path
 from netsim.mqtt.meter.device import Device
 from netsim.mqtt.meter.routing import Route, Router
 
@@ -25,7 +26,7 @@ def read_devices(path: Path | str, **defaults: Any) -> list[Route]:
     device for which the file says nothing.
     """
     try:
-        shared, routes = tomllib.loads(Path(path).read_text("utf-8-sig")), []
+        shared, routes = tomllib.loads(user_path(path).read_text("utf-8-sig")), []
     except OSError as error:
         raise InputError(f"{path}: cannot read the devices: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 _NAMES = {
     "sender": ("src", "source", "sender", "from", "tx"),
     "receiver": ("dst", "destination", "dest", "receiver", "to", "rx", "target"),
-    "delivery": ("pdr", "prr", "delivery", "quality", "probability"),
-    "dbm": ("mean_rssi", "rssi", "rssi_dbm", "dbm", "rss"),
+    "delivery": ("pdr", "prr", "delivery", "quality", "probability", "pdr (%)", "prr (%)"),
+    "dbm": ("mean_rssi", "rssi", "rssi_dbm", "dbm", "rss", "rssi (dbm)"),
     "time": ("datetime", "time", "timestamp", "seconds"),
     "channel": ("channel",),
 }
@@ -133,7 +134,9 @@ def _from_list(table: TableFile, columns: dict[str, int], links: MeasuredLinks) 
         found.get(role, np.full(len(senders), np.nan)) for role in ("dbm", "delivery", "channel")
     )
     in_dbm, delivery = _as_qualities(delivery)
-    dbm = np.where(np.isnan(dbm), in_dbm, dbm)
+    # As in a matrix, a power of 0 is how people write that nothing was heard.
+    delivery = np.where((dbm == 0) & np.isnan(delivery), 0, delivery)
+    dbm = np.where(np.isnan(dbm) | (dbm == 0), in_dbm, dbm)
     if np.nanmax(dbm, initial=-1) > 30:
         raise InputError(f"a received power of {np.nanmax(dbm):g} is not in dBm, such as -85")
     seconds = _seconds(table, columns["time"]) if "time" in columns else np.zeros(len(dbm))
@@ -206,7 +209,8 @@ def _as_qualities(values: Floats) -> tuple[Floats, Floats]:
         np.nanmax(values, initial=0),
         np.nan * values,
     )
-    if (least < 0 < most) or most > 100:
+    # A ratio just over 1, as repeated frames give, would make percentages of all the rest.
+    if (least < 0 < most) or 1 < most < 10 or most > 100:
         raise InputError(
             f"qualities run from {least:g} to {most:g}; give delivery ratios from 0 to 1, "
             "percentages, or powers in dBm"
@@ -231,5 +235,10 @@ def _seconds(table: TableFile, column: int) -> Floats:
 def _numbered(names: list[str]) -> tuple[list[str], Ints]:
     """The distinct names, with 2 before 10, and each one's place among them."""
     nodes = sorted(set(names), key=lambda name: (len(name), name))
+    spellings: dict[str, str] = {}
+    for name in nodes:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if other != name:
+            raise InputError(f"{other!r} and {name!r} look like one node; spell it in one way")
     numbers = {name: number for number, name in enumerate(nodes)}
     return nodes, np.array([numbers[name] for name in names], np.int64)
