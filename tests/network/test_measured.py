@@ -111,8 +111,10 @@ def test_the_rows_of_a_k7_trace_may_lack_their_last_field(short, tmp_path):
 
 
 def test_a_listed_power_of_zero_is_no_link(tmp_path):
-    found = shares(measured(tmp_path, "src,dst,RSSI (dBm)\n1,0,-60\n2,0,0\n"), tmp_path)
-    assert found == pytest.approx({"1": 1, "2": 0}, abs=0.01)
+    (tmp_path / "a.csv").write_text("src,dst,RSSI (dBm)\n1,0,-60\n2,0,0\n")
+    links = MeasuredLinks(path=tmp_path / "a.csv", symmetric=False).read()
+    assert links.delivery.tolist() == [1, 0]
+    assert links.dbm.tolist() == pytest.approx([-60, float("nan")], nan_ok=True)
 
 
 def test_three_bare_coordinates_are_not_an_id_and_two(tmp_path):
@@ -139,7 +141,7 @@ def test_short_trials_meet_the_whole_of_a_trace(tmp_path):
         ("src,dst,pdr\n1,0,0.9\n2,0,good\n3,0,1\n", "line 3"),
         ("src,dst,pdr\n1,0,900\n", "delivery ratios from 0 to 1"),
         ("src,dst,pdr\n1,0,0.9\n2,0,1.02\n", "delivery ratios from 0 to 1"),
-        ("node,0,A\n0,,0.9\na,0.9,\n", "'A' and 'a' look like one node"),
+        ("NODE,A,B\na,,0.9\nb,0.9,\n", "'A' and 'a' look like one node"),
         ("src,dst,rssi\n1,0,85\n", "not in dBm"),
         ("src,dst,cost\n1,0,4\n", "pdr or rssi"),
         ("a,b,c,d\n1,0,4,5\n", "square matrix"),
