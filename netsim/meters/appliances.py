@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from agents.arrays import Floats, Ints
 from agents.distributions import normal_interval
@@ -126,8 +127,9 @@ class _Listener:
             for each, starts in zip(pmf, self._starts, strict=True)
         )
         trees = _new_classifier()
-        trees.fit(lessons, self._states[0])
-        return hiding.area_under_curve(trees.decision_function(questions), self._states[1])
+        with threadpool_limits(1):  # On a busy machine its threads wait for each other for minutes.
+            scores = trees.fit(lessons, self._states[0]).decision_function(questions)
+        return hiding.area_under_curve(scores, self._states[1])
 
 
 MOST_BITS, LONGEST_RUN = 6, 240

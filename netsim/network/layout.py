@@ -84,6 +84,11 @@ class Layout:
             return np.flatnonzero(self.nodes["parent"] == NOBODY)
         return np.flatnonzero(self.audible[:, self.geometry.model.reference] < _IN_RANGE)
 
+    def reach(self, sensor: int) -> float:
+        """The metres at which a sensor's mean power falls to its sensitivity."""
+        loss, margin = self.geometry.path_loss, _margins(self.senders, self.geometry)[sensor]
+        return float(self.geometry.range * margin ** (1 / loss.exponent if loss else 0))
+
     @property
     def spreading_factors(self) -> Ints | None:
         """Each node's, under LoRa."""
@@ -214,6 +219,7 @@ def _settings(geometry: Geometry, nodes: Records, grid_columns: int) -> Records:
         "backoff": max(
             1, nanoseconds(network.backoff or MACS[number].backoff_unit(network, seconds))
         ),
+        "stays_awake": bool(network.radio),
         "min_be": network.macMinBE,
         "max_be": network.macMaxBE,
         "max_backoffs": network.macMaxCSMABackoffs,

@@ -274,7 +274,9 @@ def _conclude_attempt(net: Net, sensor: int, time: int, outcome: int) -> None:
         if not node.queued:
             return
         node.current, node.attempts, node.handed = packets.dequeue(net, node), 0, 0
+    node.follows = net.settings[0].stays_awake  # A relay stays awake until its sender is done.
     _attempt(net, sensor, time)
+    node.follows = 0
 
 
 @inner

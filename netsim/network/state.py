@@ -72,7 +72,7 @@ ACCESS, BODY, FADING = name_key("access"), name_key("body"), name_key("fading")
 SETTINGS = record_type(
     i8="mac airtime slot turnaround backoff retries ack_loss_threshold queue symbols levels "
     "reference wake_interval tree fading grid_columns collides senses "
-    "min_be max_be max_backoffs",
+    "stays_awake min_be max_be max_backoffs",
     f8="capture capture_squared_distances squared_range units_in_joule",
 )
 GROUP = record_type(
@@ -86,7 +86,7 @@ NODE = record_type(
     f4="jamming",
     i4="group parent receiver cell earlier later head tail queued filling current",
     i2="fault_symbol haste attempts",
-    i1="handed backoffs damaged hands_over",
+    i1="handed backoffs damaged hands_over follows",
 )
 RECEIVER = record_type(
     i8="purpose loss_threshold loss_after_loss loss_after_success delay jitter on_air clear",

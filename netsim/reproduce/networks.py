@@ -117,7 +117,7 @@ def _figure(every: list[dict[str, Any]], found: list[list[dict[str, Any]]]) -> A
             if "rule" in study:
                 axes.plot(x, ruled, "--", color=colour)
         axes.set(
-            title=f"{study['title']}, against {study['peer']}",
+            title=f"{study['title']} ({study['peer']})",
             xlabel=study["x"],
             ylabel="share delivered",
             ylim=(0, 1.04),

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,12 @@ from netsim.network.state import CAUSES, RECEIVER_BUSY, latency_edges
 from netsim.results.replicates import REPLICATES, Replicates, phases_matter
 from netsim.results.tally import Tally
 from netsim.scenario.placement import Disc, Rectangle
+
+if TYPE_CHECKING:
+    from netsim.network.layout import Layout
+
+_WAITING = 2
+"""Packets for each node, beyond which its queue is taken to be growing."""
 
 
 class NetworkResult(Figures):
@@ -74,7 +81,7 @@ def network_figures(
         aggregated=tally.totals["aggregated"] or None,
         transmissions=tally.totals["transmissions"],
         collisions=tally.totals["collisions"],
-        latency={f"p{percent}": _latency(tally, percent, replicates) for percent in percents},
+        latency=_latencies(tally, percents, replicates),
         energy_per_decision=_energy(plan, tally) if timed and not alone else None,
         energy_per_report=_energy_per_report(plan, tally)
         if timed and (alone or plan.network.air)
@@ -91,22 +98,44 @@ def network_notes(plan: Plan, tally: Tally, replicates: Replicates | None) -> It
     if plan.network and not replicates:
         figures = "Latency has" if tally.trials > 1 else "Delivery and latency have"
         yield f"{figures} no interval: packets are not independent, and no replicates were run."
-    if plan.network and len(stranded := plan.network.out_of_range):
-        first, reach = plan.model.registry.id_of(stranded[0]), plan.network.geometry.range
-        yield (
-            f"Out of range: {first}"
-            + f" and {len(stranded) - 1:,} more" * (len(stranded) > 1)
-            + ", whose reports count as lost."
-            + f" The radio reaches {reach:.4g} m before shadowing." * math.isfinite(reach)
-        )
-    if plan.network and plan.network.spreading_factors is not None and tally.totals["queue_full"]:
-        yield (
-            "Sensors made reports faster than their duty cycle (airtime_share, 1% under EU868) and "
-            "their receive windows let them send, and dropped some as queue_full."
-        )
+    if plan.network:
+        yield from _condition_notes(plan, plan.network, tally)
     scattered = any(isinstance(group.placement, Disc | Rectangle) for group in scenario.hardware)
     if scenario.network.path_loss and (scattered or scenario.network.path_loss.shadowing_db):
         yield "Intervals hold for this seed's deployment; sweep seed to average over deployments."
+
+
+def _condition_notes(plan: Plan, layout: "Layout", tally: Tally) -> Iterator[str]:
+    scenario, totals = plan.model.scenario, tally.totals
+    if links := scenario.network.links:
+        cut = scenario.monitor and scenario.monitor.duration * tally.trials < links.read().length
+        yield f"{links.read()}." + " The run plays only part of that." * bool(cut)
+    if len(stranded := layout.out_of_range):
+        others = f" and {len(stranded) - 1:,} more" * (len(stranded) > 1)
+        reach = layout.reach(stranded[0])
+        yield (
+            f"Out of range: {plan.model.registry.id_of(stranded[0])}{others}, whose reports count "
+            "as lost." + f" Its radio reaches {reach:.4g} m before shadowing." * (reach < math.inf)
+        )
+    room = _WAITING * len(layout.nodes) * scenario.network.symbols_per_packet * tally.trials
+    if plan.config.monitoring and totals["in_flight"] > max(room, totals["sent"] / 100):
+        yield (
+            f"The network is not keeping up: {totals['in_flight'] / totals['sent']:.0%} of the "
+            "reports were still waiting at the end. The delivery ratio leaves them out, and "
+            "latency depends on the length of the run."
+        )
+    if layout.senders and layout.spreading_factors is not None:
+        if totals["queue_full"]:
+            yield (
+                "Sensors made reports faster than their duty cycle (airtime_share) and their "
+                "receive windows let them send, and dropped some as queue_full."
+            )
+        confirmed, packets = layout.senders.each("acknowledged").all(), totals["delivered"]
+        if (
+            confirmed
+            and 1.1 * totals["acknowledgements"] < packets / scenario.network.symbols_per_packet
+        ):
+            yield "The gateways' duty cycle left many uplinks that they received unacknowledged."
 
 
 def alarm_spacing(
@@ -167,6 +196,20 @@ def _margin_over_trials(delivered: Sums, dropped: Sums, settled: Sums) -> float:
         + delivered.total**2 * dropped.squares
     )
     return student_margin(residuals / settled.total**4 * trials / (trials - 1), trials)
+
+
+def _latencies(
+    tally: Tally, percents: Sequence[int], replicates: Replicates | None
+) -> dict[str, Estimate]:
+    """No quantile is below the quickest packet, nor below the lower end of one before it."""
+    least, found = latency_edges()[np.argmax(tally.arrays["latencies"] > 0)] / SECOND, {}
+    for percent in percents:
+        estimate = _latency(tally, percent, replicates)
+        if estimate.low is not None:
+            least = max(least, estimate.low)
+            estimate = estimate.model_copy(update={"low": min(float(least), estimate.value)})
+        found[f"p{percent}"] = estimate
+    return found
 
 
 def _latency(tally: Tally, percent: int, replicates: Replicates | None) -> Estimate:

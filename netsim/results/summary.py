@@ -235,6 +235,7 @@ def check_measurable(plan: Plan, customised: bool) -> None:
     """Refuse a run whose errors importance sampling cannot measure."""
     scenario = plan.model.scenario
     for present, what in (
+        (scenario.network_alone, "sensors that have no source"),
         (scenario.monitor, "[monitor]"),
         (scenario.meters, "[meters]"),
         (scenario.race, "[race]"),

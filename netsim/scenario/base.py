@@ -17,6 +17,11 @@ from pydantic import (
 
 from netsim.errors import suggestion
 
+_ELSEWHERE = {
+    "duty_cycle": "in a group of sensors, airtime_share limits sending, and listen_share is the "
+    "time spent listening"
+}
+
 
 class Table(BaseModel):
     """An immutable table that refuses NaN, infinity and keys that it does not know."""
@@ -35,7 +40,7 @@ class Table(BaseModel):
         if isinstance(table, dict) and cls.model_config["extra"] == "forbid":
             for key in table:
                 if key not in cls.model_fields:
-                    hint = suggestion(str(key), cls.model_fields)
+                    hint = _ELSEWHERE.get(key) or suggestion(str(key), cls.model_fields)
                     raise ValueError(f"unknown key {key!r}; {hint}")
         return table
 

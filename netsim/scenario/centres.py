@@ -137,4 +137,9 @@ DEFAULT_KINDS = {"lfc": "matched", "efc": "mismatched"}
 
 def default_centres(table: Mapping[str, Any]) -> dict[str, Any]:
     """The `centres` of a scenario's table that lists none."""
-    return {name: {} for name in (DEFAULT_KINDS if table.get("meters") is None else ["faults"])}
+    if table.get("meters") is not None:
+        return {"faults": {}}
+    groups = table.get("sensors") if isinstance(table.get("sensors"), list | tuple) else ()
+    given = (getattr(group, "model_fields_set", group) for group in groups or [{"source"}])
+    sourced = any(not isinstance(keys, dict | set) or "source" in keys for keys in given)
+    return {name: {} for name in (DEFAULT_KINDS if sourced else ["lfc"])}

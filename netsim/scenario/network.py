@@ -98,7 +98,10 @@ class Network(Table):
         if not isinstance(table, dict) or "macMaxFrameRetries" not in table:
             return table
         table = dict(table)
-        return table | {"retries": table.pop("macMaxFrameRetries")}
+        retries = table.pop("macMaxFrameRetries")
+        if table.get("retries", 0) not in (0, retries):
+            raise ValueError("macMaxFrameRetries is another name for retries; set only one")
+        return table | {"retries": retries}
 
     @field_validator("links", mode="before")
     @classmethod

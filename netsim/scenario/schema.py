@@ -13,7 +13,7 @@ from netsim.scenario.centres import DEFAULT_KINDS, Bounds, Centre, Duration, Rac
 from netsim.scenario.homes import Meters
 from netsim.scenario.ids import checked_ids
 from netsim.scenario.network import Network
-from netsim.scenario.radio.kinds import Lora
+from netsim.scenario.radio.checks import check_radios, doubtful_radio_keys
 from netsim.scenario.registry import SensorRegistry
 from netsim.scenario.sensors import MAX_SENSORS, Hardware, SensorGroup
 from netsim.scenario.sources import Blank
@@ -68,20 +68,14 @@ class Scenario(Table):
     @model_validator(mode="before")
     @classmethod
     def _default_to_one_stream(cls, table: Any) -> Any:
-        if isinstance(table, dict) and _lacks_sources(table.get("sensors")):
-            table = {
-                "centres": {"lfc": {}},
-                **table,
-                "monitor": table.get("monitor")
-                or {"duration": _default_duration(table["sensors"])},
-            }
-        if not isinstance(table, dict) or (
-            table.get("meters") is None and not table.get("monitor")
-        ):
+        if not isinstance(table, dict):
             return table
         if table.get("meters") is not None and table.get("sensors"):
             raise ValueError("a scenario has [[sensors]] or [meters], not both; remove one")
-        return {"trials": 1, "centres": default_centres(table), **table}
+        one_stream = (
+            {"trials": 1} if table.get("meters") is not None or table.get("monitor") else {}
+        )
+        return {**one_stream, "centres": default_centres(table), **table}
 
     @model_validator(mode="before")
     @classmethod
@@ -144,8 +138,8 @@ class Scenario(Table):
     def _check_combinations(self) -> Self:
         if not (self.sensors or self.meters):
             raise ValueError("sensors: there are no sensors; add a [[sensors]] table")
-        self._check_radios()
-        self._check_sources()
+        check_radios(self.network, self.hardware, self.centres)
+        self._settle_network_alone()
         self._check_ciphers()
         self._count_measured_nodes()
         if self.meters:
@@ -163,13 +157,21 @@ class Scenario(Table):
                 SensorRegistry(g.members for g in self.sensors).numbers(sensors)
         return self
 
-    def _check_sources(self) -> None:
+    def _settle_network_alone(self) -> None:
+        """With no source it is one stream, which plays a measured trace whole."""
         blank = [group for group in self.sensors if isinstance(group.source, Blank)]
-        if blank and not (self.network_alone and self.interacts and self.monitor):
+        if blank and (self.race or not (self.network_alone and self.interacts)):
             raise ValueError(
                 f'sensors: {blank[0].name} has no source, such as {{ kind = "gaussian" }}. Only '
                 "a study of a shared [network] needs none, and then no group has one"
             )
+        if blank:
+            seconds = _PERIODS * max(group.period for group in blank)
+            seconds = max(seconds, self.network.links.read().length if self.network.links else 0)
+            self.__dict__ |= {
+                "monitor": self.monitor or Monitor(duration=min(seconds, MAX_SECONDS)),
+                "trials": self.trials if "trials" in self.model_fields_set else 1,
+            }
 
     def _check_ciphers(self) -> None:
         ciphers = {group.cipher for group in self.sensors}
@@ -192,26 +194,6 @@ class Scenario(Table):
             ids = checked_ids(tuple(n for n in links.read().nodes if n not in taken))
             group = groups[0].model_copy(update={"ids": ids, "count": len(ids)})
             self.__dict__["sensors"] = (group,) if ids else groups
-
-    def _check_radios(self) -> None:
-        network, radio = self.network, self.network.radio
-        for name, centre in self.centres.items():
-            if len(centre.sites) > 1 and not radio:
-                raise ValueError(f'centres.{name}: gateways need a network.radio, such as "lora"')
-            if centre.nodes and not network.links:
-                raise ValueError(f"centres.{name}: nodes are those of network.links; set that")
-            if network.links and len(centre.sites) != len(centre.nodes or "1"):
-                raise ValueError(f"centres.{name}: with network.links, name its gateways in nodes")
-        for own in (group.radio for group in self.hardware):
-            if own and not radio:
-                raise ValueError("a group's radio changes settings of network.radio; set that")
-            given = own.model_dump(exclude_none=True) if own else {}
-            if radio and (foreign := sorted(given.keys() - type(radio).model_fields)):
-                raise ValueError(f"a group's radio: {radio.kind} has no {foreign[0]}")
-            if isinstance(radio, Lora):
-                chooses = radio.used_by(own).checked().spreading_factor == "auto"
-                if chooses and network.routing == "tree":
-                    raise ValueError('spreading_factor = "auto" is for routing = "direct"')
 
     def _check_meters(self) -> Self:
         for present, key, remedy in (
@@ -288,29 +270,12 @@ class Scenario(Table):
             yield "Positions and antennas have no effect without network.path_loss."
         if any(group.reciprocity < 1 and group.cipher != "channel" for group in self.sensors):
             yield 'reciprocity has no effect without cipher = "channel".'
+        yield from doubtful_radio_keys(network, groups)
         if network.ack_loss and not network.retries:
             yield "network.ack_loss has no effect without retries."
         timed = any(g.listen_share is not None or (g.airtime_share or 1) < 1 for g in groups)
         if not (network.airtime or network.radio) and (timed or network.queue is not None):
             yield "queue, listen_share and airtime_share need an airtime or a radio to matter."
-
-
-def _lacks_sources(groups: Any) -> bool:
-    listed = groups if isinstance(groups, list | tuple) else ()
-    return bool(listed) and all(
-        isinstance(g.source, Blank)
-        if isinstance(g, SensorGroup)
-        else isinstance(g, dict) and "source" not in g
-        for g in listed
-    )
-
-
-def _default_duration(groups: Any) -> float:
-    periods = (dict(group).get("period", 1) for group in groups)
-    return min(
-        _PERIODS * max(p if isinstance(p, int | float) and p > 0 else 1 for p in periods),
-        MAX_SECONDS,
-    )
 
 
 def _with_listen_share(group: Any, lora: bool) -> Any:

@@ -18,6 +18,7 @@ SAME_LINKS = {
     "with a unit": "src,dst,PDR (%)\n1,0,90\n2,0,20\n2,1,80\n",
     "bare list": "1 0 0.9\n2 0 0.2\n2 1 0.8\n0 0 1\n",
     "matrix": ",0,1,2\n0,,0.9,0.2\n1,0.9,,0.8\n2,0.2,0.8,\n",
+    "reordered matrix": ",0,2,1\n0,,0.2,0.9\n1,0.9,0.8,\n2,0.2,,0.8\n",
     "named matrix": "node,0,1,2\n2,0.2,0.8,0\n0,0,0.9,0.2\n1,0.9,0,0.8\n",
     "bare matrix": "1 0.9 0.2\n0.9 1 0.8\n0.2 0.8 1\n",
 }
@@ -123,6 +124,12 @@ def test_three_bare_coordinates_are_not_an_id_and_two(tmp_path):
         Coordinates(path=tmp_path / "xyz.csv").read()
     named = Coordinates(path=tmp_path / "xyz.csv", x="column1", y="column2")
     assert named.read()[0].tolist() == [[0.5, 1.5], [3.5, 4.5]]
+
+
+def test_a_study_with_no_duration_plays_the_whole_trace(tmp_path):
+    table = measured(tmp_path, k7()).model_dump(exclude={"monitor"})
+    result = netsim.run(netsim.Scenario(**table))
+    assert result.network.delivery_ratio.value == pytest.approx(0.45, abs=0.03)
 
 
 def test_short_trials_meet_the_whole_of_a_trace(tmp_path):

@@ -273,6 +273,27 @@ def test_low_power_listening_has_an_optimum():
     assert joules(best) < min(joules(best / 1.5), joules(best * 1.5))
 
 
+def test_a_relay_stays_awake_for_all_that_a_sender_holds():
+    network = {"radio": "802.15.4", "path_loss": FREE, "routing": "tree", "retries": 3}
+    result = netsim.run(
+        study(network, 500, *(at(x, period=0.2, listen_share=1e-3) for x in (60, 120)))
+    )
+    assert result.network.in_flight < 8
+    assert result.network.latency["p99"].value < 1.1
+
+
+def test_queues_that_grow_are_named():
+    assert "not keeping up" in str(netsim.run(study({"radio": "802.15.4"}, 1, {"period": 1e-3})))
+
+
+def test_a_margin_raises_the_chosen_factor():
+    def factors(margin):
+        network = {"radio": lora(spreading_factor="auto", margin_db=margin), "path_loss": CITY}
+        return prepare(study(network, 1, at(3000, period=900))).network.spreading_factors
+
+    assert [*factors(0), *factors(5), *factors(40)] == [7, 9, 12]  # it arrives at -121.3 dBm
+
+
 def test_a_study_of_the_network_alone_shows_no_decisions(tmp_path):
     scenario = {"sensors": [{"count": 5, "period": 2}], "network": {"radio": "802.15.4"}}
     result = netsim.run(netsim.Scenario(**scenario), out=tmp_path)
@@ -311,6 +332,8 @@ def test_a_stored_duty_cycle_is_still_the_share_of_listening():
             "needs 0.000128 s",
         ),
         ({"loss": 0.1}, {}, "has no source"),
+        ({"radio": "lora", "duty_cycle": 0.01}, {}, "airtime_share limits sending"),
+        ({"radio": "802.15.4", "retries": 1, "macMaxFrameRetries": 3}, {}, "only one"),
     ],
 )
 def test_a_mistake_is_named(network, group, message):

@@ -49,7 +49,7 @@ def after_backoff(net: Net, sensor: int, time: int) -> int:
 def when_awake(net: Net, sensor: int, time: int) -> int:
     """Now if the next hop is listening, or else a random moment of its next waking."""
     interval, relay = net.settings[0].wake_interval, net.nodes[unsigned(sensor)].parent
-    if relay < 0:
+    if relay < 0 or net.nodes[unsigned(sensor)].follows:
         return time
     awake = net.groups[unsigned(net.nodes[unsigned(relay)].group)].awake
     if awake >= interval:

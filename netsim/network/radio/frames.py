@@ -29,7 +29,7 @@ _MOST_ANSWERERS = 62
 
 @inner
 def reset(net: Net) -> None:
-    """Empty the air. Outside [monitor], each trial takes up a measured trace somewhere else."""
+    """Empty the air. Of several trials, each takes up a measured trace somewhere else."""
     air, radio = net.air, net.air.radio[0]
     radio.next = radio.oldest = 0
     radio.jam_changed, air.latest[:], air.times[:], air.jamming[:] = -1, NOBODY, 0, 0.0

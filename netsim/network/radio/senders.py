@@ -38,7 +38,8 @@ class Senders:
             choices = _choices(radio.used_by(table.radio))
             own = np.array([_margin(each, radio) for each in choices])
             reached = gains[:, None] * own >= 1
-            choice = np.where(reached.any(axis=1), reached.argmax(axis=1), len(choices) - 1)
+            safe = gains[:, None] * own >= 10 ** (getattr(radio, "margin_db", 0) / 10)
+            choice = np.where(safe.any(axis=1), safe.argmax(axis=1), len(choices) - 1)
             needed = choice[reached.any(axis=1)] if len(choices) > 1 else choice
             for index in np.unique(needed).tolist():
                 _check_payload(choices[index], table, geometry, int((needed == index).sum()))

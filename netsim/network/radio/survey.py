@@ -111,7 +111,8 @@ def _nodes_of(model: Model, file: LinkFile) -> Ints:
     unnamed = not any(g.ids for g in model.groups) and set(ids).isdisjoint(file.nodes)
     if unnamed and len(spare) == len(ids):
         return np.append(spare, gateways)
-    return np.array([file.node(each, "the group's ids") for each in ids] + gateways)
+    key = "the names of its nodes to those of the homes" if model.homes else "the group's ids"
+    return np.array([file.node(each, key) for each in ids] + gateways)
 
 
 def _matches(nodes: Ints, stations: Ints) -> tuple[Ints, Ints]:

@@ -116,7 +116,9 @@ def _settings(geometry: Geometry, senders: Senders) -> dict[str, Any]:
         "per_squared_metre": loss.reference_distance**-2 if loss else 1,
         "trace_length": survey.length if survey else NEVER,
         "trace_start": bool(
-            survey and survey.length != NEVER and not (scenario.monitor or scenario.meters)
+            survey
+            and survey.length != NEVER
+            and not ((scenario.monitor or scenario.meters) and scenario.trials == 1)
         ),
     }
     if isinstance(radio, Lora):

@@ -144,6 +144,8 @@ class Lora(RadioTable):
     kind: Literal["lora"] = "lora"
     spreading_factor: _Factor = 7
     """7 to 12, or "auto": the least that a sensor's mean power at its best gateway allows."""
+    margin_db: Annotated[Number, Field(ge=0, le=60)] = 0.0
+    """What "auto" keeps in hand against fading."""
     bandwidth_khz: Literal[125, 250, 500] = 125
     coding_rate: _CodingRate = "4/5"
     tx_dbm: Dbm = 13.0

@@ -57,6 +57,14 @@ class LinkFile:
     length: float = 0
     """The seconds that a trace covers; 0 if nothing changes."""
 
+    def __str__(self) -> str:
+        links = len(np.unique(self.senders * len(self.nodes) + self.receivers))
+        parts = [f"{self.path.name} gives {links:,} one-way links among {len(self.nodes):,} nodes"]
+        for values, what in ((self.delivery, "deliveries"), (self.dbm, "dBm")):
+            if not np.isnan(values).all():
+                parts.append(f"{what} from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}")
+        return ", ".join(parts) + f", over {self.length:,.0f} s" * bool(self.length)
+
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.nodes)}
@@ -105,9 +113,9 @@ def _from_matrix(table: TableFile) -> LinkFile:
     if not table.has_header:
         top = table.sample[0][1:]
         # Numbers for names leave a header that looks like data.
-        headed = not labels[0] and top == labels[1:] and all(map(str.isdigit, top))
+        headed = not labels[0] and {*top} == {*labels[1:]} and all(map(str.isdigit, top))
         headed &= len({*top}) == len(top)
-        names = labels if headed or first_column else [str(n) for n in range(width)]
+        names = top if headed else labels if first_column else [str(n) for n in range(width)]
         names = [""] * (width - len(names)) + names
         first_row, first_column = int(headed), first_column or int(headed)
     if len(labels) - first_row != width - first_column:
