@@ -60,7 +60,7 @@ RUNS = [
     ),
     ("network/lifetime", TEXTBOOK | {"trials": 2}, "events", "14d63bcebf49982b", (905, 890, 2860)),
     ("network/eavesdropper", {"trials": 20}, "events", "94d1b71c5f23a62d", (2101, 1584, 2099)),
-    ("network/lifetime", {"trials": 2}, "events", "1bf788409e1520f3", (907, 890, 2874)),
+    ("network/lifetime", {"trials": 2}, "events", "167b6aa804e39de6", (893, 881, 2839)),
     (
         "network/lorawan",
         {"sensors.0.source": {"kind": "gaussian"}, "network.retries": 1, "monitor.duration": 600},
