@@ -4,15 +4,18 @@ Calibrated thresholds move in whole steps, so the gap is a sawtooth and slopes s
 each design has a cheap bound that its gap cannot exceed. The search scatters points over all that
 can be feasible and scores those whose bound beats the best so far; then it scatters ever closer
 round the leaders. It uses no clock, so the same problem always gives the same design.
+
+The largest gap is at the tip of a tooth, so a design is normally judged by its worst neighbour.
 """
 
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from agents.arrays import Floats
+from agents.encryption.neighbourhood import Neighbourhood, spread
 from agents.encryption.problem import Problem, Score, Verdicts, furthest, pmf
 from agents.encryption.region import DECIMALS, AchievableRegion, Setting
 
@@ -25,6 +28,9 @@ _BEYOND_EDGE = 0.08
 _LEADERS, _NEIGHBOURS = 6, 24
 _CELLS_TO_SPEND, _CELLS_OF_OVERHEAD = 3e8, 2e5
 _FEWEST_SCORES = 40
+_EFFORT_FOR_NEIGHBOURS, _GLANCE = 3, 16
+_NEARLY = 0.02
+"""A design this near the best may lead to a better one, so all its neighbours are scored."""
 _ROUNDING = 2 * 10.0**-DECIMALS
 
 
@@ -42,24 +48,18 @@ def scores_affordable(cells: float) -> int:
     return max(_FEWEST_SCORES, int(_CELLS_TO_SPEND / (cells + _CELLS_OF_OVERHEAD)))
 
 
-def spread(count: int, dimensions: int) -> Floats:
-    """Points in the unit cube, evenly spread however early one stops: an additive recurrence."""
-    ratio = max(np.roots([1, *[0] * (dimensions - 1), -1, -1]).real)
-    strides = ratio ** -np.arange(1.0, dimensions + 1)
-    return np.asarray((0.5 + np.arange(count)[:, None] * strides) % 1)
-
-
 class Search:
     """A point of the unit square stands for p, and for where q lies between its limits."""
 
-    def __init__(self, problem: Problem, reach: AchievableRegion) -> None:
-        self._problem, self._reach = problem, reach
+    def __init__(self, problem: Problem, reach: AchievableRegion, around: Neighbourhood | None) -> None:
+        self._problem, self._reach, self._around = problem, reach, around
         self._allowed = problem.baseline * (1 + np.array(problem.budget))
         self._p, self._most_q = self._outline()
         self._points = _to_edges(spread(_POINTS, 2) * (1 + 2 * _BEYOND_EDGE) - _BEYOND_EDGE)
         self._wires, self._bounds = self._bounded(self._points)
         self._best = Found(Setting(0, np.zeros(2)), -np.inf)
         self._leaders: list[tuple[float, ...]] = []
+        self._finalists: list[Found] = []
         self._seen: set[tuple[float, ...]] = set()
         self._spent, self._complete = 0.0, True
 
@@ -82,7 +82,8 @@ class Search:
             radii = 10 ** random.uniform(-4, -1, (_NEIGHBOURS, 1))
             points = _to_edges(centres + radii * random.normal(size=centres.shape))
             self._try(points, *self._bounded(points), 1, progress)
-        return self._best._replace(complete=self._complete)
+        best = self._vouched_for() if self._around else self._best
+        return best._replace(complete=self._complete)
 
     def _try(
         self,
@@ -102,7 +103,7 @@ class Search:
                 progress(min(self._spent, 1))
 
     def _score(self, setting: Setting) -> float | None:
-        """The gap of a feasible design that is new."""
+        """The gap of a feasible design that is new, or the least at a glance round it."""
         problem, wire = self._problem, self._reach.wire(setting)
         key = (setting.threshold, *setting.flip)
         if key in self._seen or not problem.keeps_margin(wire):
@@ -112,16 +113,42 @@ class Search:
         if cells > MAX_CELLS:
             self._complete = False
             return None
-        self._spent += 1 / scores_affordable(cells)
-        legitimate = problem.legitimate(wire)
-        if (legitimate > self._allowed).any():
-            return None
-        gap = float(problem.gap(Score(legitimate, problem.eavesdropper(wire))))
-        if not np.isfinite(gap):
-            return None
+        cost = 1 / scores_affordable(cells) / (_EFFORT_FOR_NEIGHBOURS if self._around else 1)
+        floor = self._best.gap - _NEARLY * abs(self._best.gap) if self._around else -np.inf
+        gap = self._least_gap(setting, min(_GLANCE, _thorough(cells)), floor, cost)
         if gap > self._best.gap + 1e-9:
             self._best = Found(setting, gap)
+        if gap == -np.inf:
+            return None
+        self._finalists.append(Found(setting, gap))
         return gap
+
+    def _least_gap(self, setting: Setting, neighbours: int, floor: float, cost: float) -> float:
+        """Of a design and its neighbours; -inf once one is over the budget or under the floor."""
+        problem, least = self._problem, np.inf
+        others = self._around.wires(setting, neighbours) if self._around else ()
+        for wire in chain([self._reach.wire(setting)], _scorable(problem, others)):
+            self._spent += cost
+            legitimate = problem.legitimate(wire)
+            if (legitimate > self._allowed).any():
+                return -np.inf
+            least = min(least, float(problem.gap(Score(legitimate, problem.eavesdropper(wire)))))
+            if not floor < least < np.inf:
+                return -np.inf
+        return least
+
+    def _vouched_for(self) -> Found:
+        """The best finalist after a thorough look round each, which can only lower its gap."""
+        best = Found(Setting(0, np.zeros(2)), -np.inf)
+        self._spent = 0
+        for setting, hope, _ in sorted(self._finalists, key=lambda each: -each.gap):
+            if hope <= best.gap or (self._spent >= 1 and best.gap > -np.inf):
+                break
+            cells = self._problem.cells(self._reach.wire(setting))
+            cost = 1 / scores_affordable(cells) / _EFFORT_FOR_NEIGHBOURS
+            if (gap := self._least_gap(setting, _thorough(cells), best.gap, cost)) > best.gap:
+                best = Found(setting, gap)
+        return best
 
     def _outline(self) -> tuple[Floats, Floats]:
         """Probabilities under H1 that may be feasible, and the highest chance under H0 for each."""
@@ -158,37 +185,38 @@ def _to_edges(points: Floats) -> Floats:
 
 
 def best_design(
-    problem: Problem, reach: AchievableRegion, start: Floats, progress: Callable[[float], None]
+    problem: Problem,
+    reach: AchievableRegion,
+    around: Neighbourhood | None,
+    start: Floats,
+    progress: Callable[[float], None],
 ) -> Found:
-    """No worse than the flips `start`, if they are feasible, or than flips alone can do."""
+    """No worse than the flips `start`, if they are feasible, or than flips alone can do.
+
+    A design is judged by the worst of those `around` it or, with None, by itself alone.
+    """
     starts = [Setting(0, start)]
-    found = Search(problem, reach).run(starts, progress)
-    if (
-        len(reach.raw) > 1
-        and (flips := Search(problem, AchievableRegion(reach.raw[:1]))).ceiling > found.gap
-    ):
-        return max(found, flips.run(starts, progress), key=lambda each: each.gap)
+    found = Search(problem, reach, around).run(starts, progress)
+    if len(reach.raw) > 1:
+        flips = Search(problem, AchievableRegion(reach.raw[:1]), around)
+        if flips.ceiling > found.gap:
+            return max(found, flips.run(starts, progress), key=lambda each: each.gap)
     return found
 
 
-TOLERANCE = 0.01
-
-
-def sensitivity(problem: Problem, parameters: Floats, wire_of: Callable[[Floats], Floats]) -> Score:
-    """Scores at the centre, the corners and a scatter of the box within 1% of the parameters."""
-    free = np.flatnonzero(parameters)
-    offsets = np.zeros((1, len(free)))
-    if len(free):
-        count = scores_affordable(problem.cells(wire_of(parameters))) // 8
-        corners = list(product((-1, 1), repeat=len(free)))
-        offsets = np.concatenate([2 * spread(count, len(free)) - 1, corners])
-    factors = np.ones((len(offsets), len(parameters)))
-    factors[:, free] += TOLERANCE * offsets
-    # A neighbour with a far larger lattice has a far slower eavesdropper, so it is not the worst.
-    wires = [
-        wire for wire in map(wire_of, parameters * factors) if problem.cells(wire) < 2 * MAX_CELLS
-    ]
+def sensitivity(problem: Problem, around: Neighbourhood, setting: Setting, wire: Floats) -> Score:
+    """Scores of a design, which puts `wire` on the wire, and of the neighbours that vouch for it."""
+    wires = [wire, *_scorable(problem, around.wires(setting, _thorough(problem.cells(wire))))]
     return Score(
         np.array([problem.legitimate(wire) for wire in wires]),
         np.array([problem.eavesdropper(wire) for wire in wires]),
     )
+
+
+def _thorough(cells: float) -> int:
+    return scores_affordable(cells) // 3
+
+
+def _scorable(problem: Problem, wires: Iterable[Floats]) -> Iterator[Floats]:
+    """A neighbour with a far larger lattice has a far slower eavesdropper, so it is not the worst."""
+    return (wire for wire in wires if problem.cells(wire) < 2 * MAX_CELLS)

@@ -10,7 +10,9 @@ import numpy as np
 
 from agents.arrays import Floats
 from agents.encryption import paper
+from agents.encryption.neighbourhood import Neighbourhood
 from agents.encryption.problem import Score, flipped
+from agents.encryption.region import Setting
 from agents.encryption.search import MAX_CELLS, best_design, sensitivity
 from agents.learning import decisions_to_close
 from agents.sequential import CERTAIN
@@ -49,14 +51,16 @@ def design(
     *,
     method: str = "joint",
     margin: float = 0.05,
+    tip: bool = False,
     out: str | Path | None = None,
     force: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> Design:
-    """The encryption that delays a mismatched eavesdropper most.
+    """The encryption that delays a mismatched eavesdropper most, even if it is set 1% off.
 
     `max_slowdown` bounds the legitimate centre's relative increase in samples under H0 and H1.
-    `margin` keeps the chance of a 1 on the wire that far from one half. `out` names a file for
+    `margin` keeps the chance of a 1 on the wire that far from one half. `tip` asks for the
+    largest gap at the exact setting, whatever happens beside it. `out` names a file for
     the designed scenario, which is also the result's `scenario`; only `force` replaces one.
 
     >>> [round(rate, 6) for rate in design("paper/plain", (0.265, 0.2077), method="paper").flip]
@@ -68,7 +72,7 @@ def design(
     with naming(scenario):
         loaded.require_sensors("a design")
         spec = DesignSpec.of(loaded, budget, margin)
-        result = _result(spec, _choose(spec, method, progress or (lambda _: None)))
+        result = _result(spec, _choose(spec, method, tip, progress or (lambda _: None)))
         if spec.plain.has_memory:
             result = _measured(spec, result)
     if out is not None:
@@ -94,7 +98,7 @@ def _checked(max_slowdown: Sequence[float], method: str, margin: float) -> tuple
     return float(max_slowdown[0]), float(max_slowdown[1])
 
 
-def _choose(spec: DesignSpec, method: str, progress: Callable[[float], None]) -> Choice:
+def _choose(spec: DesignSpec, method: str, tip: bool, progress: Callable[[float], None]) -> Choice:
     problem = spec.problem
     if abs(problem.belief).max() == CERTAIN:
         note = (
@@ -114,7 +118,8 @@ def _choose(spec: DesignSpec, method: str, progress: Callable[[float], None]) ->
             "forms are accurate for such long tests"
         )
     secrets = spec.secrets() if method == "joint" else np.empty(0)
-    found = best_design(problem, spec.reach(secrets), solution.flip, progress)
+    around = None if tip else Neighbourhood(problem.public, secrets, spec.raw_at)
+    found = best_design(problem, spec.reach(secrets), around, solution.flip, progress)
     threshold, flip = found.setting
     note = "Designs that make the tests too long to score exactly were passed over."
     return Choice(
@@ -127,13 +132,9 @@ def _choose(spec: DesignSpec, method: str, progress: Callable[[float], None]) ->
 
 def _result(spec: DesignSpec, choice: Choice) -> Design:
     problem = spec.problem
-
-    def wire_of(parameters: Floats) -> Floats:
-        raw = problem.public if choice.secret is None else spec.raw_at(parameters[2:])[0]
-        return flipped(raw, np.minimum(parameters[:2], 1))
-
-    parameters = np.array([*choice.flip, choice.secret or 0])
-    wire = wire_of(parameters)
+    secrets = np.array([] if choice.secret is None else [choice.secret])
+    setting = Setting(len(secrets), choice.flip)
+    wire = spec.reach(secrets).wire(setting)
     exact = problem.cells(wire) <= MAX_CELLS
     asymptotic = nearby = None
     score = problem.leading(wire)
@@ -149,7 +150,7 @@ def _result(spec: DesignSpec, choice: Choice) -> Design:
             "so there is no gap to widen"
         )
     if exact:
-        scores = sensitivity(problem, parameters, wire_of)
+        scores = sensitivity(problem, Neighbourhood(problem.public, secrets, spec.raw_at), setting, wire)
         nearby = Sensitivity(
             least_gap=float(np.nanmin(problem.gap(scores))),
             most_slowdown=(scores.legitimate.max(axis=0) / problem.baseline - 1).tolist(),

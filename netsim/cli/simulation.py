@@ -92,6 +92,10 @@ def design(
     margin: Annotated[
         float, typer.Option(help="How far the chance of a 1 on the wire stays from one half.")
     ] = 0.05,
+    tip: Annotated[
+        bool,
+        typer.Option("--tip", help="The largest gap at the exact setting, not the best within 1%."),
+    ] = False,
     settings: common.SetOption = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the designed scenario to a file.")
@@ -110,6 +114,7 @@ def design(
             common.overrides_from(settings),
             method=method,
             margin=margin,
+            tip=tip,
             out=out,
             force=force,
             progress=progress,
