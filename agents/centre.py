@@ -15,6 +15,7 @@ RULES = {
     "fixed": "agents.fusion:SequentialTest",
 }
 """For each `rule` of a scenario, a class of `FusionCentre` that is made from a `CentreSpec`."""
+_LEARNER = "agents.learning:Learner"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +80,16 @@ class Memory(NamedTuple):
     """[group, symbol]: what each symbol counts as in a context."""
 
 
+class Learning(NamedTuple):
+    """How a learning centre cuts up the traffic."""
+
+    episode: int
+    """How many reports it takes to be under one hypothesis."""
+    beat: float
+    """The seconds over which it counts packets."""
+    prior_h1: float
+
+
 @dataclass(frozen=True)
 class CentreSpec:
     """All that a centre is told before its first packet, which is never the truth."""
@@ -92,7 +103,7 @@ class CentreSpec:
     """Lower and upper, in natural-log units."""
     bounds: tuple[float, float]
     """On false alarms and on misses."""
-    learning: bool = False
+    learning: Learning | None = None
     samples: int | None = None
     """The length of a fixed test."""
     directions: dict[int, Floats] = field(default_factory=dict)
@@ -102,6 +113,8 @@ class CentreSpec:
     """If it screens its meters: how many times the usual evidence it takes to name one."""
     tolerance: tuple[float, float] | None = None
     """If it checks its model: the misfit that it allows, for each symbol and in all."""
+    retuning: bool = False
+    """Whether it is the learner of a journal from 0.1.0, which retunes the public belief."""
 
     @property
     def watches_senders(self) -> bool:
@@ -110,5 +123,5 @@ class CentreSpec:
 
     def new_centre(self) -> FusionCentre:
         """A centre of this rule that has seen nothing."""
-        centre: FusionCentre = resolve_name(RULES[self.rule])(self)
+        centre: FusionCentre = resolve_name(_LEARNER if self.learning else RULES[self.rule])(self)
         return centre

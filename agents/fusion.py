@@ -19,9 +19,9 @@ from agents.memory.contexts import CONTEXTS, PAST, bits_of, clear, recall
 from agents.packet import Packet, SymbolBatch
 from agents.sequential import (
     FINAL_STATISTIC,
-    LEARNING,
     LLRS,
     MODE,
+    RETUNING,
     SAMPLES,
     STATISTIC,
     UNDECIDED,
@@ -111,6 +111,25 @@ def hear(
     return advance(test, code, step), context
 
 
+def statistic_of(test: Ints) -> float:
+    """A test's log-likelihood ratio: that of its latest decision, until it takes another sample."""
+    return float(test[STATISTIC if test[SAMPLES] else FINAL_STATISTIC] / UNIT)
+
+
+def code_of(packet: Packet, spec: CentreSpec) -> int:
+    """What a centre observes of a packet, with the cell of any side reading."""
+    code = packet.symbol * (CELLS if spec.directions else 1)
+    if spec.directions and packet.side:
+        code += int(_cells(spec, packet.group, [packet.symbol], np.array(packet.side))[0])
+    return int(code + packet.group * spec.llrs.shape[1])
+
+
+def _cells(spec: CentreSpec, group: int, symbols: ArrayLike, readings: Floats) -> Ints:
+    known = spec.directions.get(group)
+    along = np.ones((len(readings), 1)) if known is None else known[np.asarray(symbols)]
+    return cells_of(readings.reshape(along.shape), along)
+
+
 class SequentialTest:
     """The `FusionCentre` of every rule here: Wald's SPRT, Page's CUSUM, and the fixed test.
 
@@ -126,7 +145,7 @@ class SequentialTest:
         self.array = array_for(spec) if array is None else array
         """The running test, which the compiled engines update by the same kernel."""
         self._width, self._directions = spec.llrs.shape[1], spec.directions
-        self._observe = _observe_unchecked()
+        self._spec, self._observe = spec, _observe_unchecked()
         self._senders = new_senders([spec], 0) if spec.watches_senders else None
         self._check = spec.tolerance and new_check(ones_of(spec), Tolerance(*spec.tolerance), 0)
         self._sized = bool(spec.memory), bool(spec.leniency)
@@ -139,7 +158,7 @@ class SequentialTest:
     @property
     def statistic(self) -> float:
         """The log-likelihood ratio after the latest packet."""
-        return float(self.array[STATISTIC if self.array[SAMPLES] else FINAL_STATISTIC] / UNIT)
+        return statistic_of(self.array)
 
     @property
     def doubt(self) -> str:
@@ -163,7 +182,7 @@ class SequentialTest:
     @property
     def state(self) -> list[Any]:
         """All that packets change."""
-        test = self.array[: None if self.array[MODE] == LEARNING else LLRS].tolist()
+        test = self.array[: None if self.array[MODE] == RETUNING else LLRS].tolist()
         arrays = [base64.b64encode(each.tobytes()).decode() for each in self._arrays()]
         return [test, list(self._rows), dict(self._boots), self._room, arrays]
 
@@ -178,12 +197,10 @@ class SequentialTest:
 
     def update(self, packet: Packet) -> int | None:
         """Add one packet's log-likelihood ratio, and decide if that reaches a threshold."""
-        code = packet.symbol
         if self._directions:
-            code *= CELLS
-            if packet.side:
-                code += int(self._cells(packet.group, [packet.symbol], np.array(packet.side))[0])
-        code += packet.group * self._width
+            code = code_of(packet, self._spec)
+        else:
+            code = packet.group * self._width + packet.symbol
         if self._senders is None:
             decision = self._observe(self.array, code)
         else:
@@ -200,7 +217,7 @@ class SequentialTest:
         for group in self._directions:
             if sides := b"".join([batch.sides for batch in batches if batch.group == group]):
                 theirs = np.repeat(groups == group, lengths)
-                codes[theirs] += self._cells(group, symbols[theirs], np.frombuffer(sides))
+                codes[theirs] += _cells(self._spec, group, symbols[theirs], np.frombuffer(sides))
         if self._senders is None:
             found = _observe_all(self.array, codes, groups * self._width, lengths)
         else:
@@ -262,11 +279,6 @@ class SequentialTest:
             *((senders.pasts, senders.screens.meters, senders.screens.fleet) if senders else ()),
             *((check.state, check.cells, check.senders) if check else ()),
         ]
-
-    def _cells(self, group: int, symbols: ArrayLike, readings: Floats) -> Ints:
-        known = self._directions.get(group)
-        along = np.ones((len(readings), 1)) if known is None else known[np.asarray(symbols)]
-        return cells_of(readings.reshape(along.shape), along)
 
 
 @kernel

@@ -31,8 +31,9 @@ STATISTIC, SAMPLES, LOWER, UPPER, FINAL_STATISTIC, FINAL_SAMPLES = range(6)
 
 MODE, CODES, GROUPS, LAST_CODE, SAMPLE_LIMIT, LOG_WEIGHT, LLRS = range(6, 13)
 
-SPRT, CUSUM, FIXED, WEIGHING, LEARNING = range(5)
-"""Modes. The last two are SPRTs that also sum importance weights, or re-tune their own LLRs."""
+SPRT, CUSUM, FIXED, WEIGHING, RETUNING, LEARNING = range(6)
+"""Modes. The last three are SPRTs that sum importance weights, re-tune their own LLRs as the
+learners in journals of 0.1.0 do, or are run by `agents.learning`."""
 
 _COUNT_UNIT = 1 << 10
 _PRIOR_SYMBOLS = 8
@@ -88,7 +89,7 @@ def new_weighing_test(llrs: Ints, lower: float, upper: float, log_weights: Float
     return np.concatenate([new_test(llrs, lower, upper, WEIGHING), weights])
 
 
-def new_learning_test(belief: Floats, lower: float, upper: float) -> Ints:
+def _retuning_test(belief: Floats, lower: float, upper: float) -> Ints:
     """An SPRT that starts from pmfs [group, hypothesis, symbol], worth eight symbols each.
 
     At each decision it credits that test's symbols to one hypothesis, and takes its LLRs from all
@@ -98,15 +99,15 @@ def new_learning_test(belief: Floats, lower: float, upper: float) -> Ints:
     counts = [np.zeros(prior[:, 0].size, np.int64), prior[:, 0].ravel(), prior[:, 1].ravel()]
     llrs = llr_table(belief)
     first_llrs = np.clip(llrs.ravel(), -10 * UNIT, 10 * UNIT)
-    return np.concatenate([new_test(llrs, lower, upper, LEARNING), *counts, first_llrs])
+    return np.concatenate([new_test(llrs, lower, upper, RETUNING), *counts, first_llrs])
 
 
 def array_for(spec: CentreSpec) -> Ints:
     """The test that a centre's rule names, before it has seen anything."""
     if spec.samples:
         return _fixed_test(spec.llrs, spec.samples, spec.thresholds[1])
-    if spec.learning:
-        return new_learning_test(spec.belief, *spec.thresholds)
+    if spec.retuning:
+        return _retuning_test(spec.belief, *spec.thresholds)
     return new_test(spec.llrs, *spec.thresholds, CUSUM if spec.rule == "cusum" else SPRT)
 
 
@@ -150,12 +151,12 @@ def _conclude(test: Ints, code: int) -> int:
         decision = int(statistic >= test[UPPER]) if due else UNDECIDED
     elif mode == WEIGHING:
         test[LOG_WEIGHT] += test[kept]
-    elif mode == LEARNING:
+    elif mode == RETUNING:
         test[kept] += _COUNT_UNIT
     if decision != UNDECIDED:
         test[FINAL_STATISTIC], test[FINAL_SAMPLES] = statistic, test[SAMPLES]
         test[STATISTIC] = test[SAMPLES] = 0
-        if mode == LEARNING:
+        if mode == RETUNING:
             _retune(test)
     return decision
 

@@ -51,7 +51,9 @@ def scores_affordable(cells: float) -> int:
 class Search:
     """A point of the unit square stands for p, and for where q lies between its limits."""
 
-    def __init__(self, problem: Problem, reach: AchievableRegion, around: Neighbourhood | None) -> None:
+    def __init__(
+        self, problem: Problem, reach: AchievableRegion, around: Neighbourhood | None
+    ) -> None:
         self._problem, self._reach, self._around = problem, reach, around
         self._allowed = problem.baseline * (1 + np.array(problem.budget))
         self._p, self._most_q = self._outline()

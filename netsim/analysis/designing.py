@@ -150,7 +150,9 @@ def _result(spec: DesignSpec, choice: Choice) -> Design:
             "so there is no gap to widen"
         )
     if exact:
-        scores = sensitivity(problem, Neighbourhood(problem.public, secrets, spec.raw_at), setting, wire)
+        scores = sensitivity(
+            problem, Neighbourhood(problem.public, secrets, spec.raw_at), setting, wire
+        )
         nearby = Sensitivity(
             least_gap=float(np.nanmin(problem.gap(scores))),
             most_slowdown=(scores.legitimate.max(axis=0) / problem.baseline - 1).tolist(),

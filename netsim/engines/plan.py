@@ -11,6 +11,7 @@ import numpy as np
 from agents.arrays import Floats, Ints
 from agents.calibration.exponents import rough_samples
 from agents.fusion import Senders, new_senders
+from agents.learning import new_learner, row_width
 from agents.memory.processes import Processes, stacked
 from agents.meters.encoding import Symbols
 from agents.rng import (
@@ -38,6 +39,7 @@ MAX_REPORT_RATE = 1e9
 MAX_IN_FLIGHT = 2e7
 MAX_REPORTS_IN_A_TRIAL = 5e10
 MAX_REPORTS_FOR_A_DECISION = 1e9
+MAX_HISTORY_COUNTS = 1e7
 
 _CAP_IN_MEAN_LENGTHS = 40
 _CAP_WITHOUT_DRIFT = 100_000
@@ -78,6 +80,16 @@ class TrialConfig(NamedTuple):
     """When the sensors stop reporting, at the end of their recording."""
 
 
+class Learners(NamedTuple):
+    """One batch's trials, where a centre learns: `netsim.engines.history` makes it."""
+
+    numbers: Ints
+    """Each trial's number."""
+    tests: Ints
+    """[trial, centre, field]: each test as the trial starts and, once it has run, as it ended."""
+    racing: bool
+
+
 class ObservationModel(NamedTuple):
     """What the centres observe, beyond the symbols that are sent."""
 
@@ -87,9 +99,8 @@ class ObservationModel(NamedTuple):
     """[centre, hypothesis, code, threshold]"""
     view_purposes: Ints
     histories: Ints
-    history_cdf: Ints
-    """[centre, hypothesis, threshold] over all codes, for the traffic of earlier decisions."""
-    prior_threshold: int
+    learners: Learners | None = None
+    """With None, a schedule is compiled without any learning."""
 
 
 class Stateful(NamedTuple):
@@ -228,9 +239,22 @@ def make_plan(model: Model) -> Plan:
     cover = min(scenario.race.cover / rate, 1e8) if scenario.race else 0
     silence = Silence(nanoseconds(cover), nanoseconds(min(_LONGEST_JITTER * latency, 1e9)))
     blank = [np.zeros(LLRS, np.int64)] * len(links)
-    tests = stacked_tests([array_for(centre.spec) for centre in model.centres] or blank)
+    tests = stacked_tests([_fresh_test(centre, config) for centre in model.centres] or blank)
     rest = _observation_model(model, seen), network, silence, recording
     return Plan(model, fleet, links, tests, config, rate, typical * rate, *rest)
+
+
+def _fresh_test(centre: CentreModel, config: TrialConfig) -> Ints:
+    if not centre.learning:
+        return array_for(centre.spec)
+    counts = centre.history * row_width(centre.llrs.size)
+    _check(f"counts in {centre.name}'s history", counts, MAX_HISTORY_COUNTS, "shorten its history")
+    if centre.outcomes > centre.history:
+        raise InputError(
+            f"centres.{centre.name}.outcomes is more than its history of {centre.history} "
+            "decisions; lower it, or raise history"
+        )
+    return new_learner(centre.spec, config.monitoring, centre.history)
 
 
 def stacked_tests(tests: list[Ints]) -> Ints:
@@ -319,12 +343,9 @@ def _observation_model(model: Model, networks: list[Network]) -> ObservationMode
     if model.homes and any(network.bit_error for network in networks):
         views = [np.tile(bit_errors(n.bit_error, 2, 2), (len(shares), 2, 1, 1)) for n in networks]
     view_cdf = [cdf_of(view.swapaxes(0, 1).reshape(2, -1, view.shape[-1])) for view in views]
-    mixtures = [(c.truth * shares[:, None, None]).swapaxes(0, 1).reshape(2, -1) for c in centres]
     return ObservationModel(
         view_span=0 if not views else 1 if model.side_cells > 1 else model.levels,
         view_cdf=np.array(view_cdf) if views else np.zeros((count, 2, 0, 0), np.int64),
         view_purposes=np.array([name_key(f"view {name}") for name in model.scenario.centres]),
         histories=np.array([centre.history for centre in centres] or [0] * count),
-        history_cdf=np.ascontiguousarray(cdf_of(np.array(mixtures or np.ones((count, 2, 1))))),
-        prior_threshold=threshold_of(model.scenario.test.prior_h1),
     )

@@ -13,8 +13,10 @@ from types import ModuleType
 from typing import TypeVar
 
 from agents.arrays import Ints
+from agents.learning import row_width
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
 from netsim.engines.custom import Custom, as_custom
+from netsim.engines.history import with_history
 from netsim.engines.plan import EVERYONE, Plan
 from netsim.errors import InputError, suggestion
 from netsim.io.signals import on_interrupt
@@ -44,13 +46,16 @@ class Engine:
     def simulate(self, plan: Plan, hypothesis: int, trials: range) -> Batch:
         """Run some trials. Each one's outcome depends on its number and on no other trial."""
         batch = Batch.blank(plan, hypothesis, trials, new_controls())
-        self.fill(plan, batch)
+        self.fill(with_history(plan, self.fill, hypothesis, trials), batch)
         return batch
 
     def batch_size(self, plan: Plan) -> int:
         """How many trials make a batch."""
-        rehearsing = plan.reports * int(plan.observation.histories.sum())
-        work = plan.reports + rehearsing + int(plan.fleet.first[-1])
+        work = plan.reports + (sensors := int(plan.fleet.first[-1]))
+        for centre in plan.model.centres:
+            if centre.learning:
+                episode = centre.learning.episode + sensors + row_width(centre.llrs.size)
+                work += centre.history * episode + plan.tests.size
         return max(1, min(int(self.reports_in_a_batch / work), _MOST_TRIALS_IN_A_BATCH))
 
 
@@ -117,7 +122,7 @@ def run_trials(
         digests = []
         for hypothesis in plan.hypotheses:
             batch = Batch.blank(plan, hypothesis, part, controls, getattr(spent, "batch", None))
-            engine.fill(plan, batch)
+            engine.fill(with_history(plan, engine.fill, hypothesis, part, controls), batch)
             if controls[STOP]:
                 begun = batch.begun()
                 return [digest(begun)] if plan.config.monitoring and len(begun) else []

@@ -3,7 +3,7 @@
 from agents._jit import rule
 from agents.arrays import Floats, Ints, unsigned
 from agents.fusion import forget, hear
-from agents.learning import rehearse
+from agents.learning import decided_at, note_silence, overhear, wait_until
 from agents.memory.processes import INDEPENDENT, Processes, next_symbol
 from agents.packet import MISSING
 from agents.rng import (
@@ -15,23 +15,56 @@ from agents.rng import (
     stream_key,
 )
 from agents.sensor import cell, emit, flip, hypothesis_at
-from agents.sequential import observe
-from netsim.engines.plan import COVER, EVERYONE, Fleet, ObservationModel, Silence, Stateful
+from agents.sequential import FINAL_SAMPLES, LEARNING, MODE, UNDECIDED, observe
+from netsim.engines.batch import DECISION, DIGEST, TIME, close_record, record_decision
+from netsim.engines.plan import COVER, EVERYONE, Fleet, Learners, Silence, Stateful
 
 _SILENCE = name_key("silence")
 
 
 @rule
-def start_test(
-    observation: ObservationModel, centre: int, fresh: Ints, test: Ints, trial: int
-) -> None:
-    """Reset a centre's test, and show a learning one the decisions that came before."""
+def trial_number(learners: Learners | None, first: int, index: int) -> int:
+    """The number of a batch's trial. The episodes that learners overhear are not in a row."""
+    if learners is None:
+        return first + index
+    return int(learners.numbers[index])
+
+
+@rule
+def start_test(learners: Learners | None, index: int, centre: int, fresh: Ints, test: Ints) -> None:
+    """Reset a centre's test for a batch's trial, with whatever it has learnt before that."""
+    if learners is not None:
+        fresh = learners.tests[index, centre]
     for field in range(len(fresh)):
         test[field] = fresh[field]
-    if observation.histories[centre]:
-        key = stream_key(trial, 0, observation.view_purposes[centre])
-        cdf = observation.history_cdf[centre]
-        rehearse(test, cdf, observation.prior_threshold, key, observation.histories[centre])
+
+
+@rule
+def end_test(
+    learners: Learners | None,
+    index: int,
+    centre: int,
+    test: Ints,
+    record: Ints,
+    end: int,
+    change_at: int,
+) -> None:
+    """Finish a centre's record of a batch's trial. A learner first reads the last silence."""
+    if learners is not None:  # noqa: SIM102 (numba drops only a branch of its own)
+        if test[MODE] == LEARNING:
+            streaming = len(record) > DIGEST
+            if learners.racing:
+                note_silence(test)
+            elif streaming or record[DECISION] == UNDECIDED:
+                decision = wait_until(test, end)
+                if decision != UNDECIDED:
+                    when = decided_at(test, end)
+                    record_decision(record, decision, test[FINAL_SAMPLES], when, change_at)
+            if not streaming:
+                record[TIME] = decided_at(test, record[TIME])
+            for field in range(len(test)):
+                learners.tests[index, centre, field] = test[field]
+    close_record(record, test, end)
 
 
 @rule
@@ -56,8 +89,19 @@ def sense(
 
 
 @rule
-def take(state: Stateful | None, centre: int, test: Ints, sensor: int, seq: int, code: int) -> int:
-    """A centre's verdict on a packet with this sender and number."""
+def take(
+    state: Stateful | None,
+    learners: Learners | None,
+    centre: int,
+    test: Ints,
+    packet: tuple[int, int, int, int],
+    repeats: int,
+) -> int:
+    """A centre's verdict on a packet's (sender, number, code, arrival), after so many repeats."""
+    sensor, seq, code, time = packet
+    if learners is not None:  # noqa: SIM102
+        if test[MODE] == LEARNING:
+            return overhear(test, code, time, repeats)
     if state is None:
         return observe(test, code)
     return hear(state.senders, centre, test, sensor, state.groups[unsigned(sensor)], seq, code)[0]

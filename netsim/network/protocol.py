@@ -34,6 +34,8 @@ def begin_trial(net: Net, key: int, quiet_at: int) -> None:
     progress.sent = progress.emitted = progress.used = progress.cramped = 0
     net.counts[:] = 0
     phy.reset(net)
+    for centre in range(len(net.receivers)):
+        net.receivers[centre].repeats = 0
     for sensor in range(len(net.nodes)):
         net.nodes[sensor] = net.fresh_nodes[sensor]
 
@@ -244,6 +246,8 @@ def _deliver(net: Net, index: int, centre: int, time: int) -> None:
         packet.seen |= 1 << centre
         packet.holders += 1
         schedule(net, time, ARRIVAL, packet.origin, packet.counter, index << _CENTRE_BITS | centre)
+    else:
+        net.receivers[unsigned(centre)].repeats += 1
 
 
 @inner

@@ -89,7 +89,8 @@ NODE = record_type(
     i1="handed backoffs damaged hands_over",
 )
 RECEIVER = record_type(
-    i8="purpose loss_threshold loss_after_loss loss_after_success delay jitter on_air clear",
+    i8="purpose loss_threshold loss_after_loss loss_after_success delay jitter on_air clear "
+    "repeats",
     f8="power",
 )
 PATH = record_type(f8="gain power", i8="received")

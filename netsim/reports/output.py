@@ -13,6 +13,7 @@ from agents.arrays import Ints
 from netsim.engines import batch as fields
 from netsim.engines.batch import Batch, new_controls
 from netsim.engines.custom import Custom
+from netsim.engines.history import with_history
 from netsim.engines.plan import Plan
 from netsim.errors import InputError
 from netsim.io.duck import Database, connect, literal, write_parquet
@@ -226,7 +227,8 @@ def _write_trace(database: Database, plan: Plan, spill: Path, file: Path) -> Non
 
     for hypothesis in plan.hypotheses:
         batch = Batch.blank(plan, hypothesis, range(1), new_controls())
-        events.simulate(plan, batch, partial(take, hypothesis))
+        taught = with_history(plan, events.simulate, hypothesis, range(1))
+        events.simulate(taught, batch, partial(take, hypothesis))
     centres = _names(list(plan.model.scenario.centres))
     database.execute(
         f"COPY (SELECT {_HYPOTHESIS}, time / 1e9 AS time, "

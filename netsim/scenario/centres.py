@@ -59,6 +59,8 @@ class Centre(Table):
     """The length of a fixed test."""
     history: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
     """How many decisions a learning centre has overheard before a trial starts; 10 if unset."""
+    outcomes: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
+    """Of how many of those it has since found out the truth; half, rounded up, if unset."""
     memory: bool = True
     """Whether its steps depend on each sensor's recent symbols, where the source has memory."""
     screening: bool | None = None
@@ -99,8 +101,9 @@ class Centre(Table):
             raise ValueError("gateways takes the place of position; remove one of them")
         if (self.rule == "fixed") != (self.samples is not None):
             raise ValueError('rule = "fixed" and samples go together')
-        if self.history is not None and self.kind != "learning":
-            raise ValueError('history is for kind = "learning"')
+        for key in ("history", "outcomes"):
+            if getattr(self, key) is not None and self.kind != "learning":
+                raise ValueError(f'{key} is for kind = "learning"')
         if self.kind == "learning" and self.rule != "sprt":
             raise ValueError('a learning centre needs rule = "sprt"')
         if self.screening and self.kind not in ("matched", "informed"):

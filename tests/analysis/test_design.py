@@ -15,8 +15,8 @@ BUDGET = (0.265, 0.2077)
 
 
 @cache
-def example(method):
-    return design("paper/plain", BUDGET, method=method)
+def example(method, tip=False):
+    return design("paper/plain", BUDGET, method=method, tip=tip)
 
 
 @pytest.fixture
@@ -69,11 +69,11 @@ def test_exact_beats_a_grid():
     gaps = [
         each.centres["efc"].gap.value for each in grid if (samples(each, "lfc") <= allowed).all()
     ]
-    assert example("exact").gap >= max(gaps) > example("paper").gap
+    assert example("exact", tip=True).gap >= max(gaps) > example("paper").gap
 
 
 def test_the_least_gap_nearby_finds_the_foot_of_the_tooth():
-    found = example("exact")
+    found = example("exact", tip=True)
     gaps = [
         analyze(found.scenario, {"sensors.0.flip.1": found.flip[1] * factor})
         .centres["efc"]
@@ -82,6 +82,21 @@ def test_the_least_gap_nearby_finds_the_foot_of_the_tooth():
     ]
     assert found.nearby.least_gap == pytest.approx(min(gaps), abs=0.05)
     assert min(gaps) < 0.9 * found.gap
+
+
+@pytest.mark.parametrize(("method", "times_the_papers"), [("joint", 8), ("exact", 1.5)])
+def test_the_default_design_holds_up_within_one_percent(method, times_the_papers):
+    found, plain = example(method), samples(analyze("paper/plain"), "lfc")
+    gaps = []
+    for zero, one, at in np.random.default_rng(0).uniform(0.99, 1.01, (100, 3)).tolist():
+        keys = {"sensors.0.flip": [found.flip[0] * zero, found.flip[1] * one]}
+        keys |= {"sensors.0.quantizer.at": found.at * at} if method == "joint" else {}
+        beside = analyze(found.scenario, keys)
+        assert (samples(beside, "lfc") / plain - 1 <= BUDGET).all()
+        gaps.append(beside.centres["efc"].gap.value)
+    assert min(gaps) >= 0.995 * found.nearby.least_gap
+    assert min(gaps) >= times_the_papers * example("paper").gap
+    assert (np.array(found.nearby.most_slowdown) <= BUDGET).all()
 
 
 def test_where_theorem_3_fails_the_whole_region_is_searched():

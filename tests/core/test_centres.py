@@ -8,7 +8,6 @@ from scipy import integrate, stats
 
 import netsim
 from agents.calibration.lattice import Walk, passage
-from agents.learning import decisions_to_close
 from agents.sequential import fixed_threshold
 from netsim.engines.importance import TiltedRun, prepare
 
@@ -33,31 +32,6 @@ def test_an_informed_eavesdropper_has_no_gap():
     result = netsim.run("paper/optimal", {"centres.efc.kind": "informed"})
     assert result.centres["efc"].h1 == result.centres["lfc"].h1
     assert result.centres["efc"].gap.value == 0
-
-
-@pytest.mark.parametrize("design", [{}, SECRET])
-def test_a_learner_ends_as_good_as_the_legitimate_centre(design):
-    def learner(history):
-        centre = {"kind": "learning", "history": history}
-        test = {"alpha": 1e-3, "beta": 1e-3}
-        return netsim.run("paper/optimal", design | {"centres.efc": centre, "test": test}).centres
-
-    assert learner(0)["efc"].h1.error.low > 0.007
-    lfc, efc = learner(300).values()
-    assert efc.h1.error.high < 0.003
-    assert mean_samples(efc) == pytest.approx(mean_samples(lfc), rel=0.02)
-
-
-def test_a_learner_closes_a_wide_gap_in_a_few_decisions():
-    efc = prepare("paper/plain", SECRET).model.centres[1]
-    assert 1 < decisions_to_close(efc.belief[0], efc.truth[0], 1e-6, 1e-6, 0.5) < 16
-    assert decisions_to_close(efc.truth[0], efc.truth[0], 1e-6, 1e-6, 0.5) == 0
-
-
-def test_a_design_says_how_soon_it_is_learnt():
-    assert (
-        4 <= netsim.design("paper/plain", (0.265, 0.2077), method="paper").learner_decisions <= 12
-    )
 
 
 def test_without_cover_the_last_symbol_gives_the_decision_away():

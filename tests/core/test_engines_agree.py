@@ -75,7 +75,7 @@ def scenarios(draw, in_lanes=False):
         table["monitor"] = {"duration": 20 * unit, "change_at": draw(st.none() | time(0, 9.5))}
         table["centres"]["alarm"] = {"rule": "cusum"}
     if not orderly and draw(st.booleans()):
-        table["centres"]["learner"] = {"kind": "learning", "history": 3, "thresholds": "wald"}
+        table["centres"]["learner"] = {"kind": "learning", "history": 6, "thresholds": "wald"}
         table["centres"]["fixed"] = {"rule": "fixed", "samples": 9, "thresholds": 0.5}
     if not orderly and not table["network"]["bit_error"] and draw(st.booleans()):
         table["sensors"][0]["source"] = {"kind": "correlated", "rho_y": 0.9, "rho_z": 0.5}

@@ -154,6 +154,7 @@ def test_every_kind_of_centre_is_resumed_and_replayed(live):
         "centres.spy": {"kind": "informed", "thresholds": [-3, 3], "taps": ["meter-1"]},
     }
     symbols, meter = random.Random(2).choices((0, 1), k=606), live.peer()
+    symbols[:200] = [0] * 100 + [1] * 100  # The learner needs to hear both hypotheses.
     for index in range(2):
         centre = live.job(mqtt.fuse, live.journal, overrides)
         meter.report(f"meter-{index}", 0, symbols[303 * index : 303 * (index + 1)])

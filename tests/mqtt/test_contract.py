@@ -71,7 +71,13 @@ CASES = {
     "memory": Case(overrides={"sensors.0.source.autocorrelation": 0.5, "network": {}}),
     "cusum": Case(overrides={"centres.it.rule": "cusum"}),
     "fixed": Case(overrides={"centres.it": {"rule": "fixed", "samples": 7}}),
-    "learning": Case(overrides={"centres.it": {"kind": "learning", "history": 0}}),
+    "learning": Case(
+        overrides={
+            "centres.it": {"kind": "learning", "history": 0},
+            "sensors.0.source.shift": 2,
+            "network": {},
+        }
+    ),
     "side information": Case(overrides=CORRELATED),
     "faults": Case(HOMES),
     "a user's": Case(detector=Unanimous),

@@ -51,6 +51,12 @@ def test_a_version_1_journal_is_carried_on(stored, live):
         assert decided(stored, name) == by_hand(SAMPLE + [1] * 5, lead)
 
 
+def test_the_learner_of_a_version_1_journal_still_makes_its_decisions(rig):
+    pupil = mqtt.replay(unpack("journal-1-learner.sql", rig.journal))["centres"]["pupil"]
+    assert pupil["matches"]
+    assert pupil["decisions"]["h0"] > 3
+
+
 def test_a_version_1_outbox_is_delivered(live):
     outbox = unpack("outbox-1.sql", live.folder / "outbox.db")
     live.job(mqtt.fuse, live.journal)

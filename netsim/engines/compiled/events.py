@@ -25,7 +25,6 @@ from netsim.engines.batch import (
     STOP,
     Accounts,
     Batch,
-    close_record,
     record_decision,
 )
 from netsim.engines.compiled.playback import Detectors
@@ -40,6 +39,7 @@ from netsim.engines.plan import (
     TrialConfig,
 )
 from netsim.engines.trial import (
+    end_test,
     listens,
     observed,
     regime_at,
@@ -48,6 +48,7 @@ from netsim.engines.trial import (
     start_state,
     start_test,
     take,
+    trial_number,
 )
 from netsim.network import protocol, state
 from netsim.network.layout import doubled, with_room
@@ -148,10 +149,12 @@ def _run(
 ) -> bool:
     """Fill in a batch. False if it must first be given more room."""
     driver, progress = queue.driver[0], net.progress[0]
+    learners = setting.observation.learners
     while driver.trial < traffic.shape[1] and not controls[STOP]:
         trial = driver.trial
         if not driver.begun:
-            _begin(setting, net, queue, trial_key(setting.config.seed, first + trial, hypothesis))
+            number = trial_number(learners, first, trial)
+            _begin(setting, net, queue, trial_key(setting.config.seed, number, hypothesis))
             for centre in range(len(records)):
                 start_state(kept, centre)
         while _load(net, queue) and not controls[STOP]:
@@ -177,9 +180,9 @@ def _run(
         for count in range(len(net.counts)):
             setting.counts[count, trial] = net.counts[count]
         for centre in range(len(records)):
-            close_record(
-                records[centre, :, trial], setting.tests[centre], min(end, progress.quiet_at)
-            )
+            test, record = setting.tests[centre], records[centre, :, trial]
+            until = min(end, progress.quiet_at)
+            end_test(learners, trial, centre, test, record, until, setting.config.change_at)
         traffic[fields.SENT, trial], traffic[fields.DELIVERED, trial] = (
             progress.sent,
             driver.delivered,
@@ -196,9 +199,8 @@ def _begin(setting: _Setting, net: Net, queue: _Queue, key: int) -> None:
     driver.listening = centres if setting.config.focus == EVERYONE else 1
     queue.slots[:] = NOBODY
     for centre in range(centres):
-        start_test(
-            setting.observation, centre, setting.fresh_tests[centre], setting.tests[centre], key
-        )
+        fresh, test = setting.fresh_tests[centre], setting.tests[centre]
+        start_test(setting.observation.learners, driver.trial, centre, fresh, test)
     protocol.begin_trial(net, key, setting.config.quiet_at)
     for sensor in range(len(net.nodes)):
         _await_report(queue, sensor, protocol.wake(net, sensor))
@@ -327,7 +329,8 @@ def _receive(
             row, driver.logged = setting.arrivals[driver.logged], driver.logged + 1
             row[0], row[1], row[2], row[3] = centre, packet.origin, counter, code & 1
             continue
-        decision = take(kept, centre, test, packet.origin + 0, counter, code)
+        heard, repeats = (packet.origin + 0, counter, code, time), net.receivers[centre].repeats
+        decision = take(kept, observation.learners, centre, test, heard, repeats)
         if decision != UNDECIDED:
             record_decision(record, decision, test[FINAL_SAMPLES], time, config.change_at)
             if not config.monitoring:

@@ -26,11 +26,27 @@ from netsim.engines.batch import (
     STOP,
     TIME,
     Batch,
-    close_record,
     record_decision,
 )
-from netsim.engines.plan import EVERYONE, Fleet, ObservationModel, Plan, Stateful, TrialConfig
-from netsim.engines.trial import listens, observed, sense, start_state, start_test, take
+from netsim.engines.plan import (
+    EVERYONE,
+    Fleet,
+    Learners,
+    ObservationModel,
+    Plan,
+    Stateful,
+    TrialConfig,
+)
+from netsim.engines.trial import (
+    end_test,
+    listens,
+    observed,
+    sense,
+    start_state,
+    start_test,
+    take,
+    trial_number,
+)
 from netsim.network.links import gap_before, transit
 
 WHEN, TAG, CODE = range(3)
@@ -183,13 +199,14 @@ def _run(
     controls: Ints,
 ) -> bool:
     """Fill in a batch. False if a buffer was too small."""
+    learners = observation.learners
     for trial in range(traffic.shape[1]):
         if controls[STOP]:
             break
-        root = trial_key(config.seed, first + trial, hypothesis)
+        root = trial_key(config.seed, trial_number(learners, first, trial), hypothesis)
         _start(fleet, work, root)
         for centre in range(len(links)):
-            start_test(observation, centre, fresh_tests[centre], work.tests[centre], root)
+            start_test(learners, trial, centre, fresh_tests[centre], work.tests[centre])
             start_state(state, centre)
         now, span, later_span = 0, work.spans[0], work.spans[1]
         listening = len(links) if config.focus == EVERYONE else 1
@@ -218,7 +235,7 @@ def _run(
                     _view(fleet, observation, work, root, centre, truth)
                 if due < 0 or not work.one_order:
                     due = sort_due(work.inboxes[centre], work.sizes[centre], until, work.scratch)
-                if _receive(config, work, state, centre, due, record):
+                if _receive(config, work, state, learners, centre, due, record):
                     listening -= 1
                     traffic[END, trial] = max(traffic[END, trial], record[TIME])
             if listening:
@@ -232,7 +249,8 @@ def _run(
             controls[CLOCK] = now = until
             span, later_span = later_span, min(2 * later_span, work.spans[2])
         for centre in range(len(links)):
-            close_record(records[centre, :, trial], work.tests[centre], config.horizon)
+            test, record = work.tests[centre], records[centre, :, trial]
+            end_test(learners, trial, centre, test, record, config.horizon, config.change_at)
     return True
 
 
@@ -355,16 +373,21 @@ def _view(
 
 @rule
 def _receive(
-    config: TrialConfig, work: _Work, state: Stateful | None, centre: int, due: int, record: Ints
+    config: TrialConfig,
+    work: _Work,
+    state: Stateful | None,
+    learners: Learners | None,
+    centre: int,
+    due: int,
+    record: Ints,
 ) -> bool:
     """Hand a centre its sorted arrivals. True once it has stopped listening."""
     inbox, test, order = work.inboxes[centre], work.tests[centre], work.scratch[0]
     for index in range(due):
         packet = unsigned(order[index])
         tag = inbox[TAG, packet]
-        decision = take(
-            state, centre, test, tag >> COUNTER_BITS, tag & COUNTER_MASK, inbox[CODE, packet]
-        )
+        heard = tag >> COUNTER_BITS, tag & COUNTER_MASK, inbox[CODE, packet], inbox[WHEN, packet]
+        decision = take(state, learners, centre, test, heard, 0)
         if decision != UNDECIDED:
             time = inbox[WHEN, packet]
             record_decision(record, decision, test[FINAL_SAMPLES], time, config.change_at)

@@ -18,16 +18,17 @@ from agents import sequential
 from agents._jit import kernel, specialised
 from agents.arrays import Ints
 from agents.centre import FusionCentre, Verdict
-from agents.fusion import SequentialTest
+from agents.fusion import SequentialTest, code_of
+from agents.learning import overhear
 from agents.meters.centre import FaultDetector
 from agents.packet import Packet
 from agents.rng import stream_key
 from agents.side_information import reading_in
 from netsim.clock import NEVER, nanoseconds
-from netsim.engines.batch import close_record, record_decision
+from netsim.engines.batch import record_decision
 from netsim.engines.centres import Decision, RunningCentre
 from netsim.engines.plan import COVER
-from netsim.engines.trial import observed, regime_at, start_test
+from netsim.engines.trial import end_test, observed, regime_at, start_test
 from netsim.network.links import transit
 from netsim.scenario.placement import Position
 
@@ -153,13 +154,15 @@ class CentreNode:
     # Setting what a centre does not have, such as a sensor's `on`, must fail.
     __slots__ = (
         *("world", "name", "listening", "decided", "decisions", "process"),
-        *("_index", "_record", "_test", "_running", "_own", "_last", "_verdicts", "_awaited"),
+        *("_index", "_place", "_record", "_test", "_running", "_own", "_last", "_verdicts"),
+        "_awaited",
     )
 
-    def __init__(self, world: World, index: int, name: str, record: Ints) -> None:
-        self.world, self.name, self._index, self._record = world, name, index, record
+    def __init__(self, world: World, index: int, name: str, place: int) -> None:
+        self.world, self.name, self._index, self._place = world, name, index, place
+        self._record = world.batch.records[index, :, place]
         self._test = np.empty_like(fresh := world.plan.tests[index])
-        start_test(world.plan.observation, index, fresh, self._test, world.key)
+        start_test(world.plan.observation.learners, place, index, fresh, self._test)
         self._running = RunningCentre(name, world.custom.detectors.get(name) or self._built_in)
         self._own = getattr(self._running.agent, "array", None) is not self._test
         self.listening = True
@@ -246,7 +249,9 @@ class CentreNode:
             test[sequential.LAST_CODE] = (
                 (last.group * model.levels + last.symbol) * model.side_cells if last else 0
             )
-        close_record(self._record, test, end)
+        learners = None if self._own else world.plan.observation.learners
+        change_at = world.plan.config.change_at
+        end_test(learners, self._place, self._index, test, self._record, end, change_at)
         if self.listening:
             self.listening = False
             self.announce(None)
@@ -283,3 +288,29 @@ class CentreNode:
     def _tick(self, timer: Timer) -> None:
         if self.listening:
             self._decide(self._running.tick(timer.load))
+
+
+class LearnerNode(CentreNode):
+    """Runs a learner, which also reads the clock and the repeated frames that it hears."""
+
+    __slots__ = ()
+
+    def put(self, packet: Packet) -> None:
+        """Give the learner a packet, if it is listening."""
+        if self.listening:
+            world, running, test = self.world, self._running, self._test
+            code = code_of(packet, world.plan.model.centres[self._index].spec)
+            repeats = world.medium.net.receivers["repeats"][self._index] if world.medium else 0
+            decision = overhear(test, code, int(world.env.now), int(repeats))
+            running.readings += 1
+            if decision != sequential.UNDECIDED:
+                running.samples = int(test[sequential.FINAL_SAMPLES])
+                statistic = test[sequential.FINAL_STATISTIC] / sequential.UNIT
+                self._decide(running.conclude(decision, packet.sensor, world.seconds, statistic))
+
+
+def new_node(world: World, index: int, name: str, place: int) -> CentreNode:
+    """The node of a scenario's centre, for the trial at this place in its batch."""
+    learns = world.plan.tests[index, sequential.MODE] == sequential.LEARNING
+    kind = LearnerNode if learns and name not in world.custom.detectors else CentreNode
+    return kind(world, index, name, place)

@@ -10,6 +10,7 @@ from agents.arrays import Ints
 from agents.rng import TIMING, stream_key, trial_key
 from netsim.engines.batch import END
 from netsim.engines.custom import Custom
+from netsim.engines.history import with_history
 from netsim.engines.plan import Fleet, Plan
 from netsim.engines.runner import choose_engine
 from netsim.engines.simpy.sensor import Sensor
@@ -22,8 +23,10 @@ LARGE_FLEET = 5000
 def first_trial(plan: Plan, hypothesis: int, custom: Custom | None) -> tuple[World, list[Sensor]]:
     """A world and the sensors to start in it: of a large fleet, those that report in the trial."""
     fleet = int(plan.fleet.first[-1])
-    if custom or fleet < LARGE_FLEET or (engine := choose_engine(plan)).name == "simpy":
-        world = lone_world(plan, hypothesis, 0, custom)
+    engine = choose_engine(plan, custom=custom)
+    taught = with_history(plan, engine.fill, hypothesis, range(1))
+    if fleet < LARGE_FLEET or engine.name == "simpy":
+        world = lone_world(taught, hypothesis, 0, custom)
         return world, world.sensors
     batch = engine.simulate(plan, hypothesis, range(1))
     if plan.network:
@@ -31,7 +34,7 @@ def first_trial(plan: Plan, hypothesis: int, custom: Custom | None) -> tuple[Wor
     else:
         key = trial_key(plan.config.seed, 0, hypothesis)
         reports = _first_reports(plan.fleet, key) <= batch.traffic[END, 0]
-    world = lone_world(replace(plan, only=np.flatnonzero(reports)), hypothesis, 0, None)
+    world = lone_world(replace(taught, only=np.flatnonzero(reports)), hypothesis, 0, None)
     reporting = world.sensors
     by_number: list[Any] = [None] * fleet
     for sensor in reporting:

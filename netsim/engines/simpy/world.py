@@ -19,11 +19,22 @@ from agents.sensor import hypothesis_at
 from netsim.clock import MAX_SECONDS, NEVER, SECOND, nanoseconds
 from netsim.engines.batch import CLOCK, STOP, Batch, new_controls
 from netsim.engines.custom import Custom, as_custom
+from netsim.engines.history import with_history
 from netsim.engines.importance import prepare
 from netsim.engines.plan import COVER, Plan
-from netsim.engines.simpy.parts import FIRST, LAST, Broadcast, CentreNode, Link, Process, Timer
+from netsim.engines.runner import choose_engine
+from netsim.engines.simpy.parts import (
+    FIRST,
+    LAST,
+    Broadcast,
+    CentreNode,
+    Link,
+    Process,
+    Timer,
+    new_node,
+)
 from netsim.engines.simpy.sensor import Sensor
-from netsim.engines.trial import silence_after
+from netsim.engines.trial import silence_after, trial_number
 from netsim.errors import InputError, hypothesis_number
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.placement import Position
@@ -54,7 +65,8 @@ class World:
         self.trial = batch.first + index
         """The trial's number."""
         self._hypothesis = self.first_hypothesis = self.regime = batch.hypothesis
-        self.key = trial_key(plan.config.seed, self.trial, self.hypothesis)
+        number = trial_number(plan.observation.learners, batch.first, index)
+        self.key = trial_key(plan.config.seed, number, self.hypothesis)
         self.cover_from, self.quiet_at, self.over = NEVER, plan.config.quiet_at, False
         self.ended = self.env.event()
         """Triggers at the last centre's decision, at the cap, or at the end of a stream."""
@@ -64,7 +76,7 @@ class World:
         if self.medium:
             self.medium.begin(self)
         self.centres = {
-            name: CentreNode(self, number, name, batch.records[number, :, index])
+            name: new_node(self, number, name, index)
             for number, name in enumerate(plan.model.scenario.centres)
         }
         """By name."""
@@ -259,5 +271,7 @@ def build_world(
     plan, first = prepare(scenario, overrides), hypothesis_number(hypothesis, "hypothesis")
     if first not in plan.hypotheses:
         raise InputError("a stream starts under h0; set monitor.change_at = 0 for h1")
+    fill = choose_engine(plan, custom=custom).fill
+    plan = with_history(plan, fill, first, range(trial, trial + 1))
     world = lone_world(plan, first, trial, custom, env)
     return world.start(world.sensors)

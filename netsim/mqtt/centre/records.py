@@ -15,7 +15,7 @@ import numpy as np
 
 from agents._jit import source_digest
 from agents.calibration.thresholds import alike
-from agents.centre import RULES, CentreSpec, FusionCentre, Memory
+from agents.centre import RULES, CentreSpec, FusionCentre, Learning, Memory
 from agents.fusion import SequentialTest
 from agents.packet import SymbolBatch
 from agents.sequential import UNIT
@@ -218,6 +218,7 @@ def _sequential_record(centre: CentreModel) -> CentreRecord:
     parts = {
         "directions": along,
         "memory": memory,
+        "learning": spec.learning and spec.learning._asdict(),
         "leniency": spec.leniency,
         "tolerance": spec.tolerance and list(spec.tolerance),
     }
@@ -257,7 +258,8 @@ def _built_in(name: str, record: CentreRecord) -> FusionCentre:
         rule,
         *(np.array(record["belief"]), np.array(record["steps"], np.int64)),
         *(tuple(record["thresholds"]), tuple(record["bounds"])),
-        learning=settings["kind"] == "learning",
+        learning=Learning(**record["learning"]) if "learning" in record else None,
+        retuning=settings["kind"] == "learning" and "learning" not in record,
         samples=settings.get("samples"),
         directions={int(g): np.array(each) for g, each in record.get("directions", {}).items()},
         memory=memory and Memory(np.array(memory["pmf"]), np.array(memory["bits"], np.int64)),

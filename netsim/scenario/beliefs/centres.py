@@ -11,8 +11,9 @@ from agents.arrays import Floats, Ints
 from agents.calibration.fixed import calibrate_fixed
 from agents.calibration.tables import learn
 from agents.calibration.thresholds import Calibration, calibrate, calibrate_cusum
-from agents.centre import RULES, CentreSpec, Memory
+from agents.centre import RULES, CentreSpec, Learning, Memory
 from agents.fusion import ones_of
+from agents.learning import episode_length, learning_for
 from agents.memory.contexts import CONTEXTS
 from agents.sensor import SensorDesign, bit_errors
 from agents.sequential import llr_table, wald_thresholds
@@ -55,6 +56,7 @@ class CentreModel:
     memory: Memory | None = None
     screens: bool = False
     """Whether it screens its meters in simulation."""
+    learning: Learning | None = None
 
     @property
     def history(self) -> int:
@@ -65,6 +67,12 @@ class CentreModel:
         )
 
     @property
+    def outcomes(self) -> int:
+        """Of how many of those decisions it knows the truth."""
+        given = self.settings.outcomes
+        return (self.history + 1) // 2 if given is None else given
+
+    @property
     def sequential(self) -> bool:
         """Whether it is a `SequentialTest`, which the compiled engines can run."""
         return RULES[self.settings.rule] == RULES["sprt"]
@@ -72,6 +80,8 @@ class CentreModel:
     @property
     def steps(self) -> tuple[Ints, Floats]:
         """Its steps [group, step], and roughly their pmf [group, hypothesis, step]."""
+        if self.learning:  # at best, those of the truth
+            return llr_table(self.truth), self.truth
         if not self.traffic:
             return self.llrs, self.truth
         pmf = np.repeat(self.truth[:, :, None], CONTEXTS, axis=2) / CONTEXTS
@@ -102,7 +112,7 @@ class CentreModel:
     def spec(self) -> CentreSpec:
         """What the centre itself is told in a simulation."""
         thresholds = self.calibration.lower, self.calibration.upper
-        rule, how = self.settings.rule, (self.settings.kind == "learning", self.settings.samples)
+        rule, how = self.settings.rule, (self.learning, self.settings.samples)
         return CentreSpec(
             *(rule, self.belief, self.llrs, thresholds, self.bounds, *how, self.directions),
             memory=self.memory,
@@ -166,9 +176,16 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
                 traffic=tuple(traffic) if any(traffic) else (),
                 memory=memory if centre.memory and centre.kind != "learning" else None,
                 screens=faulty_stream if centre.screening is None else centre.screening,
+                learning=_learning(scenario, wire) if centre.kind == "learning" else None,
             )
         )
     return tuple(centres)
+
+
+def _learning(scenario: Scenario, wire: Floats) -> Learning:
+    test, groups = scenario.test, scenario.sensors
+    rate, period = sum(g.count / g.period for g in groups), max(g.period for g in groups)
+    return learning_for(episode_length(wire, test.alpha, test.beta), rate, period, test.prior_h1)
 
 
 def _groups_heard(scenario: Scenario, centre: Centre) -> Ints:
