@@ -207,7 +207,7 @@ def best_design(
 
 
 def sensitivity(problem: Problem, around: Neighbourhood, setting: Setting, wire: Floats) -> Score:
-    """Scores of a design, which puts `wire` on the wire, and of the neighbours that vouch for it."""
+    """Scores of a setting, whose pmf is `wire`, and of the neighbours that vouch for it."""
     wires = [wire, *_scorable(problem, around.wires(setting, _thorough(problem.cells(wire))))]
     return Score(
         np.array([problem.legitimate(wire) for wire in wires]),
@@ -220,5 +220,5 @@ def _thorough(cells: float) -> int:
 
 
 def _scorable(problem: Problem, wires: Iterable[Floats]) -> Iterator[Floats]:
-    """A neighbour with a far larger lattice has a far slower eavesdropper, so it is not the worst."""
+    """A neighbour with a far larger lattice has a far slower eavesdropper, so is not the worst."""
     return (wire for wire in wires if problem.cells(wire) < 2 * MAX_CELLS)

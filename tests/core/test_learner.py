@@ -13,6 +13,7 @@ from netsim.scenario.model import load_model
 SECRET = {"sensors.0.quantizer": {"at": 0.87434, "public_at": 0.5}, "sensors.0.flip": [0, 0]}
 FAR_OUT = {"sensors.0.quantizer": {"at": 2, "public_at": 0.5}, "sensors.0.flip": [0, 0]}
 INVERTED = {"sensors.0.flip": [0.9, 0.9]}
+KEYED = {"sensors.0.cipher": "keyed", "sensors.0.flip": [0, 0]}
 COIN_FLIPS = {"sensors.0.flip": [0.5, 0.5], "centres.lfc.thresholds": "wald"}
 
 
@@ -60,7 +61,7 @@ def test_it_has_no_first_belief():
 @pytest.mark.parametrize(
     "overrides",
     [
-        COIN_FLIPS,
+        KEYED,
         COIN_FLIPS | {"sensors.0.count": 200, "network": {"loss": 0.3, "jitter": 2}},
         {"sensors.0.source": {"kind": "correlated", "rho_y": 0.8}, "sensors.0.flip": [0, 0]},
     ],
@@ -112,10 +113,8 @@ def test_it_reads_the_gaps_in_a_recording(tmp_path):
 
 
 def test_it_reads_how_long_a_race_went_on():
-    deaf = {"link": {"bit_error": 0.4999999}}
-    keys = {"race": {}, "test": {"alpha": 1e-12, "beta": 0.01}}
-    keys |= {"centres.spy": {"kind": "informed", "thresholds": "wald", **deaf}}
-    centres = run(keys | {"test.max_time": 2000}, history=30, thresholds="wald", **deaf).centres
+    keys = KEYED | {"race": {}, "test": {"alpha": 1e-12, "beta": 0.01}}
+    centres = run(keys | {"centres.spy": {"kind": "informed"}}, history=30).centres
     assert centres["efc"].forced_error.statistic.value < 0.1
     assert centres["spy"].forced_error.statistic.value > 0.4
 
