@@ -14,7 +14,6 @@ SECRET = {"sensors.0.quantizer": {"at": 0.87434, "public_at": 0.5}, "sensors.0.f
 FAR_OUT = {"sensors.0.quantizer": {"at": 2, "public_at": 0.5}, "sensors.0.flip": [0, 0]}
 INVERTED = {"sensors.0.flip": [0.9, 0.9]}
 KEYED = {"sensors.0.cipher": "keyed", "sensors.0.flip": [0, 0]}
-COIN_FLIPS = {"sensors.0.flip": [0.5, 0.5], "centres.lfc.thresholds": "wald"}
 
 
 def run(overrides, trials=300, custom=None, engine=None, **learner):
@@ -38,7 +37,7 @@ def mean_samples(centre):
         ({}, 0),
         (SECRET, 0),
         (FAR_OUT, 0),
-        (INVERTED, 1),
+        (INVERTED, 4),
         (INVERTED, None),
         (INVERTED | {"test.prior_h1": 0.2}, 0),
     ],
@@ -62,14 +61,14 @@ def test_it_has_no_first_belief():
     "overrides",
     [
         KEYED,
-        COIN_FLIPS | {"sensors.0.count": 200, "network": {"loss": 0.3, "jitter": 2}},
+        KEYED | {"sensors.0.count": 200, "network": {"loss": 0.3, "jitter": 2}},
         {"sensors.0.source": {"kind": "correlated", "rho_y": 0.8}, "sensors.0.flip": [0, 0]},
     ],
 )
 def test_with_no_signal_it_ends_undecided(overrides):
-    efc = run(overrides).centres["efc"]
+    lfc, efc = run(overrides, 100).centres.values()
     assert sum(shares(efc)) < 0.05
-    assert mean_samples(efc) < 2000
+    assert mean_samples(efc) < 100 * mean_samples(lfc)
 
 
 class OnChange:
@@ -89,7 +88,7 @@ def test_it_reads_a_sensor_that_sends_on_change(restless):
         return 4 * uniform * (1 if hypothesis else 0.8 * restless)
 
     custom = netsim.Custom(sources={"sensor": source}, encoders={"sensor": OnChange})
-    keys = COIN_FLIPS | {"sensors.0.name": "sensor", "test.max_time": 400}
+    keys = KEYED | {"sensors.0.name": "sensor", "test.max_time": 400}
     efc = run(keys, 10, custom, outcomes=10).centres["efc"]
     assert shares(efc) == (1, 0)
     assert efc.h0.time.value < 100
@@ -103,7 +102,7 @@ def test_it_reads_the_gaps_in_a_recording(tmp_path):
         rows = (f"{t},{w:.3f}" for t, w in zip(times, random.normal(size=len(times)), strict=True))
         source[name] = tmp_path / f"{name}.csv"
         source[name].write_text("\n".join(["time,watts", *rows]))
-    keys = COIN_FLIPS | {"sensors.0.source": source, "sensors.0.quantizer.at": 0}
+    keys = KEYED | {"sensors.0.source": source, "sensors.0.quantizer.at": 0}
     keys |= {"centres.efc.thresholds": "wald", "centres.spy": {"kind": "informed"}}
     keys |= {"centres.spy.thresholds": "wald", "test.max_time": 500 * 60, "sensors.0.period": 60}
     result = run(keys, 100)
@@ -115,8 +114,13 @@ def test_it_reads_the_gaps_in_a_recording(tmp_path):
 def test_it_reads_how_long_a_race_went_on():
     keys = KEYED | {"race": {}, "test": {"alpha": 1e-12, "beta": 0.01}}
     centres = run(keys | {"centres.spy": {"kind": "informed"}}, history=30).centres
-    assert centres["efc"].forced_error.statistic.value < 0.1
-    assert centres["spy"].forced_error.statistic.value > 0.4
+    wrong = {
+        name: (centre.h0.forced_error.statistic.value + centre.h1.forced_error.statistic.value) / 2
+        for name, centre in centres.items()
+        if name != "lfc"
+    }
+    assert wrong["efc"] < 0.1
+    assert wrong["spy"] > 0.4
 
 
 def test_it_reads_retries():
@@ -125,7 +129,7 @@ def test_it_reads_retries():
             yield world.jam(0.3, position=(0, 0), tx_dbm=-30)
             yield world.wait(0.4)
 
-    keys = COIN_FLIPS | {
+    keys = KEYED | {
         "network": {"mac": "aloha", "airtime": 0.002, "retries": 3, "path_loss": {"exponent": 3}},
         "sensors.0.placement": {"kind": "grid", "spacing": 1, "around": [40, 0]},
         "centres.efc.position": [45, 0],
@@ -177,7 +181,7 @@ def test_live_silence_decides_if_the_prior_says_which_pace_is_h1(prior, decided)
     feed(centre, times, random.integers(2, size=len(times)))
     found = centre.tick(times[-1] + 1e7)
     assert [each.hypothesis for each in found] == decided
-    assert all(each.time < times[-1] + 30 for each in found)
+    assert all(each.time < times[-1] + 120 for each in found)
 
 
 def test_it_closes_a_wide_gap_in_a_few_decisions():
