@@ -46,7 +46,11 @@ def designs() -> None:
         seen = netsim.run(found.scenario, trials=1_000_000).centres["efc"].gap
         report("  its gap", f"{found.gap:.3f}; simulated {seen.low:.3f} to {seen.high:.3f}")
         gaps[method] = found.gap if method == "paper" else found.nearby.least_gap
-    report("joint's least gap within 1% over the paper's", f"{gaps['joint'] / gaps['paper']:.2f}x", "8x")
+    report(
+        "joint's least gap within 1% over the paper's",
+        f"{gaps['joint'] / gaps['paper']:.2f}x",
+        "8x",
+    )
     with tempfile.TemporaryDirectory() as empty:
         usage = command(*DESIGN, env={"NUMBA_CACHE_DIR": empty})
         report("netsim design, first time", f"{usage.seconds:.2f} s", "5 s")

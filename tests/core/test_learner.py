@@ -89,7 +89,7 @@ def test_it_reads_a_sensor_that_sends_on_change(restless):
 
     custom = netsim.Custom(sources={"sensor": source}, encoders={"sensor": OnChange})
     keys = KEYED | {"sensors.0.name": "sensor", "test.max_time": 400}
-    efc = run(keys, 10, custom, outcomes=10).centres["efc"]
+    efc = run(keys, 5, custom, history=50).centres["efc"]
     assert shares(efc) == (1, 0)
     assert efc.h0.time.value < 100
 
