@@ -40,9 +40,11 @@ def as_recordings_allow(
         if centre.calibration.supports and figures.calibration:
             changes["shown"] = tuple(each.shown for each in centre.calibration.supports)
         if recorded:
-            supports = support_of(
-                centre.traffic, centre.settings, centre.calibration, centre.bounds
-            )
+            changes["score"] = _score(model, index, custom)
+        # A centre that a cipher blinds has no support.
+        if supports := recorded and support_of(
+            centre.traffic, centre.settings, centre.calibration, centre.bounds
+        ):
             for key, support in zip(("h0", "h1"), (supports[0], supports[-1]), strict=True):
                 if outcome := getattr(figures, key):
                     changes[key] = _outcome(outcome, support, trials)
@@ -56,7 +58,6 @@ def as_recordings_allow(
                 changes["false_alarms"] = alarms.model_copy(
                     update={"share": rate, "mean_time": mean_time}
                 )
-            changes["score"] = _score(model, index, custom)
         found[centre.name] = figures.model_copy(update=changes)
     return found
 
@@ -93,7 +94,7 @@ def _widened(estimate: Estimate, relative_error: float, least: float = 0) -> Est
 def _score(model: Model, index: int, custom: Custom | None) -> Score | None:
     """One sensor plays the held-out readings as they came, over the centre's loss alone."""
     centre, sensor = model.centres[index], model.sensors[0]
-    heard = centre.traffic[0]
+    heard = centre.traffic[0] if centre.traffic else None
     if not (isinstance(sensor.process, Recording) and sensor.process.course and heard):
         return None
     (readings, truth), dim = sensor.process.course, sensor.quantizer.dim
