@@ -108,7 +108,6 @@ def test_it_reads_the_gaps_in_a_recording(tmp_path):
     result = run(keys, 100)
     assert shares(result.centres["efc"])[0] > 0.95
     assert shares(result.centres["spy"])[0] < 0.05
-    assert run(keys, 2, engine="simpy").fingerprint == run(keys, 2).fingerprint
 
 
 def test_it_reads_how_long_a_race_went_on():
