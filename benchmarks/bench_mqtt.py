@@ -19,8 +19,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import best_seconds, command, report
+from benchmarks.harness import DATA, best_seconds, command, report
 from netsim import mqtt
+from tests.mqtt import sealed
 from tests.mqtt.rig import MOSQUITTO, Rig, eventually
 
 SCENARIO = """
@@ -53,15 +54,22 @@ def packet(kind: int, body: bytes) -> bytes:
     return bytes([kind]) + length + bytes([size]) + body
 
 
-def burst(messages: int, batch: int, qos: int) -> bytes:
+def burst(
+    messages: int, batch: int, qos: int, meters: int = METERS, keys: dict | None = None
+) -> bytes:
     """A whole client's bytes, made beforehand: no Python publisher is as fast as a subscriber."""
     packets, chance = [packet(0x10, b"\0\4MQTT\4\2\0\0\0\5burst")], random.Random(1)
     pool = [chance.choices((0, 1), (0.72, 0.28), k=batch) for _ in range(997)]
     for index in range(messages):
-        topic = f"netsim/reports/meter-{index % METERS}".encode()
-        content = {"boot": "b", "seq": index // METERS * batch, "symbols": pool[index % 997]}
+        topic = f"netsim/reports/{(meter := f'meter-{index % meters}')}".encode()
+        content = {"boot": "b", "seq": index // meters * batch, "symbols": pool[index % 997]}
+        payload = (
+            sealed.report(keys[meter][0], meter, **content)
+            if keys
+            else json.dumps(content).encode()
+        )
         head = struct.pack("!H", len(topic)) + topic + struct.pack("!H", index % 65535 + 1) * qos
-        packets.append(packet(0x30 | qos << 1, head + json.dumps(content).encode()))
+        packets.append(packet(0x30 | qos << 1, head + payload))
     return b"".join(packets)
 
 
@@ -121,6 +129,56 @@ def throughput() -> None:
                 f"{rate:,.0f} readings/s, {rate / plain:.1f}x the first line, {megabytes:.0f} MB",
                 "1x" if batch == 1 else "50x",
             )
+
+
+def keyed_rate(messages: int, batch: int, meters: int, cipher: bool) -> tuple[float, float]:
+    """Readings in a second of the clock, and in one of the legitimate centre's processor time."""
+    with bench(meters) as rig:
+        options, keys, last = ["--centre", "lfc"], None, f"meter-{meters - 1}"
+        if cipher:
+            rig.scenario.write_text(sealed.keyed(rig.scenario.read_text()))
+            mqtt.keygen(rig.scenario, keyring := rig.folder / "keys.json")
+            options, keys = [*options, "--keyring", keyring], sealed.keys_in(keyring)
+        centre = rig.command("fuse", "--journal", rig.journal, *options).ready()
+        peer, data = rig.peer(f"netsim/acks/{last}"), burst(messages, batch, 0, meters, keys)
+        before, start, following = centre.cpu_seconds(), send(rig, data), 0
+        while following < messages // meters * batch:
+            answer = peer.inbox.get(timeout=60).payload
+            following = (sealed.answer(keys[last], last, answer) if keys else json.loads(answer))[
+                "next"
+            ]
+        seconds, used = time.time() - start, centre.cpu_seconds() - before
+        assert mqtt.status(rig.journal)["readings"] == messages * batch
+        return messages * batch / seconds, messages * batch / used
+
+
+def keyed() -> None:
+    """With 2,000 meters no two reports of one turn share an answer, as with real meters."""
+    for messages, batch in ((60_000, 1), (30_000, 256)):
+        runs = [[keyed_rate(messages, batch, 2000, c) for c in (False, True)] for _ in range(3)]
+        plain, with_keys = np.max(runs, axis=0)
+        shares = with_keys / plain
+        report(
+            f"keyed fuse, {batch} a message",
+            f"{with_keys[0]:,.0f} readings/s, {shares[0]:.0%} of the plain {plain[0]:,.0f}; "
+            f"{shares[1]:.0%} by processor time",
+            "70%",
+        )
+
+
+def leakage() -> None:
+    """A classifier's AUC on captured traffic. Plain traffic shows that it can learn."""
+    from tests.mqtt import capture
+
+    cases = {"the hypothesis": partial(capture.hypothesis_auc, meters=400, seconds=20)}
+    for file in sorted((DATA / "homes").glob("*")):
+        cases[f"near-empty days, {file.name}"] = partial(capture.empty_days_auc, file=file)
+    for name, auc in cases.items():
+        for cipher in (False, True):
+            with bench() as rig:
+                found, examples = auc(rig, cipher)
+            label, target = ("keyed", "0.48 to 0.52") if cipher else ("plain", "")
+            report(f"{name}, {label}", f"AUC {found:.3f} on {examples:,} examples", target)
 
 
 def review() -> None:
@@ -217,7 +275,9 @@ def gateway(seconds: float, devices: int = 1000) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="review, throughput, latency, hold, gateway")
+    parser.add_argument(
+        "cases", nargs="*", help="review, throughput, latency, keyed, leakage, hold, gateway"
+    )
     parser.add_argument("--hold", type=float, default=300, metavar="SECONDS")
     parser.add_argument("--plain", type=int, nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -227,6 +287,7 @@ def main() -> None:
     if not MOSQUITTO:
         sys.exit("these benchmarks need Mosquitto")
     cases = {"review": review, "throughput": throughput, "latency": latency}
+    cases |= {"keyed": keyed, "leakage": leakage}
     cases["hold"] = lambda: hold(options.hold)
     cases["gateway"] = lambda: gateway(options.hold)
     for name in options.cases or cases:

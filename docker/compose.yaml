@@ -1,5 +1,5 @@
 # A broker, an emulated fleet, a legitimate centre and an eavesdropper.
-# Run ./make-logins.sh first: there are no default passwords. See docs/docker.md.
+# Run ./make-logins.sh first: there are no default passwords or keys. See docs/docker.md.
 name: netsim
 
 x-confined: &confined
@@ -40,7 +40,8 @@ services:
     command: >-
       mqtt fuse /scenario.toml --broker mqtt://centre@broker:1883 --patience 60
       --password-file /run/secrets/centre --centre lfc --journal /data/centre.db
-    secrets: [centre]
+      --keyring /run/secrets/centre.json
+    secrets: [centre, centre.json]
     volumes: ["centre:/data"]
 
   eavesdropper:
@@ -56,7 +57,8 @@ services:
     command: >-
       mqtt meters /scenario.toml --broker mqtt://fleet@broker:1883 --patience 60
       --password-file /run/secrets/fleet --meter meter --hypothesis ${NETSIM_HYPOTHESIS:-h0}
-    secrets: [fleet]
+      --keyring /run/secrets/fleet.json
+    secrets: [fleet, fleet.json]
 
 configs:
   scenario: {file: ./scenario.toml}
@@ -65,6 +67,8 @@ secrets:
   centre: {file: ./secrets/logins/centre}
   eavesdropper: {file: ./secrets/logins/eavesdropper}
   fleet: {file: ./secrets/logins/fleet}
+  centre.json: {file: ./secrets/keyrings/centre.json}
+  fleet.json: {file: ./secrets/keyrings/fleet.json}
 
 volumes:
   centre:

@@ -43,6 +43,9 @@ logs_in = common.shared_options(
     patience=(Annotated[float, _PATIENCE], 5.0),
 )
 Duration = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")]
+KeyringOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Keyed meters' keys, from `mqtt keygen`.")
+]
 JournalArgument = Annotated[Path, typer.Argument(metavar="JOURNAL", help="A file that fuse wrote.")]
 
 

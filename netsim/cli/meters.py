@@ -7,6 +7,7 @@ import typer
 
 from netsim import meters
 from netsim.cli import common
+from netsim.errors import InputError
 
 
 def _text(metavar: str, text: str) -> Any:
@@ -48,6 +49,7 @@ commands.add_typer(group, name="meters")
 FileArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, NEM12 or Green Button.")
 ]
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="From netsim meters train.")]
 PlotOption = Annotated[Path | None, typer.Option(metavar="PICTURE", help="Draw a PNG, SVG or PDF.")]
 SeedOption = Annotated[int, typer.Option(help="For whatever is drawn at random.")]
 HomeOption = Annotated[str | None, typer.Option(metavar="ID", help="One meter of several.")]
@@ -123,6 +125,9 @@ def train(
     window: WindowOption = "7d",
     leakage: LeakageOption = None,
     step: StepOption = None,
+    cipher: Annotated[
+        str, typer.Option(metavar="keyed|none", help="Whether live reports are sealed.")
+    ] = "keyed",
     seed: SeedOption = 0,
     force: common.ForceOption = False,
     as_json: common.JsonOption = False,
@@ -130,17 +135,33 @@ def train(
 ) -> None:
     """Learn each home's one-bit quantizer and habits, and calibrate the alarms."""
     common.check_outputs(out, force=force)
-    model = meters.train(
-        _homes(file, options), alpha=alpha, window=window, leakage=leakage, step=step, seed=seed
-    )
+    settings: dict[str, Any] = {"alpha": alpha, "window": window, "leakage": leakage, "step": step}
+    settings["cipher"] = None if cipher == "none" else cipher
+    model = meters.train(_homes(file, options), **settings, seed=seed)
     with common.saving(model, as_json):
         model.save(out, force)
 
 
 @group.command()
+def part(
+    model: ModelArgument,
+    home: Annotated[list[str], typer.Option(metavar="ID", help="May be repeated.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the part.")],
+    force: common.ForceOption = False,
+) -> None:
+    """Write a model with only one home's thresholds and key, for its gateway."""
+    from netsim.io.files import user_path
+
+    if user_path(model).resolve() == user_path(out).resolve():
+        raise InputError(f"{out} would lose its other homes; name another file for --out")
+    meters.FaultModel.load(model).part(home).save(out, force)
+    print(f"Wrote the part of {', '.join(home)} to {out}.")
+
+
+@group.command()
 @reads_meter_file
 def check(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="From netsim meters train.")],
+    model: ModelArgument,
     file: FileArgument,
     seed: SeedOption = 0,
     as_json: common.JsonOption = False,

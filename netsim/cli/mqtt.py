@@ -1,5 +1,6 @@
 """`netsim mqtt ...`"""
 
+import json
 import math
 import sys
 import time
@@ -17,6 +18,7 @@ from netsim.cli.live import (
     Duration,
     JournalArgument,
     Key,
+    KeyringOption,
     PasswordFile,
     Url,
     fail,
@@ -30,6 +32,8 @@ from netsim.errors import InputError
 commands = typer.Typer()
 group = typer.Typer(help="Real and emulated meters over MQTT.", no_args_is_help=True)
 commands.add_typer(group, name="mqtt")
+
+KeysArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A keyring, or a keyed model.")]
 
 
 @group.command()
@@ -100,6 +104,7 @@ def meters(
     linger: Annotated[
         float, typer.Option(metavar="SECONDS", help="At the end, how long to wait for an answer.")
     ] = 30.0,
+    keyring: KeyringOption = None,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
     **login: Any,
@@ -119,6 +124,7 @@ def meters(
         speed=math.inf if flat_out else speed,
         acks=acks,
         linger=linger,
+        keyring=keyring,
         watch=freezing(text.logged(text.fleet_line)),
         stop=stop,
     )
@@ -183,6 +189,7 @@ def gateway(
     from_ca: Ca = None,
     from_cert: Cert = None,
     from_key: Key = None,
+    keyring: KeyringOption = None,
     duration: Duration = None,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
@@ -231,6 +238,7 @@ def gateway(
         outbox,
         common.overrides_from(settings),
         duration=duration,
+        keyring=keyring,
         watch=freezing(text.logged(text.gateway_line)),
         stop=serve(),
     )
@@ -274,6 +282,7 @@ def fuse(
         str, typer.Option(metavar="h0|h1", help="The truth for simulated sensors.")
     ] = "h0",
     speed: Annotated[float, typer.Option(help="Simulated seconds in a real one.")] = 1.0,
+    keyring: KeyringOption = None,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
     **login: Any,
@@ -303,6 +312,7 @@ def fuse(
             accept_gaps=accept_gaps,
             listen=listen,
             publish_decisions=publish_decisions,
+            keyring=keyring,
             simulation=simulation,
             on_decision=screen.on_decision,
             watch=freezing(screen.watch),
@@ -311,6 +321,59 @@ def fuse(
     show(summary, as_json, text.centres_text)
     if summary["failure"]:
         fail(summary["failure"])
+
+
+@group.command()
+def keygen(
+    scenario: common.ScenarioArgument,
+    out: Annotated[Path, typer.Option(metavar="KEYRING", help="A new file.")],
+    settings: common.SetOption = None,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Make a keyring, with a key for each keyed meter."""
+    show(mqtt.keygen(scenario, out, common.overrides_from(settings)), as_json, _keys_line)
+
+
+def _meters(text: str) -> Any:
+    return typer.Option(metavar="ID", help=f"{text}; may be repeated.")
+
+
+@group.command()
+def keys(
+    file: KeysArgument,
+    add: Annotated[list[str] | None, _meters("Give a new or a revoked meter a key")] = None,
+    rotate: Annotated[list[str] | None, _meters("Add a key beside the old; takes globs")] = None,
+    retire: Annotated[list[str] | None, _meters("Keep only the newest key; takes globs")] = None,
+    revoke: Annotated[list[str] | None, _meters("Remove all its keys; takes globs")] = None,
+    meter: Annotated[list[str] | None, _meters("Write these keys to --out; takes globs")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="KEYRING", help="For --meter.")] = None,
+    force: common.ForceOption = False,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Hand out, rotate or revoke keys. Running commands follow the file."""
+    changes = {"add": add, "rotate": rotate, "retire": retire, "revoke": revoke, "meters": meter}
+    names: dict[str, Any] = {change: ids or () for change, ids in changes.items()}
+    show(mqtt.keys(file, **names, out=out, force=force), as_json, _keys_line)
+
+
+def _keys_line(summary: dict[str, Any]) -> str:
+    old, revoked = len(summary["rotating"]), len(summary["revoked"])
+    counts = f"{summary['meters']:,} meters with keys, {old:,} with old ones, {revoked:,} revoked"
+    return f"{summary['file']}: {counts}" + f"; wrote {summary.get('out')}" * ("out" in summary)
+
+
+@group.command()
+@logs_in
+def decisions(file: KeysArgument, broker: Url, duration: Duration = None, **login: Any) -> None:
+    """Print the sealed decisions that a keyed centre publishes, as lines of JSON."""
+    summary = mqtt.decisions(
+        file,
+        mqtt.Broker(broker, **login),
+        lambda decision: print(json.dumps(decision), flush=True),
+        duration=duration,
+        stop=serve(),
+    )
+    print(json.dumps(summary), file=sys.stderr)
 
 
 @group.command()

@@ -189,6 +189,10 @@ def versioned_json(kind: str, version: int, content: Mapping[str, Any]) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
+class OtherKind(InputError):
+    """A file is not of the kind that was asked for."""
+
+
 class Record(BaseModel):
     """Part of a stored file. Keys that a later release adds within a version are ignored."""
 
@@ -200,6 +204,7 @@ class Stored(Record):
 
     KIND: ClassVar[str]
     VERSION: ClassVar[int] = 1
+    ALSO_READS: ClassVar[tuple[int, ...]] = ()
 
     def save(self, path: File, force: bool = False) -> None:
         """Write it, readable by its owner alone. Only `force` replaces a file."""
@@ -218,8 +223,9 @@ class Stored(Record):
         except (ValueError, RecursionError):
             content = None
         if not isinstance(content, dict) or content.get("format") != f"netsim {cls.KIND}":
-            raise InputError(f"{path}: not a {cls.KIND} file of netsim")
-        check_version(path, cls.KIND, cls.VERSION, content.get("version"))
+            raise OtherKind(f"{path}: not a {cls.KIND} file of netsim")
+        if content.get("version") not in cls.ALSO_READS:
+            check_version(path, cls.KIND, cls.VERSION, content.get("version"))
         try:
             return cls.model_validate(content)
         except ValidationError as error:

@@ -42,6 +42,7 @@ class Centre(FaultDetector):
         horizon: int = 8,
         grace: float = 0.0,
     ) -> None:
+        model = model.with_keys(None)  # It may be pickled.
         self.model, self._places = model, {meter: n for n, meter in enumerate(model.meters)}
         super().__init__(model, None if start is None else self.slot(start), horizon, grace)
 

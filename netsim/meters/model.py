@@ -1,13 +1,13 @@
 """A trained fault model, as it is stored, and the verdicts that it gives."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from agents.arrays import Floats
 from agents.centre import Verdict
@@ -16,7 +16,8 @@ from agents.meters.detector import TESTS, FaultTests, Habits, Scheme, limits_in
 from agents.meters.encoding import HomeEncoder, Slots
 from agents.meters.tallies import Calendar, Tallies
 from netsim.errors import InputError, suggestion
-from netsim.io.files import Record, Stored
+from netsim.io.files import File, Record, Stored, versioned_json, write_text
+from netsim.io.keyring import Keyring
 from netsim.io.tables.times import (
     DAY_MS,
     HOUR_MS,
@@ -46,7 +47,8 @@ class Home(Record):
 class FaultModel(Stored):
     """Each home's quantizer and habits, and the limits of the centre's tests."""
 
-    KIND = "meter model"
+    KIND, VERSION, ALSO_READS = "meter model", 2, (1,)
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     alpha: Annotated[float, Field(gt=0, lt=1)]
     window_days: PositiveInt
@@ -66,6 +68,10 @@ class FaultModel(Stored):
     homes: Annotated[dict[str, Home], Field(min_length=1)]
     unmonitored: dict[str, str]
     """The reason for each home that is left out."""
+    cipher: Literal["keyed"] | None = None
+    """Whether its homes' reports are sealed."""
+    keyring: Keyring | None = Field(None, exclude=True, repr=False)
+    """Its homes' keys. Only `save` writes them anywhere."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -75,6 +81,26 @@ class FaultModel(Stored):
         if self.timezone:
             zone_named(self.timezone)
         return self
+
+    def save(self, path: File, force: bool = False) -> None:
+        """Write it, readable by its owner alone. Only `force` replaces a file.
+
+        A keyed one is of version 2, lest a netsim that knows no cipher send its bits plain.
+        """
+        content = self.model_dump(mode="json", exclude=None if self.cipher else {"cipher"})
+        if self.keyring:
+            content["keyring"] = self.keyring.model_dump(mode="json")
+        write_text(path, versioned_json(self.KIND, 2 if self.cipher else 1, content), force)
+
+    def with_keys(self, keyring: Keyring | None) -> Self:
+        """The same with other keys, or with none."""
+        return self.model_copy(update={"keyring": keyring})
+
+    def part(self, meters: Sequence[str]) -> Self:
+        """All that these homes' gateway needs, with nothing of any other home or of the centre."""
+        homes, keyring = {meter: self.home(meter) for meter in meters}, self.keyring
+        own = {"homes": homes, "unmonitored": {}, "keyring": keyring and keyring.part(meters)}
+        return self.model_validate(self.model_dump(exclude={"homes"}) | own)
 
     @cached_property
     def meters(self) -> list[str]:
@@ -150,7 +176,7 @@ class FaultModel(Stored):
 
     def to_dict(self) -> dict[str, Any]:
         """What `netsim meters train --json` prints."""
-        shown = {"alpha", "window_days", "step_seconds", "leakage", "flip"}
+        shown = {"alpha", "window_days", "step_seconds", "leakage", "flip", "cipher"}
         shown |= {"held_out_windows", "held_out_alarms"}
         homes = {"monitored": len(self.homes), **unmonitored_as_json(self.unmonitored)}
         return self.model_dump(include=shown) | homes
@@ -163,6 +189,9 @@ class FaultModel(Stored):
                 f"homes, at one bit each {spoken(self.slots.step)}{budget}.",
                 f"Calibrated for alpha {self.alpha:g} in windows of {self.window_days}d: "
                 f"{self.held_out_alarms:,} alarms in {self.held_out_windows:,} held-out windows.",
+                "Live reports are sealed, with keys that the model's file holds."
+                if self.cipher
+                else "Live reports are plain: whoever hears them can tell when a home is empty.",
                 *unmonitored_as_lines(self.unmonitored),
             ]
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from agents.meters.detector import FEWEST_NEIGHBOURS, Scheme, Training, learn
 from agents.meters.encoding import Slots, flip_probability
 from netsim.errors import InputError
 from netsim.io.files import File
+from netsim.io.keyring import Keyring
 from netsim.io.tables.columns import Options
 from netsim.io.tables.readings import Readings, read
 from netsim.io.tables.times import DAY_MS, SECOND_MS, duration, spoken
@@ -84,9 +85,15 @@ def train(
     leakage: float | None = None,
     step: str | None = None,
     seed: int = 0,
+    cipher: Literal["keyed"] | None = "keyed",
     **options: Unpack[Options],
 ) -> FaultModel:
-    """Learn each home's quantizer and habits. `alpha` is for one home in one window."""
+    """Learn each home's quantizer and habits. `alpha` is for one home in one window.
+
+    Unless `cipher` is None, each home also gets a key, which never comes from the `seed`.
+    """
+    if cipher not in ("keyed", None):
+        raise InputError(f'a fault model\'s cipher is "keyed" or none, not {cipher!r}')
     settings = Settings(alpha, window, leakage, step)
     readings = homes_in(source, **options)
     slots, scheme = settings.plan(readings)
@@ -115,6 +122,8 @@ def train(
             )
         },
         unmonitored={readings.meters[n]: why for n, why in training.refusals.items()} | silent,
+        cipher=cipher,
+        keyring=cipher and Keyring.generate(readings.meters[home] for home in training.homes),
     )
 
 

@@ -1,12 +1,15 @@
 from . import aio as aio
 from .broker import Broker as Broker
 from .centre.fuse import fuse as fuse
+from .centre.publishing import decisions as decisions
 from .centre.replay import replay as replay
 from .centre.simulation import Simulation as Simulation
 from .centre.status import status as status
 from .centre.truth import Truth as Truth
 from .demonstration import demo as demo
 from .embedded import embedded_broker as embedded_broker
+from .keying import keygen as keygen
+from .keying import keys as keys
 from .meter.device import Device as Device
 from .meter.device_file import read_devices as read_devices
 from .meter.emulator import meters as meters

@@ -10,9 +10,11 @@ from typing import Any
 
 from netsim.engines.centres import Decision
 from netsim.errors import check_positive
+from netsim.io.keyring import Keyring
 from netsim.mqtt.centre.fuse import fuse
 from netsim.mqtt.centre.metrics import Snapshot
 from netsim.mqtt.embedded import embedded_broker
+from netsim.mqtt.keying import keyed_groups
 from netsim.mqtt.meter.emulator import meters
 from netsim.mqtt.meter.traffic import Traffic
 from netsim.scenario.files import ScenarioLike, load
@@ -36,7 +38,9 @@ def demo(
     check_positive(seconds=seconds)
     loaded, stop, finished = load(scenario, overrides), stop or Event(), Event()
     loaded.require_sensors("the demo")
-    speed = _RATE / build_model(loaded).report_rate
+    model = build_model(loaded)
+    speed, keyed = _RATE / model.report_rate, [model.groups[n].name for n in keyed_groups(model)]
+    keyring = Keyring.generate(model.registry.choose(keyed)) if keyed else None
     traffic = Traffic(hypothesis=hypothesis, duration=seconds * speed)
     names = sorted(loaded.centres, key=lambda name: loaded.centres[name].kind != "matched")
     acks = loaded.centres[names[0]].kind == "matched"
@@ -57,6 +61,7 @@ def demo(
                         Path(folder, str(i)),
                         centre=name,
                         listen=i > 0,
+                        keyring=keyring if loaded.centres[name].kind == "matched" else None,
                         watch=partial(note, name),
                     )
                     for i, name in enumerate(names)
@@ -65,7 +70,16 @@ def demo(
                     stop.wait(0.02)
                     for failed in (centre for centre in centres if centre.done()):
                         failed.result()
-                fleet = meters(loaded, url, traffic, speed=speed, acks=acks, linger=5, stop=stop)
+                fleet = meters(
+                    loaded,
+                    url,
+                    traffic,
+                    speed=speed,
+                    acks=acks,
+                    linger=5,
+                    keyring=keyring,
+                    stop=stop,
+                )
                 stop.wait(0.3)  # Nobody waits for a listener, which may be a moment behind.
             finally:
                 finished.set()

@@ -1,6 +1,7 @@
 """The messages, as bytes and as values. docs/firmware.md is their specification."""
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired
 
@@ -10,6 +11,9 @@ from typing_extensions import TypedDict
 
 from agents.packet import SLOT_SHIFT, SYMBOL_MASK
 from netsim.mqtt.broker import Broker
+from netsim.mqtt.sealing import SEALED, Keys
+from netsim.mqtt.sealing import Dropped as Dropped
+from netsim.mqtt.sealing import Payload as Payload
 
 MAX_PAYLOAD = 256 * 1024
 MAX_BOOT = 256
@@ -25,8 +29,7 @@ UNKNOWN_AGE = 1e9
 MAX_SEQ = 2**53
 """The largest whole number that every JSON library holds exactly."""
 
-Payload = bytes | bytearray
-
+_LARGEST_READING = 1e100
 _Boot = Annotated[str, Field(max_length=MAX_BOOT)]
 _Count = Annotated[int, Field(ge=0, le=MAX_SEQ)]
 
@@ -57,7 +60,10 @@ class SideMessage(TypedDict):
 
     boot: _Boot
     seq: _Count
-    readings: Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(fail_fast=True)]
+    readings: Annotated[
+        list[Annotated[float, Field(ge=-_LARGEST_READING, le=_LARGEST_READING)]],
+        Field(fail_fast=True),
+    ]
     first: NotRequired[_Count | None]
 
 
@@ -70,19 +76,22 @@ class Ack(TypedDict):
     """A sentence on why the centre takes nothing from this boot. Then `next` frees nothing."""
 
 
-class Dropped(Exception):
-    """A message that cannot be used. Its first argument is the reason that it is counted under."""
-
-
 _REPORT, _ACK = TypeAdapter(ReportMessage).validator, TypeAdapter(Ack).validator
 _STAMPED, _SIDE = TypeAdapter(SlotMessage).validator, TypeAdapter(SideMessage).validator
 _RANGE_ERRORS = ("greater_than_equal", "less_than_equal")
 _LONGEST_REFUSAL = 400
+_REPORT_HEAD, _ACK_HEAD = struct.Struct(">QQf8sB"), struct.Struct(">QQB")
+"""Inside a seal: the time, `first`, `age` and `design`, or the time and `next`; a boot's length."""
+_NO_DESIGN = bytes(8)
 
 
 def read_report(payload: Payload, levels: int, stamped: bool = False) -> SlotMessage:
     """The report of a sensor that has `levels` symbols. Keys that it does not know are ignored."""
-    report: SlotMessage = _read(_STAMPED if stamped else _REPORT, payload)
+    return checked_report(_read(_STAMPED if stamped else _REPORT, payload), levels, stamped)
+
+
+def checked_report(report: SlotMessage, levels: int, stamped: bool) -> SlotMessage:
+    """A report that is in form, if it also suits its sensor."""
     if max(report["symbols"], default=0) >= levels:
         raise Dropped("out_of_range", f"its symbols are 0 to {levels - 1}")
     if stamped and len(report.get("slots", ())) != len(report["symbols"]):
@@ -92,18 +101,22 @@ def read_report(payload: Payload, levels: int, stamped: bool = False) -> SlotMes
 
 def read_side(payload: Payload, dim: int) -> SideMessage:
     """Side readings, `dim` for each symbol. It raises `Dropped` for anything else."""
-    side: SideMessage = _read(_SIDE, payload)
+    return checked_side(_read(_SIDE, payload), dim)
+
+
+def checked_side(side: SideMessage, dim: int) -> SideMessage:
+    """Side readings that are in form, if they also suit their sensor."""
     if len(side["readings"]) % dim:
         raise Dropped("malformed", f"each symbol needs {dim} side readings")
     return side
 
 
 def _read(validator: Any, payload: Payload) -> Any:
-    if len(payload) > MAX_PAYLOAD:
-        raise Dropped("oversized")
     try:
         message = validator.validate_json(payload, strict=True)
     except ValidationError as error:
+        if payload[:1] == SEALED:
+            raise Dropped("malformed", "it is sealed, but has no cipher in this scenario") from None
         faults = error.errors(include_input=False)
         in_form = all(each["type"] in _RANGE_ERRORS for each in faults)
         cause = ": ".join([*map(str, faults[0]["loc"][:1]), faults[0]["msg"]])
@@ -111,6 +124,46 @@ def _read(validator: Any, payload: Payload) -> Any:
     if (message.get("first") or 0) > message["seq"]:
         raise Dropped("out_of_range", "`first` is above `seq`")
     return message
+
+
+def unpack_report(seq: int, content: bytes, stamped: bool, side: bool) -> tuple[Any, int]:
+    """The report or the side readings inside a seal, and the time of their sealing."""
+    try:
+        sealed, first, age, design, length = _REPORT_HEAD.unpack_from(content)
+        (boot, body), in_range = _cut(content, _REPORT_HEAD.size, length), first <= seq <= MAX_SEQ
+        message = {"boot": boot, "seq": seq, "first": first}
+        if side:
+            message["readings"] = readings = list(struct.unpack(f">{len(body) // 8}d", body))
+            in_range &= all(abs(each) <= _LARGEST_READING for each in readings)
+        elif stamped:
+            count = len(body) // 5
+            message["slots"] = slots = struct.unpack(f">{count}I", body[count:])
+            message["symbols"] = body[:count]
+            in_range &= max(slots, default=0) <= MAX_SLOT
+        else:
+            message["symbols"] = body
+        if age >= 0:
+            message["age"] = age
+        if design != _NO_DESIGN:
+            message["design"] = design.decode()
+    except (struct.error, ValueError):
+        raise Dropped("malformed", "what its seal holds is not laid out as a report") from None
+    if not in_range:
+        raise Dropped("out_of_range", "`first` is above `seq`, or a number is too large")
+    return message, sealed
+
+
+def _cut(content: bytes, start: int, length: int) -> tuple[str, bytes]:
+    """A boot, and what follows it."""
+    if len(content) < start + length:
+        raise ValueError
+    return content[start : start + length].decode(), content[start + length :]
+
+
+def pack_ack(now: int, boot: str, following: int, refused: str | None) -> bytes:
+    """What the seal of an answer holds."""
+    name = boot.encode()
+    return _ACK_HEAD.pack(now, following, len(name)) + name + (refused or "").encode()
 
 
 def read_ack(payload: Payload) -> Ack | None:
@@ -161,20 +214,53 @@ class ReportFormat:
     messages = 1
     """Messages for one report."""
 
-    def __init__(self, design: str | None = None) -> None:
-        """`design` is the `public_digest` that every report carries."""
-        self.design = design
+    def __init__(self, design: str | None = None, keys: Keys | None = None) -> None:
+        """`design` is the `public_digest` that every report carries. With `keys` all is sealed."""
+        self.design, self.keys = design, keys
 
     def compose(
         self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any], age: float = 0.0
     ) -> list[tuple[str, bytes]]:
         """The topics and payloads that carry a batch, whose first symbol has number `first`."""
-        keys = self._contents(batch)
+        fields, topic = self._contents(batch), broker.topic("reports", sensor)
+        if self.keys:
+            slots = fields.get("slots", ())
+            body = bytes(fields["symbols"]) + struct.pack(f">{len(slots)}I", *slots)
+            return [(topic, self._sealed(self.keys, "reports", sensor, boot, first, age, body))]
         if self.design:
-            keys["design"] = self.design
+            fields["design"] = self.design
         if age >= FRESH:
-            keys["age"] = math.ceil(min(age, UNKNOWN_AGE) * 100) / 100
-        return [(broker.topic("reports", sensor), report_payload(boot, first, **keys))]
+            fields["age"] = math.ceil(min(age, UNKNOWN_AGE) * 100) / 100
+        return [(topic, report_payload(boot, first, **fields))]
+
+    def answer(self, sensor: str, boot: str, first: int, payload: Payload) -> Ack | None:
+        """An answer to a boot that holds the numbers from `first`, or None.
+
+        Under a cipher it raises `Dropped` for one that the centre did not seal. A recording of an
+        answer to an earlier report can neither refuse nor set the clock.
+        """
+        if not self.keys:
+            ack = read_ack(payload)
+            return ack if ack and ack["boot"] == boot else None
+        _, seq, content = self.keys.open(sensor, f"acks/{sensor}", payload)
+        try:
+            now, following, length = _ACK_HEAD.unpack_from(content)
+            answered, refused = _cut(content, _ACK_HEAD.size, length)
+        except (struct.error, ValueError):
+            raise Dropped("malformed") from None
+        if answered != boot or (refused and seq != first):
+            return None
+        if seq == first:
+            self.keys.set_clock(now)
+        return {"boot": boot, "next": following, "refused": refused.decode(errors="replace")}
+
+    def _sealed(
+        self, keys: Keys, kind: str, sensor: str, boot: str, first: int, age: float, body: bytes
+    ) -> bytes:
+        """Every field has a fixed width, so the length shows only how many symbols there are."""
+        name, design = boot.encode(), (self.design or "").encode()
+        head = _REPORT_HEAD.pack(keys.now(), first, min(age, UNKNOWN_AGE), design, len(name))
+        return keys.newest(sensor).seal(f"{kind}/{sensor}", first, head + name + body)
 
     def _contents(self, batch: list[Any]) -> dict[str, Any]:
         return {"symbols": batch}
@@ -193,8 +279,10 @@ class SlotFormat(ReportFormat):
 class SideFormat(ReportFormat):
     """Pairs of a symbol and its side readings, [centre][dimension], which only an emulation has."""
 
-    def __init__(self, centres: Sequence[str], dim: int, design: str | None = None) -> None:
-        super().__init__(design)
+    def __init__(
+        self, centres: Sequence[str], dim: int, design: str | None = None, keys: Keys | None = None
+    ) -> None:
+        super().__init__(design, keys)
         self._centres, self.messages = centres, 1 + len(centres)
         self.most = max(1, MAX_PAYLOAD // (_LONGEST_READING * dim))
 
@@ -202,13 +290,15 @@ class SideFormat(ReportFormat):
         self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any], age: float = 0.0
     ) -> list[tuple[str, bytes]]:
         """The topics and payloads that carry a batch, whose first symbol has number `first`."""
-        sides = [
-            (
-                broker.topic(f"side/{centre}", sensor),
-                _side_payload(boot, first, [value for _, own in batch for value in own[number]]),
-            )
-            for number, centre in enumerate(self._centres)
-        ]
+        sides = []
+        for number, centre in enumerate(self._centres):
+            kind, readings = f"side/{centre}", [value for _, own in batch for value in own[number]]
+            if self.keys:
+                body = struct.pack(f">{len(readings)}d", *readings)
+                payload = self._sealed(self.keys, kind, sensor, boot, first, age, body)
+            else:
+                payload = _side_payload(boot, first, readings)
+            sides.append((broker.topic(kind, sensor), payload))
         return sides + super().compose(broker, sensor, boot, first, batch, age)
 
     def _contents(self, batch: list[Any]) -> dict[str, Any]:

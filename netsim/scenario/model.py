@@ -44,7 +44,8 @@ class Model:
         if not self.homes:
             return self.scenario.sensors
         hardware = {key: getattr(self.homes.table, key) for key in Hardware.model_fields}
-        group = NodeGroup(name="meters", period=self.homes.model.step_seconds, **hardware)
+        period, cipher = self.homes.model.step_seconds, self.homes.model.cipher
+        group = NodeGroup(name="meters", period=period, cipher=cipher, **hardware)
         return (group,) * len(self.homes.model.meters)
 
     @cached_property

@@ -165,7 +165,7 @@ def test_a_stored_model_of_version_1_gives_its_stored_verdicts(saved):
     assert [v.tests for v in checked.windows] == [(), stuck, (), ("disordered",), ()]
     content = json.loads((SAMPLES / "model-v1.json").read_text())
     for change, message in [
-        ({"version": 2}, "meter model version 1, not 2"),
+        ({"version": 3}, "meter model version 2, not 3"),
         ({"format": "x"}, "not a meter model file"),
         ({"step_seconds": 7}, "damaged"),
     ]:

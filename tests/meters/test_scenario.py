@@ -72,7 +72,7 @@ def test_an_injected_fault_is_found_from_its_time_on(scenario, model, kind):
         ({"centres.faults.rule": "cusum"}, "each centre runs the fault model"),
         ({"centres.spy": {"kind": "informed", "taps": ["x"]}}, "no sensor 'x'"),
         ({"sensors": [{"source": {"kind": "gaussian"}}]}, "not both"),
-        ({"version": 2}, "version 1, not 2"),
+        ({"version": 3}, "version 2, not 3"),
         ({"meters.readings": "none.csv"}, "meters.readings: no such file"),
         ({"meters.start": "4 March"}, "expected a date"),
         ({"meters.start": "2023-12-01"}, "set it to 2024-01-01"),

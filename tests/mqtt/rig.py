@@ -125,6 +125,10 @@ class Process:
         self.child.kill()
         self.child.wait()
 
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def megabytes(self, field="VmRSS"):
         status = Path(f"/proc/{self.child.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024

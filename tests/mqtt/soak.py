@@ -1,12 +1,14 @@
 """Kill the centre, the gateway and the broker at random, then check every symbol and decision.
 
 On the way the outbox is restored from backups, second centres start, and the device's clock errs.
+With keys, they are also rotated, and old reports and answers are played again.
 
-python -m tests.mqtt.soak --kills 200 [--broker embedded] [--seed 2]
+python -m tests.mqtt.soak --kills 200 [--broker embedded] [--seed 2] [--keyed]
 """
 
 import argparse
 import json
+import math
 import random
 import sqlite3
 import tempfile
@@ -16,6 +18,7 @@ from contextlib import closing
 from pathlib import Path
 
 from netsim import mqtt
+from tests.mqtt import sealed
 from tests.mqtt.rig import LEADS, SCENARIO, Rig, by_hand, decided, eventually, journalled, listening
 
 # The gateway forgets what is acknowledged, so the soak has SQLite keep a copy of all that it made.
@@ -29,15 +32,26 @@ BEGIN INSERT INTO audit SELECT boot, new.seq, new.symbol FROM streams WHERE id =
 class UnrulyMeters:
     """Three meters that repeat, overlap and reorder their batches, and reboot."""
 
-    def __init__(self, peer, random):
-        self.peer, self.random = peer, random
+    def __init__(self, peer, random, keyring=None):
+        self.peer, self.random, self.keyring, self.recorded = peer, random, keyring, []
+        self.keys, self.known = {}, []
         self.boots = {f"meter-{index}": 0 for index in (1, 2, 3)}
         self.made, self.acknowledged = {}, Counter()
 
     def step(self, making):
-        for message in self.peer.drain():
-            ack = json.loads(message.payload)
-            key = message.topic.rpartition("/")[2], ack["boot"]
+        messages = self.peer.drain()
+        if self.keyring:
+            self.keys = sealed.keys_in(self.keyring)
+            self.known += [
+                key for own in self.keys.values() for key in own if key not in self.known
+            ]
+            self.play_again([(each.topic, each.payload) for each in messages])
+        for message in messages:
+            sensor, payload = message.topic.rpartition("/")[2], message.payload
+            ack = (
+                sealed.answer(self.known, sensor, payload) if self.keyring else json.loads(payload)
+            )
+            key = sensor, ack["boot"]
             self.acknowledged[key] = max(self.acknowledged[key], ack["next"])
         for sensor in self.boots:
             if making and self.random.random() < 0.01:
@@ -50,6 +64,11 @@ class UnrulyMeters:
         for key in self.random.sample(unfinished, min(3, len(unfinished))):
             self.send(key)
 
+    def play_again(self, messages):
+        self.recorded += messages[:1]
+        if self.recorded and self.random.random() < 0.2:
+            self.peer.send(*self.random.choice(self.recorded))
+
     def unfinished(self):
         return [key for key, made in self.made.items() if self.acknowledged[key] < len(made)]
 
@@ -59,7 +78,11 @@ class UnrulyMeters:
         self.random.shuffle(starts)
         for seq in starts:
             report = {"boot": key[1], "seq": seq, "symbols": made[seq : seq + 1 + draw(400)]}
-            self.peer.send(f"netsim/reports/{key[0]}", report | {"first": min(first, seq)})
+            report["first"], topic = min(first, seq), f"netsim/reports/{key[0]}"
+            if self.keyring:
+                report = sealed.report(self.keys[key[0]][-1], key[0], **report)
+                self.play_again([(topic, report)])
+            self.peer.send(topic, report)
 
 
 class AuditedOutbox:
@@ -94,20 +117,25 @@ class AuditedOutbox:
         self.copy(self.backup, self.path)
 
 
-def soak(rig, kind, kills, seed):
+def soak(rig, kind, kills, seed, keyed=False):
     chance, outbox = random.Random(seed), rig.folder / "outbox.db"
     # The meters' symbols are arbitrary, and `by_hand` gives each its full weight.
     rig.scenario.write_text(SCENARIO.replace("[centres.lfc]", "[centres.lfc]\nscreening = false"))
+    keyring, keys, leads = None, (), LEADS
+    if keyed:
+        rig.scenario.write_text(sealed.keyed(rig.scenario.read_text()))
+        mqtt.keygen(rig.scenario, keyring := rig.folder / "keys.json")
+        keys, leads = ("--keyring", keyring), LEADS | {"efc": math.inf}
     # Frequent snapshots make Mosquitto come back from stale ones.
     settings = "allow_anonymous true\npersistence true\nautosave_interval 1"
     broker = rig.broker(kind, settings)
-    centre = rig.command("fuse", "--journal", rig.journal, "--patience", 120)
+    centre = rig.command("fuse", "--journal", rig.journal, "--patience", 120, *keys)
     device = "--meter", "meter-0", "--from-topic", "home/power", "--outbox", outbox
     device += "--pointer", "/watts", "--time-pointer", "/time"
-    gateway = rig.command("gateway", *device, "--patience", 120).ready()
+    gateway = rig.command("gateway", *device, "--patience", 120, *keys).ready()
     centre.ready()
     audited, faults, clock_error = AuditedOutbox(outbox), Counter(), 0
-    meters, published = UnrulyMeters(rig.peer(), random.Random(seed)), 0
+    meters, published = UnrulyMeters(rig.peer(), random.Random(seed), keyring), 0
     alive = {"centre": centre, "gateway": gateway, "broker": broker}
 
     def traffic():
@@ -140,7 +168,7 @@ def soak(rig, kind, kills, seed):
 
     def second_centre():
         settle()
-        second = rig.command("fuse", "--journal", rig.folder / "second.db")
+        second = rig.command("fuse", "--journal", rig.folder / "second.db", *keys)
         eventually(lambda: traffic() or second.child.poll() is not None, 120)
         assert (second.wait(), "another centre" in second.stderr) == (2, True), second.stderr
 
@@ -157,6 +185,9 @@ def soak(rig, kind, kills, seed):
         if number % 25 == 5 or number % 50 == 6:
             (fault := wrong_clock if number % 25 == 5 else second_centre)()
             faults[fault.__name__] += 1
+        if keyed and number % 5 == 2:  # The old keys go at once, whatever is queued or in flight.
+            mqtt.keys(keyring, rotate=["*"], retire=["*"])
+            faults["rotations"] += 1
         for _ in range(chance.randrange(10, 50)):
             traffic()
         assert alive[name].child.poll() is None, alive[name].stderr
@@ -175,10 +206,10 @@ def soak(rig, kind, kills, seed):
     assert gateway.stop() == centre.stop() == 0
     audited.collect()
     assert 0 < len(audited.made) <= published
-    return check(rig.journal, meters.made, audited) | Counter(victims) | faults
+    return check(rig.journal, meters.made, audited, leads) | Counter(victims) | faults
 
 
-def check(journal, made, audited):
+def check(journal, made, audited, leads):
     ordered, streams = journalled(journal)
     gateways = {
         (boot, seq): symbol
@@ -190,13 +221,14 @@ def check(journal, made, audited):
     unruly = {key: each for key, each in streams.items() if key[0] != "meter-0"}
     assert unruly == {key: each for key, each in made.items() if each}
     replayed = mqtt.replay(journal)
-    for centre, lead in LEADS.items():
+    for centre, lead in leads.items():
         assert decided(journal, centre) == by_hand(ordered, lead)
         assert replayed["centres"][centre]["matches"]
     assert (replayed["readings"], replayed["gaps"]) == (len(ordered), 0)
     return {key: replayed[key] for key in ("readings", "repeats", "early")} | {
         "from the gateway": len(gateways),
         "boots": len(streams),
+        "dropped": {cause: count for cause, count in replayed["dropped"].items() if count},
         "decisions": sum(len(decided(journal, centre)) for centre in LEADS),
     }
 
@@ -206,6 +238,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--broker", choices=["mosquitto", "embedded"], default="mosquitto")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keyed", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
-        print("exact:", soak(rig, options.broker, options.kills, options.seed))
+        print("exact:", soak(rig, options.broker, options.kills, options.seed, options.keyed))

@@ -85,7 +85,8 @@ CASES |= {rule: Case(overrides={"centres.it.rule": rule}) for rule in RULES if r
 def street(tmp_path_factory):
     folder = tmp_path_factory.mktemp("street")
     meters.generate(folder / "homes.csv", homes=5, days=34, step="1h")
-    meters.train(folder / "homes.csv", end="2024-01-29", window="2d").save(folder / "model.json")
+    model = meters.train(folder / "homes.csv", end="2024-01-29", window="2d", cipher=None)
+    model.save(folder / "model.json")
     return folder
 
 

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from netsim import InputError, mqtt
+from netsim.io.keyring import Keyring
 from tests.mqtt.rig import ROOT, eventually, listening
 
 SERVICES = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]
@@ -44,6 +45,7 @@ def stack(own_mosquitto, folder):
 def test_the_services_commands_work_together(stack, folder):
     places = {
         "/scenario.toml": folder / "scenario.toml",
+        "--keyring /run/secrets": f"--keyring {folder / 'secrets' / 'keyrings'}",
         "/run/secrets": folder / "secrets" / "logins",
         "/data": stack.folder,
         "broker:1883": f"127.0.0.1:{stack.port}",
@@ -57,11 +59,30 @@ def test_the_services_commands_work_together(stack, folder):
         started.append(stack.netsim(*shlex.split(line)))
     for process in started:
         process.ready()
-    for file, centre in (("centre.db", "lfc"), ("eavesdropper.db", "efc")):
-        path = stack.folder / file
-        eventually(lambda p=path, c=centre: mqtt.status(p)["centres"][c]["decisions"]["h1"])
+    centre, eavesdropper = stack.folder / "centre.db", stack.folder / "eavesdropper.db"
+    eventually(lambda: mqtt.status(centre)["centres"]["lfc"]["decisions"]["h1"])
+    eventually(lambda: mqtt.status(eavesdropper)["dropped"].get("wrong_key"))
+    assert mqtt.status(eavesdropper)["readings"] == 0
     assert started[2].stop() == 0
     assert " 0 unacknowledged" in started[2].stdout
+
+
+def test_each_service_and_meter_has_only_its_own_keys(folder):
+    def keyrings():
+        return {f.stem: Keyring.load(f).keys for f in (folder / "secrets/keyrings").iterdir()}
+
+    before = keyrings()
+    assert list(before["fleet"]) == [f"meter-{n}" for n in range(10)]
+    parts = before["fleet"] | before["home-0"] | before["home-1"]
+    assert before["centre"] == parts | {"/centre": before["centre"]["/centre"]}
+    assert (len(before), len(before["home-0"]), len(set(before["centre"].values()))) == (4, 1, 13)
+    assert SERVICES["eavesdropper"]["secrets"] == ["eavesdropper"]
+    (folder / "secrets/keys/home-0").write_text("")
+    with (folder / "secrets/keys/home-1").open("a") as keys:
+        keys.write("ab" * 32 + "\n")
+    subprocess.run([folder / "make-logins.sh"], check=True)
+    changed = {"home-0": (), "home-1": (*parts["home-1"], "ab" * 32)}
+    assert keyrings()["centre"] == before["centre"] | changed
 
 
 def test_each_login_has_only_its_own_rights(stack, folder):

@@ -15,6 +15,7 @@ from netsim.mqtt.centre.journal import Journal
 from netsim.mqtt.centre.records import LiveCentre, records_of
 from netsim.mqtt.meter.outbox import Outbox
 from netsim.mqtt.meter.served import Meters
+from netsim.mqtt.sealing import Keys
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import eventually
 from tests.mqtt.test_journal import unpack
@@ -36,7 +37,7 @@ def street(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(street):
-    return meters.train(street, end=START)
+    return meters.train(street, end=START, cipher=None)
 
 
 @pytest.fixture
@@ -151,7 +152,7 @@ def test_a_restored_outbox_does_not_draw_a_slots_bit_again(homes, model, restore
     slots = []
     for minutes in (range(-30, 15), range(15, 62)):
         with Outbox(homes.folder / "outbox.db") as outbox:
-            meter = Meters(scenario, netsim.Custom(), outbox).add(home, mqtt.Device("t"))
+            meter = Meters(scenario, netsim.Custom(), outbox, Keys()).add(home, mqtt.Device("t"))
             for arrival in (1800 * slot + 60 * minute for minute in minutes):
                 slots += [each >> SLOT_SHIFT for each in meter.take("t", b"1", arrival)]
             outbox.save(home, meter.state(arrival if restored else datetime.now().timestamp()))

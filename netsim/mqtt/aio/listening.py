@@ -17,6 +17,8 @@ from netsim.mqtt.centre.claims import Claims
 from netsim.mqtt.centre.intake import Intake
 from netsim.mqtt.centre.records import LiveCentre, chosen, decisions_of, records_of
 from netsim.mqtt.centre.status import silences_of
+from netsim.mqtt.centre.unsealing import Unsealer
+from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.model import Model, load_model
 
@@ -26,7 +28,10 @@ _TICK, _BOOTS_KEPT = 0.5, 8
 class Listener:
     """The live stream, as `listener` gives it. Iterate over its packets or its decisions."""
 
-    def __init__(self, link: Link, model: Model, centres: list[LiveCentre], sided: bool) -> None:
+    def __init__(
+        self, link: Link, model: Model, centres: list[LiveCentre], sided: bool, unsealer: Unsealer
+    ) -> None:
+        self._unsealer = unsealer
         self._link, self._centres, self._sided = link, centres, sided
         self._numbers: dict[str, dict[str, int]] = {}
         """The next number of each sensor's latest boots."""
@@ -38,6 +43,7 @@ class Listener:
             claims=Claims(
                 [*map(model.public_digest, range(len(model.groups)))], silences_of(model)
             ),
+            unsealer=unsealer,
         )
         self._packets: deque[Packet] = deque()
         self._decisions: deque[Decision] = deque()
@@ -73,6 +79,7 @@ class Listener:
 
     async def _batches(self) -> list[SymbolBatch]:
         await self._link.wait(_TICK)
+        self._unsealer.keys.refresh()
         intake, now, reported = self._intake, time.time(), self._link.broker.topic("reports")[:-1]
         for message in self._link.poll():
             kind, _, sensor = message.topic.rpartition("/")
@@ -97,18 +104,23 @@ async def listener(
     overrides: Mapping[str, Any] | None = None,
     *,
     centre: str | None = None,
+    keyring: KeyringLike | None = None,
     custom: Custom | None = None,
 ) -> AsyncIterator[Listener]:
     """Subscribe to a scenario's reports, for all of its centres or the one that is named.
 
-    It never acknowledges, and accepts gaps. The detectors of `custom` replace centres.
+    It never acknowledges, and accepts gaps. The detectors of `custom` replace centres. Without
+    their keys it gets nothing of keyed meters.
     """
     broker, model = as_broker(broker), await asyncio.to_thread(load_model, scenario, overrides)
     centres = await asyncio.to_thread(_centres, model, centre, custom)
+    insider = any(each.legitimate for each in centres)
+    keys = await asyncio.to_thread(keys_for, model, keyring, False, insider)
+    unsealer = Unsealer(keys, keyed_groups(model))
     sided = any(group.side for group in model.registry.groups)
     sides = [broker.topic(f"side/{each.name}", "+") for each in centres if sided]
     async with Link(broker, broker.topic("reports", "+"), *sides) as link:
-        yield Listener(link, model, centres, sided)
+        yield Listener(link, model, centres, sided, unsealer)
 
 
 def _centres(model: Model, name: str | None, custom: Custom | None) -> list[LiveCentre]:

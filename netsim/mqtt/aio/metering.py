@@ -12,6 +12,7 @@ from agents.sensor import SensorEncoder
 from netsim.errors import InputError, check_positive
 from netsim.mqtt.aio.link import Link, end
 from netsim.mqtt.broker import Broker, as_broker
+from netsim.mqtt.keying import KeyringLike, keys_for
 from netsim.mqtt.meter.sender import Sender, Stream, ack_topic
 from netsim.mqtt.wire import ReportFormat
 from netsim.scenario.files import ScenarioLike
@@ -83,6 +84,7 @@ async def meter(
     *,
     acks: bool = True,
     linger: float = 30.0,
+    keyring: KeyringLike | None = None,
 ) -> AsyncIterator[Meter]:
     """Connect as one of a scenario's sensors, under a new boot. Leaving the block flushes.
 
@@ -94,7 +96,12 @@ async def meter(
         raise InputError("a home of [meters] keeps its past day on a disk; use mqtt.gateway")
     group = model.registry.require(sensor)
     encoder = await asyncio.to_thread(SensorEncoder, model.sensors[group])
-    stream = Stream(sensor, secrets.token_hex(8), ReportFormat(model.public_digest(group)))
+    keyed = bool(model.groups[group].cipher)
+    keys = await asyncio.to_thread(keys_for, model, keyring, keyed)
+    if keyed:
+        keys.require(sensor)
+    report_format = ReportFormat(model.public_digest(group), keys if keyed else None)
+    stream = Stream(sensor, secrets.token_hex(8), report_format)
     async with Link(broker, ack_topic(broker, [sensor])) as link:
         running = Meter(link, stream, encoder, acks)
         try:

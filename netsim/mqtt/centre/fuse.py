@@ -14,12 +14,11 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import to_json
-
 from agents.packet import SymbolBatch
 from netsim.engines.centres import Decision
 from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError, check_positive, hypothesis_number
+from netsim.io.keyring import CENTRE
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.centre.claims import Claims
 from netsim.mqtt.centre.expectation import LISTENING_SECONDS, Expectation, Freshness, Goal
@@ -27,12 +26,15 @@ from netsim.mqtt.centre.intake import Intake
 from netsim.mqtt.centre.journal import Journal
 from netsim.mqtt.centre.metrics import Metrics, Snapshot
 from netsim.mqtt.centre.presence import ASKING_SECONDS, Presence, presence_topic
+from netsim.mqtt.centre.publishing import Publisher
 from netsim.mqtt.centre.records import LiveCentre, chosen, is_legitimate, records_of
 from netsim.mqtt.centre.status import JournalledCentres, check_journal, journal_facts
+from netsim.mqtt.centre.unsealing import Unsealer
 from netsim.mqtt.client import Connection, Message
-from netsim.mqtt.wire import ack_payload
+from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
+from netsim.mqtt.sealing import Keys
 from netsim.scenario.files import ScenarioLike
-from netsim.scenario.model import load_model
+from netsim.scenario.model import Model, load_model
 
 if TYPE_CHECKING:
     from netsim.mqtt.centre.simulation import PacedWorld, Simulation
@@ -57,6 +59,7 @@ def fuse(
     accept_gaps: bool = False,
     listen: bool = False,
     publish_decisions: bool = False,
+    keyring: KeyringLike | None = None,
     simulation: "Simulation | None" = None,
     custom: Custom | None = None,
     on_decision: Callable[[Decision], None] | None = None,
@@ -68,6 +71,7 @@ def fuse(
     The detectors of `custom` replace centres, and its other parts serve any `simulation`.
     `require` names meters or groups that `expect` must hear. `watch` is first called when the
     centre is ready. The result's "failure" says why `until` or `expect` was not met, or is None.
+    One that only listens may have no `keyring`, and then gets nothing of keyed meters.
     """
     check_positive(until=until, duration=duration)
     expected = None if expect is None else hypothesis_number(expect, "expect")
@@ -79,9 +83,14 @@ def fuse(
         as_custom(custom).check(model)
     built_in = records_of(model)
     facts = journal_facts(model, records := chosen(built_in, centre, custom))
-    answers = not listen and any(map(is_legitimate, records.values()))
+    legitimate = [name for name, record in records.items() if is_legitimate(record)]
+    answers, keyed = bool(legitimate) and not listen, keyed_groups(model)
     if publish_decisions and not answers:
         raise InputError("a centre that only listens publishes nothing; drop --publish-decisions")
+    needs_keys = answers and bool(keyed) and (publish_decisions or _any_live(model, simulation))
+    keys = keys_for(model, keyring, needs_keys, insider=bool(legitimate))
+    if keyed and publish_decisions:
+        keys.require(CENTRE)
     is_sided = any(group.side for group in model.registry.groups)
     sides = [broker.topic(f"side/{name}", "+") for name in records if is_sided]
     calls = [presence_topic(broker)] * answers
@@ -96,7 +105,8 @@ def fuse(
             raise InputError(f"{both[0]} is simulated, so --require cannot hear it live")
         claims = Claims([*map(model.public_digest, range(len(model.groups)))], facts["silences"])
         gaps, sided = accept_gaps or not answers, list(stored.records) * is_sided
-        intake = Intake(stored.registry, stored.next_of, gaps, simulated, sided, claims)
+        unsealer = Unsealer(keys, keyed, stored.keyed_since() if keyed else None)
+        intake = Intake(stored.registry, stored.next_of, gaps, simulated, sided, claims, unsealer)
         goal, freshness, journalled.refused = Goal(lead, until), Freshness(), claims.refused
         if expected is not None:
             intake.is_fresh = freshness.holds
@@ -115,9 +125,15 @@ def fuse(
                 refused=claims.refused,
                 patience=duration or max(*facts["silences"], _LEAST_PATIENCE),
             )
-        loop = _Loop(connection.establish(), intake, journalled, goal, world)
-        loop.publishes, loop.on_decision = publish_decisions, on_decision
-        loop.presence = Presence(connection, stored.path) if answers else None
+        loop = _Loop(connection.establish(), intake, journalled, goal, world, keys)
+        loop.on_decision = on_decision
+        if publish_decisions:
+            loop.publisher = Publisher(
+                broker, legitimate, keys if keyed else None, bool(model.homes)
+            )
+        if answers:
+            sealed = len(keyed) == len(model.groups) and CENTRE in keys
+            loop.presence = Presence(connection, stored.path, keys if sealed else None)
         loop.listen_first(ASKING_SECONDS * answers if expected is None else LISTENING_SECONDS)
         freshness.begin()
         for note in stored.records[lead].get("notes", ()):
@@ -132,6 +148,13 @@ def fuse(
         return journalled.summary() | journalled.findings() | {"failure": goal.failure}
 
 
+def _any_live(model: Model, simulation: "Simulation | None") -> bool:
+    """Whether any keyed meter is not simulated."""
+    groups, keyed = model.registry.groups, keyed_groups(model)
+    simulated = simulation.chosen(model).values() if simulation else ()
+    return sum(groups[each].size for each in keyed) > sum(each in keyed for each in simulated)
+
+
 @dataclass
 class _Loop:
     connection: Connection
@@ -139,9 +162,10 @@ class _Loop:
     journalled: JournalledCentres
     goal: Goal
     world: "PacedWorld | None"
+    keys: Keys
     presence: Presence | None = None
     """If it acknowledges."""
-    publishes: bool = False
+    publisher: Publisher | None = None
     on_decision: Callable[[Decision], None] | None = None
     _ticked: float = 0.0
     _early: list[tuple[Message, float]] = field(default_factory=list)
@@ -177,12 +201,15 @@ class _Loop:
             seconds = self.world.idle_for(time.monotonic() - start) if self.world else _LONGEST_WAIT
             messages = self._poll(min(seconds, _LONGEST_WAIT))
             metrics.turn_began()
+            self.keys.refresh()
             reports = self._receive(messages, time.time())
             if self.world:
                 self._simulate(self.world, time.monotonic() - start)
             self._note_the_time()
             self._store_and_answer(reports)
             metrics.turn_ended()
+        if self.publisher:
+            self.connection.publish(self.publisher.messages([], last=True))
         metrics.show()
 
     def _receive(self, messages: list[Message], now: float) -> list[tuple[str, str]]:
@@ -222,20 +249,11 @@ class _Loop:
         return self.goal.over
 
     def _store_and_answer(self, reports: list[tuple[str, str]]) -> None:
-        refusals, decisions = self.intake.refusals, self._store()
-        broker, next_of = self.connection.broker, self.intake.next_of
-        if self.publishes:
-            legitimate = {centre.name for centre in self.journalled.centres if centre.legitimate}
-            secrets = [each for each in decisions if each.centre in legitimate and not each.doubt]
-            self.connection.publish([_announcement(broker, each) for each in secrets])
-        if self.presence:
-            acks = broker.topic("acks")
-            self.connection.publish(
-                [
-                    (acks + each[0], ack_payload(each[1], next_of(*each), refusals.get(each)))
-                    for each in reports
-                ]
-            )
+        answers = self.intake.answers(reports) if self.presence else []
+        decisions, acks = self._store(), self.connection.broker.topic("acks")
+        if self.publisher:
+            self.connection.publish(self.publisher.messages(decisions))
+        self.connection.publish([(acks + sensor, answer) for sensor, answer in answers])
         for decision in decisions:
             if self.world:
                 self.world.announce(decision)
@@ -248,16 +266,3 @@ class _Loop:
         decisions = self.journalled.store(batches, counts) if batches or counts else []
         self.intake.stored()
         return decisions
-
-
-def _announcement(broker: Broker, decision: Decision) -> tuple[str, bytes]:
-    topic = broker.topic("decisions", decision.centre)
-    if decision.verdict:
-        return topic, to_json(decision.verdict.to_dict())
-    content = {
-        "decision": f"h{decision.hypothesis}",
-        "reading": decision.reading,
-        "samples": decision.samples,
-        "time": decision.time,
-    }
-    return topic, to_json(content)

@@ -17,7 +17,21 @@ from typing import Any
 
 from agents.packet import SymbolBatch
 from netsim.mqtt.centre.claims import REFUSALS, Claims
-from netsim.mqtt.wire import Dropped, Payload, ReportMessage, SideMessage, read_report, read_side
+from netsim.mqtt.centre.unsealing import Unsealer
+from netsim.mqtt.sealing import Keys
+from netsim.mqtt.wire import (
+    MAX_PAYLOAD,
+    Dropped,
+    Payload,
+    ReportMessage,
+    SideMessage,
+    SlotMessage,
+    ack_payload,
+    checked_report,
+    checked_side,
+    read_report,
+    read_side,
+)
 from netsim.scenario.registry import SensorRegistry
 
 MAX_WAITING = 2_000_000
@@ -119,6 +133,7 @@ class Intake:
         reserved: Container[str] = (),
         centres: Sequence[str] = (),
         claims: Claims | None = None,
+        unsealer: Unsealer | None = None,
     ) -> None:
         """`reserved` sensors are simulated, so nobody on the wire may speak for them.
 
@@ -127,7 +142,7 @@ class Intake:
         self._pairing, self._known = _Pairing(centres), str(registry)
         self._registry, self._stored_next = registry, stored_next
         self._accept_gaps, self._reserved = accept_gaps, reserved
-        self._claims = claims
+        self._claims, self._unsealer = claims, unsealer or Unsealer(Keys(), ())
         self.refusals: dict[tuple[str, str], str] = {}
         """Why each sensor and boot was refused, since the last `stored`."""
         self.is_fresh: Callable[[str, ReportMessage, float], bool] | None = None
@@ -144,16 +159,24 @@ class Intake:
 
     def receive(self, sensor: str, payload: Payload, retained: bool, now: float) -> str | None:
         """Take a message from the wire. If it is a valid report, return its boot."""
+        report: SlotMessage
         try:
-            group = self._sender_of(sensor, retained)
+            group, sealing = self._sender_of(sensor, payload, retained), None
             _, _, levels, side, home, _ = self._registry.groups[group]
-            report = read_report(payload, levels, home)
+            if group in self._unsealer.groups:
+                report, sealing = self._unsealer.open("reports", sensor, payload, now, home)
+                checked_report(report, levels, home)
+            else:
+                report = read_report(payload, levels, home)
         except Dropped as dropped:
             self._drop(sensor, dropped)
             return None
         boot = report["boot"]
         claims, end = self._claims, report["seq"] + len(report["symbols"])
-        new = claims and end > self.next_of(sensor, boot)
+        new = end > self.next_of(sensor, boot)
+        if sealing and (objection := self._unsealer.objection(sensor, report, sealing, now, new)):
+            self._drop(sensor, objection)
+            return boot
         if (
             claims
             and new
@@ -179,11 +202,19 @@ class Intake:
         self, centre: str, sensor: str, payload: Payload, retained: bool, now: float
     ) -> str | None:
         """Take a centre's side readings. If they complete a report, return its boot."""
+        side: SideMessage
         try:
-            group = self._sender_of(sensor, retained)
+            group = self._sender_of(sensor, payload, retained)
             if not (dim := self._registry.groups[group].side):
                 raise Dropped("unknown_sensor", "its source has no side readings")
-            side = read_side(payload, dim)
+            if group in self._unsealer.groups:
+                side, sealing = self._unsealer.open(f"side/{centre}", sensor, payload, now)
+                end = side["seq"] + len(checked_side(side, dim)["readings"]) // dim
+                new = end > self.next_of(sensor, side["boot"])
+                if objection := self._unsealer.objection(sensor, side, sealing, now, new):
+                    raise objection
+            else:
+                side = read_side(payload, dim)
         except Dropped as dropped:
             self._drop(sensor, dropped)
             return None
@@ -238,8 +269,20 @@ class Intake:
             known = self._next[sensor, boot] = self._stored_next(sensor, boot)
         return known
 
+    def answers(self, reports: Sequence[tuple[str, str]]) -> list[tuple[str, bytes]]:
+        """Each sensor's answer to its boot, which may be sent once `batches` are on the disk."""
+        answers, groups, keyed = [], self._groups, self._unsealer.groups
+        for sensor, boot in reports:
+            content = boot, self.next_of(sensor, boot), self.refusals.get((sensor, boot))
+            if groups[sensor] not in keyed:
+                answers.append((sensor, ack_payload(*content)))
+            elif sealed := self._unsealer.answer(sensor, *content):
+                answers.append((sensor, sealed))
+        return answers
+
     def stored(self) -> None:
         """Note that `batches` and `counts` are in the journal."""
+        self._unsealer.forget()
         self.batches, self.counts, self.refusals = [], Counter(), {}
         if len(self._next) > 2 * len(self.heard) + _SPARE_STREAMS:
             self._next.clear()
@@ -249,7 +292,7 @@ class Intake:
             self.admit(sensor, group, paired[0], now, sides=paired[1])
         return bool(paired)
 
-    def _sender_of(self, sensor: str, retained: bool) -> int:
+    def _sender_of(self, sensor: str, payload: Payload, retained: bool) -> int:
         """The group of a message's sensor."""
         if retained:
             raise Dropped("retained")
@@ -259,6 +302,8 @@ class Intake:
             if (group := self._registry.group_of(sensor)) is None:
                 raise Dropped("unknown_sensor", f"the sensors are {self._known}")
             self._groups[sensor] = group
+        if len(payload) > MAX_PAYLOAD:
+            raise Dropped("oversized")
         return group
 
     def _drop(self, sensor: str, dropped: Dropped) -> None:

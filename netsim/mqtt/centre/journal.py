@@ -5,11 +5,12 @@ Invariants:
   them, and is written in the same transaction.
 - Doubts are only counted. `replay` finds each decision's again.
 - A run's `sides` are its centres' side readings end to end, in the order of the fact "centres".
-- It holds no quantizer, seed, address or password. It does hold its own centres' beliefs, side
+- It holds no quantizer, seed, address, password or key. It does hold its own centres' beliefs, side
   readings and decisions, so only its owner may read it.
 """
 
 import json
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -22,6 +23,7 @@ from netsim.engines.centres import Decision
 from netsim.errors import InputError
 from netsim.io.sqlite import Ledger
 from netsim.mqtt.centre.claims import REFUSALS
+from netsim.mqtt.centre.unsealing import REJECTIONS
 from netsim.scenario.registry import Group, SensorRegistry
 
 DROPS = ("malformed", "oversized", "out_of_range", "unknown_sensor", "retained")
@@ -84,6 +86,13 @@ class Journal(Ledger):
             self.set_fact("groups", registry.groups)
             self.set_fact("retired", self.retired)
 
+    def keyed_since(self) -> float:
+        """When it was first opened for keyed reports. None that is older belongs in it."""
+        if self.fact("keyed since") is None:
+            with self.transaction():
+                self.set_fact("keyed since", time.time())
+        return float(self.fact("keyed since"))
+
     def next_of(self, sensor: str, boot: str) -> int:
         """The number after the last that is stored of a sensor's boot."""
         query = "SELECT next FROM streams WHERE sensor = ? AND boot = ?"
@@ -128,7 +137,7 @@ class Journal(Ledger):
         groups = {"": 0}  # A tick has no sensor.
         block: list[SymbolBatch] = []
         size = 0
-        for sensor, boot, seq, gap, time, symbols, slots, sides in self.db.execute(
+        for sensor, boot, seq, gap, when, symbols, slots, sides in self.db.execute(
             "SELECT sensor, boot, seq, gap, time, symbols, slots, sides FROM runs "
             "CROSS JOIN streams ON streams.id = stream WHERE runs.id > ? ORDER BY runs.id",
             (after,),
@@ -137,7 +146,7 @@ class Journal(Ledger):
                 groups[sensor] = self.group_of(sensor)
             group = groups[sensor]
             block.append(
-                SymbolBatch(sensor, boot, group, seq, gap, time, symbols, slots, sides or b"")
+                SymbolBatch(sensor, boot, group, seq, gap, when, symbols, slots, sides or b"")
             )
             size += len(symbols) + len(sides or b"") // 8
             if size >= _SYMBOLS_AT_ONCE or len(block) >= _RUNS_AT_ONCE:
@@ -191,7 +200,9 @@ def summarise(counts: Counter[str], records: Mapping[str, Any]) -> dict[str, Any
     return {
         **{key: counts[key] for key in ("readings", "gaps", "repeats", "early")},
         "dropped": {
-            each: counts[each] for each in (*DROPS, *REFUSALS) if each in DROPS or counts[each]
+            each: counts[each]
+            for each in (*DROPS, *REFUSALS, *REJECTIONS)
+            if each in DROPS or counts[each]
         },
         "centres": centres,
     }

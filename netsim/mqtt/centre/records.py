@@ -22,6 +22,7 @@ from agents.sequential import UNIT
 from netsim.engines.centres import Decision, RunningCentre
 from netsim.engines.custom import Custom
 from netsim.errors import InputError, suggestion
+from netsim.mqtt.keying import keyed_groups
 from netsim.scenario.beliefs.centres import CentreModel
 from netsim.scenario.centres import Centre
 from netsim.scenario.model import Model
@@ -61,12 +62,14 @@ class LiveCentre(RunningCentre):
         self._share = (sharers.index(name), len(sharers)) if sided else None
         taps, groups = set(record.get("settings", {}).get("taps", ())), registry.groups
         own = custom.detectors.get(name) if custom and record["type"] == "custom" else None
-        self._custom = bool(own)
-        super().__init__(
-            name,
-            own or partial(_built_in, name, record),
-            (lambda b: b.sensor in taps or groups[b.group].name in taps) if taps else None,
-        )
+        self._custom, sealed = bool(own), set(record.get("sealed", ()))
+
+        def hears(batch: SymbolBatch) -> bool:
+            tapped = not taps or batch.sensor in taps or groups[batch.group].name in taps
+            return tapped and batch.group not in sealed
+
+        make = own or partial(_built_in, name, record)
+        super().__init__(name, make, hears if taps or sealed else None)
         source = source_digest(type(self.agent).__module__)
         self._layout = (
             b""
@@ -152,11 +155,22 @@ def is_legitimate(record: CentreRecord) -> bool:
 
 
 def records_of(model: Model) -> dict[str, CentreRecord]:
-    """The record of each of a model's centres."""
+    """The record of each of a model's centres.
+
+    An eavesdropper has no keys, even beside a centre that does: keyed groups are "sealed" to it.
+    """
+    sealed = {"sealed": keyed} if (keyed := sorted(keyed_groups(model))) else {}
+    return {
+        name: record if is_legitimate(record) else record | sealed
+        for name, record in _plain_records(model).items()
+    }
+
+
+def _plain_records(model: Model) -> dict[str, CentreRecord]:
     if not model.homes:
         return {centre.name: _sequential_record(centre) for centre in _calibrated(model)}
     # The centre never uses a meter's thresholds, so they stay out of its journal.
-    trained = model.homes.model.model_dump(mode="json")
+    trained = model.homes.model.model_dump(mode="json", exclude={"cipher"})
     trained["homes"] = {k: home | {"rungs": [0.0] * 3} for k, home in trained["homes"].items()}
     record = {"type": "faults", "start": model.homes.table.start, "grace": GRACE, "model": trained}
     return {
@@ -178,7 +192,8 @@ def chosen(
                 k: v for k, v in kept[each].get("settings", {}).items() if k in ("kind", "taps")
             }
             title = type(RunningCentre(each, make).agent).__name__
-            kept[each] = {"type": "custom", "class": title, "settings": settings}
+            sealed = {key: value for key, value in kept[each].items() if key == "sealed"}
+            kept[each] = {"type": "custom", "class": title, "settings": settings} | sealed
     return kept
 
 
@@ -187,6 +202,8 @@ def difference(record: CentreRecord, stored: CentreRecord) -> str | None:
 
     A release may calibrate better or wait longer, and then the stored thresholds and grace hold.
     """
+    if record.get("sealed") != stored.get("sealed"):
+        return "hears other groups, since a cipher has changed"
     if record["type"] != "sequential" or stored["type"] != "sequential":
         keys = [k for k in record | stored if k != "grace" and record.get(k) != stored.get(k)]
         return f"has another {' and '.join(keys)}" if keys else None

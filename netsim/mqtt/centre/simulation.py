@@ -41,6 +41,10 @@ class Simulation:
         check_positive(speed=self.speed)
         hypothesis_number(self.hypothesis, "hypothesis")
 
+    def chosen(self, model: Model) -> dict[str, int]:
+        """The group of each simulated sensor."""
+        return model.registry.choose([*map(model.sensor_named, self.sensors)])
+
     def start(self, model: Model, lead: str, trial: int, custom: Custom | None) -> "PacedWorld":
         """Start the simulated sensors. A resumed journal needs a new `trial` for new symbols."""
         if model.side_cells > 1:
@@ -68,7 +72,7 @@ class PacedWorld:
     """A world whose centres are the live ones. The lead centre's link serves them all."""
 
     def __init__(self, model: Model, simulation: Simulation, lead: str, trial: int) -> None:
-        self.ids = model.registry.choose([*map(model.sensor_named, simulation.sensors)])
+        self.ids = simulation.chosen(model)
         hypothesis = hypothesis_number(simulation.hypothesis, "hypothesis")
         if model.homes and hypothesis:
             raise InputError(

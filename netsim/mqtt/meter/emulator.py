@@ -11,8 +11,10 @@ from typing import Any
 from netsim.clock import NEVER, SECOND
 from netsim.errors import check_positive
 from netsim.mqtt.broker import Broker, as_broker
+from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
 from netsim.mqtt.meter.sender import Sender, Stream
 from netsim.mqtt.meter.traffic import Traffic, TrafficSource
+from netsim.mqtt.sealing import Keys
 from netsim.mqtt.wire import ReportFormat, SideFormat, SlotFormat
 from netsim.scenario.files import ScenarioLike, load, naming
 from netsim.scenario.model import Model, build_model
@@ -41,6 +43,7 @@ def meters(
     speed: float = 1.0,
     acks: bool = True,
     linger: float = 30.0,
+    keyring: KeyringLike | None = None,
     watch: Callable[[dict[str, Any]], None] | None = None,
     stop: Event | None = None,
 ) -> dict[str, Any]:
@@ -54,9 +57,16 @@ def meters(
     with naming(scenario):
         model = build_model(written)
     chosen = model.registry.choose([model.sensor_named(name) for name in traffic.meters])
+    keyed = keyed_groups(model) & set(chosen.values())
+    keys = keys_for(model, keyring, needed=bool(keyed))
+    for sensor in (sensor for sensor, group in chosen.items() if group in keyed):
+        keys.require(sensor)
     with naming(scenario):
         generator, boot = TrafficSource(model, chosen, traffic), secrets.token_hex(8)
-    formats = {group: _format(model, written, group, traffic) for group in set(chosen.values())}
+    formats = {
+        group: _format(model, written, group, traffic, keys if group in keyed else None)
+        for group in set(chosen.values())
+    }
     scenario = model.scenario
     if scenario.interacts or any(
         scenario.network.seen_by(c.link).bit_error for c in scenario.centres.values()
@@ -82,16 +92,18 @@ def meters(
         return fleet.summary()
 
 
-def _format(model: Model, written: Scenario, group: int, traffic: Traffic) -> ReportFormat:
+def _format(
+    model: Model, written: Scenario, group: int, traffic: Traffic, keys: Keys | None
+) -> ReportFormat:
     if model.homes:
-        return SlotFormat(model.public_digest(group))
+        return SlotFormat(model.public_digest(group), keys)
     # A default threshold follows the emulated source, which a test may set apart on purpose.
     quantizer = written.sensors[group].quantizer
     follows = isinstance(quantizer, Threshold) and quantizer.at is None
     design = None if follows else model.public_digest(group)
     if (side := model.registry.groups[group].side) and not traffic.recording:
-        return SideFormat(list(model.scenario.centres), side, design)
-    return ReportFormat(design)
+        return SideFormat(list(model.scenario.centres), side, design, keys)
+    return ReportFormat(design, keys)
 
 
 class _Fleet:
@@ -149,6 +161,7 @@ class _Fleet:
             "unacknowledged": sender.held,
             "messages": sender.messages,
             "timeouts": sender.timeouts,
+            "dropped": dict(sender.dropped),
             "seconds": now - self._start,
             "rate": (sender.delivered + generator.lost) / max(now - self._start, 1e-9),
             "requested_rate": generator.rate * self._speed if self._paced else None,

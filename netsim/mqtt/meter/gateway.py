@@ -21,11 +21,13 @@ from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError, check_positive
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.client import Connection, Message, wait
+from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
 from netsim.mqtt.meter.device import Device
 from netsim.mqtt.meter.outbox import Outbox, Receipt
 from netsim.mqtt.meter.routing import Route, Router
 from netsim.mqtt.meter.sender import Sender, Stream, ack_topic
 from netsim.mqtt.meter.served import Meter, Meters
+from netsim.mqtt.sealing import Keys
 from netsim.mqtt.wire import UNKNOWN_AGE, Dropped
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.model import Model, load_model
@@ -46,6 +48,7 @@ def gateway(
     overrides: Mapping[str, Any] | None = None,
     *,
     duration: float | None = None,
+    keyring: KeyringLike | None = None,
     custom: Custom | None = None,
     watch: Callable[[dict[str, Any]], None] | None = None,
     stop: Event | None = None,
@@ -61,9 +64,17 @@ def gateway(
     broker, model = as_broker(broker), load_model(scenario, overrides)
     (custom := as_custom(custom)).check(model)
     _check_devices(model, router, broker)
+    served = {model.registry.require(model.sensor_named(name)) for name in router.named}
+    keyed = keyed_groups(model)
+    keys = keys_for(model, keyring, needed=bool(keyed if router.patterns else keyed & served))
+    if keyed and any(as_broker(each.broker or broker) == broker for each in router.devices):
+        log.warning(
+            "the devices' own readings are plain, and on the broker that carries the sealed "
+            "reports; keep them on the home's own, with --from-broker"
+        )
     with Outbox(outbox) as stored:
         with stored.transaction():
-            relay = _Relay(stored, broker, model, custom, router)
+            relay = _Relay(stored, broker, model, custom, router, keys)
         with relay.source, relay.sender.connection:
             relay.connect()
             log.info("ready: %s", _described(router, relay.source.broker))
@@ -87,8 +98,6 @@ def _routes(
 
 
 def _check_devices(model: Model, router: Router, broker: Broker) -> None:
-    for name in router.named:
-        model.registry.require(model.sensor_named(name))
     if len({as_broker(device.broker or broker) for device in router.devices}) > 1:
         raise InputError("a gateway's devices must share one broker; run a gateway for each broker")
     untimed = any(device.time_pointer is None for device in router.devices)
@@ -111,16 +120,22 @@ def _receipt(message: Message) -> Receipt:
 
 class _Relay:
     def __init__(
-        self, outbox: Outbox, broker: Broker, model: Model, custom: Custom, router: Router
+        self,
+        outbox: Outbox,
+        broker: Broker,
+        model: Model,
+        custom: Custom,
+        router: Router,
+        keys: Keys,
     ) -> None:
-        self._outbox, self._model, self._router = outbox, model, router
-        self._meters = meters = Meters(model, custom, outbox)
+        self._outbox, self._model, self._router, self._keys = outbox, model, router, keys
+        self._meters = meters = Meters(model, custom, outbox, keys)
         if router.patterns:  # Now, so that another scenario's symbols are refused at the start.
             for sensor in outbox.meters():
                 if model.registry.group_of(sensor) is not None:
                     meters.enrol(sensor)
         fresh = [meters.add(name, device).stream for name, device in router.named.items()]
-        streams = outbox.undelivered() + fresh
+        streams = meters.undelivered() + fresh
         sensors = [] if router.patterns else list({stream.sensor for stream in streams})
         upstream = Connection(broker, ack_topic(broker, sensors))
         self.sender = Sender(broker, streams, connection=upstream)
@@ -159,6 +174,7 @@ class _Relay:
     def turn(self, seconds: float = _TICK) -> None:
         wait([self.source, self.sender.connection], seconds)
         messages = self.source.poll()
+        self._keys.refresh()
         if self._connections != self.source.count:
             self._connections = self.source.count
             for meter in self._meters.by_name.values():
@@ -187,6 +203,7 @@ class _Relay:
             "symbols": skipped.pop("symbols", 0),
             "unacknowledged": self.sender.held,
             "skipped": skipped,
+            "dropped": dict(self.sender.dropped),
         }
 
     def failure(self) -> str | None:
@@ -283,6 +300,10 @@ class _Relay:
         except InputError:
             hint = f"the scenario's sensors are {self._model.registry}; add its id to `ids`"
             raise Dropped("unknown_device", hint) from None
+        try:
+            self._meters.check_key(name)
+        except InputError as error:
+            raise Dropped("no_key", str(error)) from None
         meter = self._meters.add(name, device)
         self.sender.register(meter.stream)
         return meter

@@ -1,7 +1,8 @@
 """A gateway's symbols, kept from their making until their acknowledgement.
 
-It holds symbols after the flips, which the wire shows anyway. But the encoders' states hold raw
-readings, and the latest messages' checksums give theirs away, so only its owner may read it.
+It holds symbols after the flips and before any seal, so a new key serves what is queued. It holds
+no key. The encoders' states hold raw readings, and the latest messages' checksums give theirs away,
+so only its owner may read it.
 
 Invariant: nothing is added to a boot that was loaded. The file may be an old copy, whose next
 numbers the centre already has.
@@ -94,8 +95,7 @@ class Outbox(Ledger):
             if row[1] is None:
                 self.db.execute("UPDATE meters SET design = ? WHERE meter = ?", (design, meter))
             return MeterState(json.loads(row[2]), *row[3:])
-        count = "SELECT count(*) FROM streams JOIN symbols ON stream = id WHERE meter = ?"
-        if row and (held := self.db.execute(count, (meter,)).fetchone()[0]):
+        if row and (held := self._held(meter)):
             raise InputError(
                 f"{self.path}: for {meter}, it holds {held:,} undelivered symbols of another "
                 "scenario; deliver them with that scenario, or name another file"
@@ -105,6 +105,25 @@ class Outbox(Ledger):
             (meter, traffic, design),
         )
         return MeterState({})
+
+    def is_keyed(self, meter: str) -> bool:
+        """Whether a meter's symbols were made under a cipher, and so may only be sent sealed."""
+        return bool(self.fact(f"keyed {meter}"))
+
+    def set_keyed(self, meter: str, keyed: bool) -> None:
+        """Note whether a meter has a cipher now. It cannot lose one while it holds symbols."""
+        if keyed == self.is_keyed(meter):
+            return
+        if not keyed and (held := self._held(meter)):
+            raise InputError(
+                f"{self.path}: for {meter}, it holds {held:,} undelivered symbols that are keyed, "
+                "and would now be sent plain; deliver them with the cipher, or name another file"
+            )
+        self.set_fact(f"keyed {meter}", keyed)
+
+    def _held(self, meter: str) -> int:
+        count = "SELECT count(*) FROM streams JOIN symbols ON stream = id WHERE meter = ?"
+        return int(self.db.execute(count, (meter,)).fetchone()[0])
 
     def undelivered(self) -> list[Stream]:
         """The earlier boots that still hold symbols, oldest first."""

@@ -11,7 +11,7 @@ Invariants:
 import logging
 import secrets
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
@@ -20,7 +20,8 @@ from typing import Any, Protocol
 from agents.packet import MISSING
 from netsim.mqtt.broker import Broker
 from netsim.mqtt.client import Connection
-from netsim.mqtt.wire import ReportFormat, read_ack, refusal_in
+from netsim.mqtt.sealing import Keys
+from netsim.mqtt.wire import Dropped, ReportFormat, refusal_in
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +127,9 @@ class Sender:
         """The most seconds from the making of a symbol to its acknowledgement."""
         self.refusals: dict[str, str] = {}
         """Why the centre refuses each meter that it has not acknowledged since."""
+        self.dropped: Counter[str] = Counter()
+        """How many answers to keyed meters were not the centre's, by cause."""
+        self._keys: Keys | None = None
         for stream in streams:
             self.register(stream)
         self.connection: Any = connection or Connection(broker, ack_topic(broker, [*self._streams]))
@@ -133,6 +137,7 @@ class Sender:
     def register(self, stream: Stream) -> None:
         """Take on a meter, or a meter's next boot. The connection must bring its answers."""
         self._window = min(self._window, WINDOW // stream.report_format.messages)
+        self._keys = self._keys or stream.report_format.keys
         if stream.held:
             self.held, stream.since = self.held + len(stream.held), stream.since or time.monotonic()
         last = self._streams.get(stream.sensor)
@@ -160,9 +165,16 @@ class Sender:
         messages, now, freed = self.connection.poll(seconds), time.monotonic(), []
         for message in messages:
             stream = self._streams.get(message.topic.rpartition("/")[2])
-            if stream is None or message.retain or not (ack := read_ack(message.payload)):
+            if stream is None or message.retain:
                 continue
-            if ack["boot"] != stream.boot:
+            try:
+                ack = stream.report_format.answer(
+                    stream.sensor, stream.boot, stream.first, message.payload
+                )
+            except Dropped as dropped:
+                self.dropped[dropped.args[0]] += 1
+                continue
+            if ack is None:
                 continue
             if "refused" in ack and (refusal := refusal_in(ack)):
                 self._refused(stream.sensor, refusal)
@@ -178,6 +190,8 @@ class Sender:
 
     def send(self) -> None:
         """Send what is new or overdue, as far as the window allows."""
+        if self._keys:
+            self._keys.refresh()
         if not self.connection.subscribed or self.connection.congested:
             return
         now, messages = time.monotonic(), []
@@ -224,7 +238,8 @@ class Sender:
             return f"the broker at {self._broker} is away"
         reports, acks = (self._broker.topic(kind, "ID") for kind in ("reports", "acks"))
         return getattr(self.connection, "refusal", None) or (
-            "start `netsim mqtt fuse` on a scenario with the same sensors, and check that the "
+            "start `netsim mqtt fuse` on a scenario with the same sensors"
+            f"{' and a keyring that has this key' * bool(self._keys)}, and check that the "
             f"broker's access rules let this login write {reports} and read {acks}"
         )
 

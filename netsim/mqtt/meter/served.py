@@ -4,6 +4,7 @@ A stored state may be an old backup, whose unfinished symbol has since been draw
 draw would leak it, so such a symbol is given up.
 """
 
+import logging
 import secrets
 import time
 from collections.abc import Mapping
@@ -18,9 +19,12 @@ from netsim.mqtt.meter.device import Adapter, Device
 from netsim.mqtt.meter.outbox import MeterState, Outbox
 from netsim.mqtt.meter.routing import ID, is_wild
 from netsim.mqtt.meter.sender import Stream
+from netsim.mqtt.sealing import Keys
 from netsim.mqtt.wire import Payload, ReportFormat, SlotFormat
 from netsim.scenario.model import Model
 from netsim.scenario.registry import Group
+
+log = logging.getLogger(__name__)
 
 _STALE_SECONDS, _STALE_PERIODS = 60.0, 2
 
@@ -65,8 +69,8 @@ class Meter:
 class Meters:
     """Makes a gateway's meters, all under one fresh boot."""
 
-    def __init__(self, model: Model, custom: Custom, outbox: Outbox) -> None:
-        self._model, self._custom, self._outbox = model, custom, outbox
+    def __init__(self, model: Model, custom: Custom, outbox: Outbox, keys: Keys) -> None:
+        self._model, self._custom, self._outbox, self._keys = model, custom, outbox, keys
         self._boot = secrets.token_hex(8)
         self._digests: dict[int, tuple[str, str]] = {}
         self.by_name: dict[str, Meter] = {}
@@ -79,16 +83,42 @@ class Meters:
                 self._model.traffic_digest([group]),
                 self._model.public_digest(group),
             )
-        return self._outbox.enrol(sensor, *self._digests[group])
+        state = self._outbox.enrol(sensor, *self._digests[group])
+        self._outbox.set_keyed(sensor, bool(self._model.groups[group].cipher))
+        return state
+
+    def undelivered(self) -> list[Stream]:
+        """The outbox's earlier boots. Those that must be sealed, and have no key, stay there."""
+        streams = []
+        for stream in self._outbox.undelivered():
+            group = self._model.registry.group_of(sensor := stream.sensor)
+            if self._outbox.is_keyed(sensor) or (
+                group is not None and self._model.groups[group].cipher
+            ):
+                if sensor not in self._keys:
+                    log.warning("%s has no key here, so its symbols stay in the outbox", sensor)
+                    continue
+                self._keys.require(sensor)
+                stream.report_format.keys = self._keys
+            streams.append(stream)
+        return streams
+
+    def check_key(self, name: str) -> None:
+        """Refuse a keyed meter that has no key."""
+        sensor = self._model.sensor_named(name)
+        if self._model.groups[self._model.registry.require(sensor)].cipher:
+            self._keys.require(sensor, name)
 
     def add(self, name: str, device: Device) -> Meter:
         """Start the meter that a user calls `name`."""
+        self.check_key(name)
         model = self._model
         group = model.registry.require(sensor := model.sensor_named(name))
         stored, adapter = self.enrol(sensor), self._adapter(group, device)
         adapter.state = self._usable(stored, group)
         adapter.forget()
-        report_format = (SlotFormat if model.homes else ReportFormat)(self._digests[group][1])
+        keys = self._keys if model.groups[group].cipher else None
+        report_format = (SlotFormat if model.homes else ReportFormat)(self._digests[group][1], keys)
         meter = self.by_name[name] = Meter(
             Stream(sensor, self._boot, report_format),
             adapter,

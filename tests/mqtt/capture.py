@@ -1,0 +1,128 @@
+"""What a classifier learns from traffic that it captures at the broker: sizes, times and bytes."""
+
+import random
+import time
+from collections import defaultdict
+
+import numpy as np
+
+from netsim import meters as homes
+from netsim import mqtt
+from tests.mqtt import sealed
+
+SENSORS = """
+[[sensors]]
+name = "meter"
+count = {count}
+source = {{ kind = "gaussian" }}
+"""
+
+
+def captured(rig, *fleets):
+    """Each meter's (time, is it an answer, payload), from fleets that run beside a real centre."""
+    keys = ["--keyring", "keys.json"] * (rig.folder / "keys.json").exists()
+    tap, heard = rig.peer("netsim/+/+"), defaultdict(list)
+    centre = rig.command("fuse", "--journal", rig.journal, *keys).ready()
+    for fleet in [rig.command("meters", *options, *keys) for options in fleets]:
+        assert fleet.wait(600) == 0, fleet.stderr
+    assert centre.stop() == 0
+    time.sleep(0.2)
+    for message in tap.drain():
+        _, kind, meter = message.topic.split("/")
+        if kind != "centre":
+            heard[meter].append((message.timestamp, kind == "acks", message.payload))
+    return heard
+
+
+def features(messages):
+    reports = [(when, payload) for when, is_answer, payload in messages if not is_answer]
+    answers = [(when, payload) for when, is_answer, payload in messages if is_answer]
+    row = []
+    for part in (reports, answers):
+        sizes, gaps = [len(each) for _, each in part] or [0], np.diff([t for t, _ in part] or [0])
+        row += [len(part), sum(sizes), min(sizes), max(sizes)]
+        row += np.percentile(gaps, [0, 25, 50, 75, 100]).tolist() if len(gaps) else [0] * 5
+    # A plain report's symbols, or a sealed one's cipher text. The rest names the meter or counts.
+    bodies = [
+        p[13:] if p[0] == 1 else p.partition(b'"symbols"')[2].partition(b"]")[0] for _, p in reports
+    ]
+    data = np.frombuffer(b"".join(bodies), np.uint8)
+    return [*row, *np.bincount(data, minlength=256) / max(len(data), 1)]
+
+
+def auc_of(rows, labels, groups):
+    """Cross-validated, with each group's examples in one fold. The folds' AUCs are averaged."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
+    from threadpoolctl import threadpool_limits
+
+    classifier = HistGradientBoostingClassifier(max_iter=40, early_stopping=False, random_state=0)
+    folds = StratifiedGroupKFold(4, shuffle=True, random_state=0)
+    with threadpool_limits(1):
+        scores = cross_val_score(
+            classifier, rows, labels, groups=groups, cv=folds, scoring="roc_auc"
+        )
+    return float(scores.mean()), len(labels)
+
+
+def hypothesis_auc(rig, cipher, meters, seconds):
+    """An example is ten of one meter's reports, with their answers. One fleet has both truths."""
+    truth = [n % 2 for n in range(meters)]
+    random.Random(1).shuffle(truth)
+    rate, chance = 20, np.random.default_rng(1)
+    readings = np.concatenate([chance.normal(h, 1, round(seconds * rate)) for h in truth])
+    (rig.folder / "readings.csv").write_text("x\n" + "\n".join(f"{x:.4f}" for x in readings))
+    scenario = SENSORS.format(count=meters)
+    rig.scenario.write_text(sealed.keyed(scenario) if cipher else scenario)
+    if cipher:
+        mqtt.keygen(rig.scenario, rig.folder / "keys.json")
+    heard = captured(rig, ["--replay", "readings.csv", "--speed", rate])
+    examples = [
+        (features(messages[start : start + 20]), truth[number], number)
+        for number in range(meters)
+        for messages in [heard[f"meter-{number}"]]
+        for start in range(0, len(messages) - 19, 20)
+    ]
+    return auc_of(*zip(*examples, strict=True))
+
+
+def empty_days_auc(rig, cipher, file, seconds=40):
+    """An example is a whole day of one home. A near-empty one is in the lowest tenth of its use.
+
+    The labels are matched by date, with one such day for each ordinary one: a season is no secret.
+    """
+    readings = homes.read(file, many_homes=True)
+    model = homes.train(readings, cipher="keyed" if cipher else None)
+    model.save(rig.folder / "model.json")
+    rig.scenario.write_text(f"[meters]\nmodel='model.json'\nreadings='{file}'\n")
+    step, slots = model.step_seconds, 86_400 // model.step_seconds
+    span = (readings.times.max() - readings.times.min()) / 1000
+    heard = captured(rig, ["--speed", span / seconds])
+    keys = sealed.keys_in(rig.folder / "model.json") if cipher else None
+    dates = defaultdict(lambda: ([], []))
+    for number, home in enumerate(model.meters):
+        times, values = readings.series(home)
+        days = times.astype("datetime64[D]").astype(int)
+        whole = [
+            day for day, n in zip(*np.unique(days, return_counts=True), strict=True) if n == slots
+        ]
+        use = {day: values[days == day].sum() for day in whole}
+        low, by_day, day = np.quantile([*use.values()], 0.1), defaultdict(list), None
+        for message in heard[home]:
+            day = day if message[1] else _last_slot(keys, home, message[2]) * step // 86_400
+            by_day[day].append(message)
+        for day in use.keys() & by_day.keys():
+            empty = int(use[day] <= low)
+            dates[day][empty].append((features(by_day[day]), empty, day))
+    chance, examples = random.Random(number), []
+    for ordinary, empty in dates.values():
+        count = min(len(ordinary), len(empty))
+        examples += chance.sample(ordinary, count) + chance.sample(empty, count)
+    return auc_of(*zip(*examples, strict=True))
+
+
+def _last_slot(keys, home, payload):
+    """Only to tell which day a report belongs to, which a listener's own clock would."""
+    if keys:
+        return int.from_bytes(sealed.unseal(keys[home], f"reports/{home}", payload)[1][-4:])
+    return int(payload.partition(b'"slots":[')[2].partition(b"]")[0].rpartition(b",")[2])
