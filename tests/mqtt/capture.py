@@ -50,19 +50,22 @@ def features(messages):
     return [*row, *np.bincount(data, minlength=256) / max(len(data), 1)]
 
 
-def auc_of(rows, labels, groups):
-    """Cross-validated, with each group's examples in one fold. The folds' AUCs are averaged."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from sklearn.model_selection import StratifiedGroupKFold, cross_val_score
-    from threadpoolctl import threadpool_limits
+def auc_of(examples):
+    """A forest's AUC on held-out (features, label, group, stratum), in pairs of one stratum."""
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import StratifiedGroupKFold
 
-    classifier = HistGradientBoostingClassifier(max_iter=40, early_stopping=False, random_state=0)
-    folds = StratifiedGroupKFold(4, shuffle=True, random_state=0)
-    with threadpool_limits(1):
-        scores = cross_val_score(
-            classifier, rows, labels, groups=groups, cv=folds, scoring="roc_auc"
-        )
-    return float(scores.mean()), len(labels)
+    rows, labels, groups, strata = map(np.array, zip(*examples, strict=True))
+    aucs, pairs = [], []
+    for train, test in StratifiedGroupKFold(4).split(rows, labels, groups):
+        forest = RandomForestClassifier(30, min_samples_leaf=10, max_samples=0.3, random_state=0)
+        scores = forest.fit(rows[train], labels[train]).predict_proba(rows[test])[:, 1]
+        for own in (strata[test] == stratum for stratum in set(strata[test])):
+            if count := (truth := labels[test][own]).sum() * (1 - truth).sum():
+                aucs.append(roc_auc_score(truth, scores[own]))
+                pairs.append(count)
+    return float(np.average(aucs, weights=pairs)), len(labels)
 
 
 def hypothesis_auc(rig, cipher, meters, seconds):
@@ -78,18 +81,18 @@ def hypothesis_auc(rig, cipher, meters, seconds):
         mqtt.keygen(rig.scenario, rig.folder / "keys.json")
     heard = captured(rig, ["--replay", "readings.csv", "--speed", rate])
     examples = [
-        (features(messages[start : start + 20]), truth[number], number)
+        (features(messages[start : start + 20]), truth[number], number, 0)
         for number in range(meters)
         for messages in [heard[f"meter-{number}"]]
         for start in range(0, len(messages) - 19, 20)
     ]
-    return auc_of(*zip(*examples, strict=True))
+    return auc_of(examples)
 
 
 def empty_days_auc(rig, cipher, file, seconds=40):
     """An example is a whole day of one home. A near-empty one is in the lowest tenth of its use.
 
-    The labels are matched by date, with one such day for each ordinary one: a season is no secret.
+    Only days of one date are compared, since the season is no secret.
     """
     readings = homes.read(file, many_homes=True)
     model = homes.train(readings, cipher="keyed" if cipher else None)
@@ -99,8 +102,8 @@ def empty_days_auc(rig, cipher, file, seconds=40):
     span = (readings.times.max() - readings.times.min()) / 1000
     heard = captured(rig, ["--speed", span / seconds])
     keys = sealed.keys_in(rig.folder / "model.json") if cipher else None
-    dates = defaultdict(lambda: ([], []))
-    for number, home in enumerate(model.meters):
+    examples = []
+    for home in model.meters:
         times, values = readings.series(home)
         days = times.astype("datetime64[D]").astype(int)
         whole = [
@@ -112,13 +115,8 @@ def empty_days_auc(rig, cipher, file, seconds=40):
             day = day if message[1] else _last_slot(keys, home, message[2]) * step // 86_400
             by_day[day].append(message)
         for day in use.keys() & by_day.keys():
-            empty = int(use[day] <= low)
-            dates[day][empty].append((features(by_day[day]), empty, day))
-    chance, examples = random.Random(number), []
-    for ordinary, empty in dates.values():
-        count = min(len(ordinary), len(empty))
-        examples += chance.sample(ordinary, count) + chance.sample(empty, count)
-    return auc_of(*zip(*examples, strict=True))
+            examples.append((features(by_day[day]), int(use[day] <= low), day, day))
+    return auc_of(examples)
 
 
 def _last_slot(keys, home, payload):

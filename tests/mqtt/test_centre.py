@@ -65,6 +65,11 @@ def test_kills_lose_nothing_and_repeat_nothing(rig, kind):
     assert min(figures[key] for key in ("repeats", "early", "decisions")) > 0
 
 
+def test_kills_rotations_and_replays_lose_nothing_under_keys(own_mosquitto):
+    figures = soak(own_mosquitto, "mosquitto", kills=4, seed=1, keyed=True)
+    assert min(figures["decisions"], figures["rotations"], figures["dropped"]["replayed"]) > 0
+
+
 def test_junk_is_counted_and_dropped(either):
     meter = either.peer()
     meter.send("netsim/reports/meter-2", ONE, retain=True, qos=1).wait_for_publish(30)
