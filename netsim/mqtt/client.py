@@ -53,9 +53,9 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 class Connection:
     """A connection that is subscribed to some topic filters, in MQTT 5 or else in 3.1.1.
 
-    With a `session` name, an MQTT 5 broker keeps messages while the process is down, and each must
-    be confirmed. The session is resumed only once: a broker that went away may come back from a
-    stale snapshot, and repeat what was confirmed.
+    With a `session` name, an MQTT 5 broker keeps messages while the process or the link is down,
+    and each must be confirmed. A broker that comes back from a stale snapshot may repeat what was
+    confirmed, and not say so.
 
     The `optional` topics are subscribed to as well, but the broker may deny them, to read or write.
     """
@@ -76,6 +76,8 @@ class Connection:
         self.subscribed = self.resumed = False
         self.count = 0
         """How many times it has been subscribed."""
+        self.logins = 0
+        """How many times it has been let in. A session's messages come before the subscription."""
         self.drained = self._read_all = True
         """Whether the latest poll left nothing unread."""
         self.trouble = UNANSWERED
@@ -229,7 +231,7 @@ class Connection:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval = _SESSION_SECONDS
         properties.ReceiveMaximum = _SESSION_WINDOW
-        return {"clean_start": self.count > 0, "properties": properties}
+        return {"clean_start": False, "properties": properties}
 
     def _on_connect(
         self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, properties: Any
@@ -247,6 +249,7 @@ class Connection:
             client.disconnect()
         else:
             self.resumed, self._speaks_5 = flags.session_present, self._protocol == MQTTv5
+            self.logins += 1
             self._take_limits(properties)
             qos = int(bool(self._session) and self._speaks_5)
             client.subscribe([(topic, qos) for topic in self._topics])

@@ -11,7 +11,7 @@ import logging
 import math
 import time
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from threading import Event
@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 MAX_HELD = 10_000_000
 _TICK, _SECONDS_TO_STOP, _SECONDS_OF_BACKLOG, _SECONDS_UNANSWERED = 0.1, 2.0, 5.0, 10.0
 _NAMED = 5
+_RECEIPTS_KEPT = 30_000
+"""Enough to reach back to a broker's snapshot, and too few for its packet ids to come round."""
 
 
 def gateway(
@@ -141,8 +143,10 @@ class _Relay:
         self.sender = Sender(broker, streams, connection=upstream)
         home, topics = as_broker(router.devices[0].broker or broker), router.subscriptions
         self.source = Connection(home, *topics, session=outbox.session(topics))
-        self._totals, self._connections = outbox.counts(), 1
+        self._totals, self._logins = outbox.counts(), 1
         self._taken_before: set[Receipt] = set()
+        self._recent: deque[Receipt] = deque(maxlen=_RECEIPTS_KEPT)
+        self._reconnected = False
         self._explained: set[str] = set()
         self._backlog = False
         """Whether messages may be those that the broker kept while the gateway was down."""
@@ -156,8 +160,10 @@ class _Relay:
         upstream = self.sender.connection
         if self.source.establish().resumed:
             self._taken_before, self._backlog = self._outbox.receipts(), True
+            self._recent += self._taken_before
         else:
             self._outbox.forget_receipts()
+        self._logins = self.source.logins
         deadline = time.monotonic() + _SECONDS_OF_BACKLOG
         while self._backlog and time.monotonic() < deadline:
             self.turn(0)
@@ -175,19 +181,25 @@ class _Relay:
         wait([self.source, self.sender.connection], seconds)
         messages = self.source.poll()
         self._keys.refresh()
-        if self._connections != self.source.count:
-            self._connections = self.source.count
-            for meter in self._meters.by_name.values():
-                meter.adapter.forget()
-            self._outbox.forget_receipts()
-            self._taken_before.clear()
+        if self._logins != self.source.logins:
+            self._resume()
         self._exchange(messages, self.sender.receive())
-        self._backlog = self._backlog and bool(messages)
+        self._backlog = self._backlog and (bool(messages) or not self.source.subscribed)
         oldest = next(iter(self._unanswered.values()), math.inf)
         if not self._warned and time.monotonic() - oldest > _SECONDS_UNANSWERED:
             self._warned = True
             if not self.sender.refusal:
                 log.warning("%s", self.failure())
+
+    def _resume(self) -> None:
+        """The devices' broker is back, with what it kept, and perhaps with some that was taken."""
+        self._logins, self._reconnected = self.source.logins, True
+        for meter in self._meters.by_name.values():
+            meter.adapter.forget()
+        if not self.source.resumed:
+            self._outbox.forget_receipts()
+            self._recent.clear()
+        self._taken_before, self._backlog = set(self._recent), self.source.resumed
 
     def drain(self) -> None:
         """Give the last symbols a moment to be acknowledged."""
@@ -251,6 +263,7 @@ class _Relay:
                     self._unanswered.setdefault(sensor, now)
         if receipts := [_receipt(message) for message in messages if message.qos]:
             self._outbox.add_receipts(receipts)
+            self._recent += receipts
         self._outbox.add_counts(counts)
         self._totals.update(counts)
         return messages, mistake
@@ -281,7 +294,7 @@ class _Relay:
         if message.qos and self._taken_before:
             # A broker uses a packet id again, so the id alone shows nothing.
             known = self._taken_before & {_receipt(message), (message.mid, None)}
-            if known and message.dup:
+            if known and (message.dup or self._reconnected):  # A snapshot's repeats are unmarked.
                 self._taken_before -= known
                 raise Dropped("repeated")
             self._taken_before.clear()  # A broker repeats in order, before anything new.
