@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import socket
 import sqlite3
+import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -267,3 +269,70 @@ def test_a_reports_age_is_never_too_low_when_batches_shrink():
         ack = {"boot": "b", "next": report["seq"] + len(report["symbols"])}
         answers[:] = [SimpleNamespace(topic="a/m", retain=False, payload=json.dumps(ack).encode())]
         sender.receive()
+
+
+class Cable:
+    """A link to the rig's broker that can be pulled."""
+
+    def __init__(self, rig):
+        self.server, self.ends, self.up = socket.create_server(("127.0.0.1", 0)), [], True
+        self.url = f"mqtt://127.0.0.1:{self.server.getsockname()[1]}"
+        rig.callback(self.server.close)
+        rig.callback(self.server.shutdown, socket.SHUT_RDWR)
+        threading.Thread(target=self.serve, args=[rig.port], daemon=True).start()
+
+    def serve(self, port):
+        with suppress(OSError):
+            while near := self.server.accept()[0]:
+                if not self.up:
+                    near.close()
+                    continue
+                self.ends += (pair := [near, socket.create_connection(("127.0.0.1", port))])
+                for ends in (pair, pair[::-1]):
+                    threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    @staticmethod
+    def carry(source, target):
+        with suppress(OSError), source:
+            while data := source.recv(65536):
+                target.sendall(data)
+            target.shutdown(socket.SHUT_RDWR)
+
+    def pull(self):
+        self.up = False
+        for end in self.ends:
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+
+def test_readings_wait_at_the_devices_broker_whenever_the_link_is_down(mosquitto):
+    rig, device, cable = mosquitto, mosquitto.peer("unused"), Cable(mosquitto)
+    rig.job(mqtt.fuse, rig.journal, PLAIN)
+    plug = mqtt.Device("power", broker=cable.url)
+    gateway = rig.job(mqtt.gateway, "meter-0", plug, rig.folder / "outbox.db", PLAIN)
+    for _ in range(2):
+        feed(gateway, device, [1] * 10, qos=1)
+        cable.pull()
+        total = gateway.latest["readings"] + 20
+        for reading in [1, 0] * 10:
+            device.send("power", reading, qos=1).wait_for_publish(30)
+        cable.up = True
+        eventually(lambda total=total: gateway.latest["readings"] == total)
+    eventually(lambda: journalled(rig.journal)[0] == ([1] * 10 + [1, 0] * 10) * 2)
+
+
+def test_a_brokers_stale_snapshot_repeats_no_reading(own_mosquitto):
+    rig = own_mosquitto
+    broker = rig.broker(settings="allow_anonymous true\npersistence true")
+    start(rig).stop()
+    device = rig.peer("unused")
+    for reading in [1, 0] * 10:
+        device.send("power", reading, qos=1).wait_for_publish(30)
+    broker.stop()  # Its snapshot has all twenty.
+    broker.start()
+    gateway = start(rig)
+    eventually(lambda: gateway.latest["readings"] == 20)
+    broker.kill()
+    broker.start()
+    eventually(lambda: gateway.latest["skipped"].get("repeated") == 20)
+    assert gateway.latest["readings"] == 20
