@@ -1,6 +1,5 @@
 """`netsim mqtt ...`"""
 
-import json
 import math
 import sys
 import time
@@ -11,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from netsim import mqtt
-from netsim.cli import common
+from netsim.cli import common, keys
 from netsim.cli.live import (
     Ca,
     Cert,
@@ -32,8 +31,6 @@ from netsim.errors import InputError
 commands = typer.Typer()
 group = typer.Typer(help="Real and emulated meters over MQTT.", no_args_is_help=True)
 commands.add_typer(group, name="mqtt")
-
-KeysArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A keyring, or a keyed model.")]
 
 
 @group.command()
@@ -324,59 +321,6 @@ def fuse(
 
 
 @group.command()
-def keygen(
-    scenario: common.ScenarioArgument,
-    out: Annotated[Path, typer.Option(metavar="KEYRING", help="A new file.")],
-    settings: common.SetOption = None,
-    as_json: common.JsonOption = False,
-) -> None:
-    """Make a keyring, with a key for each keyed meter."""
-    show(mqtt.keygen(scenario, out, common.overrides_from(settings)), as_json, _keys_line)
-
-
-def _meters(text: str) -> Any:
-    return typer.Option(metavar="ID", help=f"{text}; may be repeated.")
-
-
-@group.command()
-def keys(
-    file: KeysArgument,
-    add: Annotated[list[str] | None, _meters("Give a new or a revoked meter a key")] = None,
-    rotate: Annotated[list[str] | None, _meters("Add a key beside the old; takes globs")] = None,
-    retire: Annotated[list[str] | None, _meters("Keep only the newest key; takes globs")] = None,
-    revoke: Annotated[list[str] | None, _meters("Remove all its keys; takes globs")] = None,
-    meter: Annotated[list[str] | None, _meters("Write these keys to --out; takes globs")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="KEYRING", help="For --meter.")] = None,
-    force: common.ForceOption = False,
-    as_json: common.JsonOption = False,
-) -> None:
-    """Hand out, rotate or revoke keys. Running commands follow the file."""
-    changes = {"add": add, "rotate": rotate, "retire": retire, "revoke": revoke, "meters": meter}
-    names: dict[str, Any] = {change: ids or () for change, ids in changes.items()}
-    show(mqtt.keys(file, **names, out=out, force=force), as_json, _keys_line)
-
-
-def _keys_line(summary: dict[str, Any]) -> str:
-    old, revoked = len(summary["rotating"]), len(summary["revoked"])
-    counts = f"{summary['meters']:,} meters with keys, {old:,} with old ones, {revoked:,} revoked"
-    return f"{summary['file']}: {counts}" + f"; wrote {summary.get('out')}" * ("out" in summary)
-
-
-@group.command()
-@logs_in
-def decisions(file: KeysArgument, broker: Url, duration: Duration = None, **login: Any) -> None:
-    """Print the sealed decisions that a keyed centre publishes, as lines of JSON."""
-    summary = mqtt.decisions(
-        file,
-        mqtt.Broker(broker, **login),
-        lambda decision: print(json.dumps(decision), flush=True),
-        duration=duration,
-        stop=serve(),
-    )
-    print(json.dumps(summary), file=sys.stderr)
-
-
-@group.command()
 def status(journal: JournalArgument, as_json: common.JsonOption = False) -> None:
     """Show what a journal holds. Its centre may be running."""
     from netsim.mqtt import text
@@ -430,3 +374,7 @@ def replay(
     show(summary, as_json, text.centres_text)
     if any(each["matches"] is False for each in summary["centres"].values()):
         fail(f"{journal}: the stored decisions do not follow from the stored symbols")
+
+
+for command in (keys.keygen, keys.keys, keys.decisions):
+    group.command()(command)

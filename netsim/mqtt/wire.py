@@ -29,7 +29,6 @@ UNKNOWN_AGE = 1e9
 MAX_SEQ = 2**53
 """The largest whole number that every JSON library holds exactly."""
 
-_LARGEST_READING = 1e100
 _Boot = Annotated[str, Field(max_length=MAX_BOOT)]
 _Count = Annotated[int, Field(ge=0, le=MAX_SEQ)]
 
@@ -60,10 +59,7 @@ class SideMessage(TypedDict):
 
     boot: _Boot
     seq: _Count
-    readings: Annotated[
-        list[Annotated[float, Field(ge=-_LARGEST_READING, le=_LARGEST_READING)]],
-        Field(fail_fast=True),
-    ]
+    readings: Annotated[list[Annotated[float, Field(ge=-1e100, le=1e100)]], Field(fail_fast=True)]
     first: NotRequired[_Count | None]
 
 
@@ -101,11 +97,7 @@ def checked_report(report: SlotMessage, levels: int, stamped: bool) -> SlotMessa
 
 def read_side(payload: Payload, dim: int) -> SideMessage:
     """Side readings, `dim` for each symbol. It raises `Dropped` for anything else."""
-    return checked_side(_read(_SIDE, payload), dim)
-
-
-def checked_side(side: SideMessage, dim: int) -> SideMessage:
-    """Side readings that are in form, if they also suit their sensor."""
+    side: SideMessage = _read(_SIDE, payload)
     if len(side["readings"]) % dim:
         raise Dropped("malformed", f"each symbol needs {dim} side readings")
     return side
@@ -126,22 +118,17 @@ def _read(validator: Any, payload: Payload) -> Any:
     return message
 
 
-def unpack_report(seq: int, content: bytes, stamped: bool, side: bool) -> tuple[Any, int]:
-    """The report or the side readings inside a seal, and the time of their sealing."""
+def unpack_report(seq: int, content: bytes, stamped: bool) -> tuple[SlotMessage, int]:
+    """The report inside a seal, and the time of its sealing."""
     try:
         sealed, first, age, design, length = _REPORT_HEAD.unpack_from(content)
         (boot, body), in_range = _cut(content, _REPORT_HEAD.size, length), first <= seq <= MAX_SEQ
-        message = {"boot": boot, "seq": seq, "first": first}
-        if side:
-            message["readings"] = readings = list(struct.unpack(f">{len(body) // 8}d", body))
-            in_range &= all(abs(each) <= _LARGEST_READING for each in readings)
-        elif stamped:
+        message: Any = {"boot": boot, "seq": seq, "first": first, "symbols": body}
+        if stamped:
             count = len(body) // 5
-            message["slots"] = slots = struct.unpack(f">{count}I", body[count:])
-            message["symbols"] = body[:count]
+            slots = struct.unpack(f">{count}I", body[count:])
+            message |= {"symbols": body[:count], "slots": slots}
             in_range &= max(slots, default=0) <= MAX_SLOT
-        else:
-            message["symbols"] = body
         if age >= 0:
             message["age"] = age
         if design != _NO_DESIGN:
@@ -223,10 +210,17 @@ class ReportFormat:
     ) -> list[tuple[str, bytes]]:
         """The topics and payloads that carry a batch, whose first symbol has number `first`."""
         fields, topic = self._contents(batch), broker.topic("reports", sensor)
-        if self.keys:
-            slots = fields.get("slots", ())
-            body = bytes(fields["symbols"]) + struct.pack(f">{len(slots)}I", *slots)
-            return [(topic, self._sealed(self.keys, "reports", sensor, boot, first, age, body))]
+        if keys := self.keys:  # All is of fixed width: the length shows only how many there are.
+            name, slots, design = (
+                boot.encode(),
+                fields.get("slots", ()),
+                (self.design or "").encode(),
+            )
+            head = _REPORT_HEAD.pack(keys.now(), first, min(age, UNKNOWN_AGE), design, len(name))
+            content = (
+                head + name + bytes(fields["symbols"]) + struct.pack(f">{len(slots)}I", *slots)
+            )
+            return [(topic, keys.newest(sensor).seal(f"reports/{sensor}", first, content))]
         if self.design:
             fields["design"] = self.design
         if age >= FRESH:
@@ -254,14 +248,6 @@ class ReportFormat:
             self.keys.set_clock(now)
         return {"boot": boot, "next": following, "refused": refused.decode(errors="replace")}
 
-    def _sealed(
-        self, keys: Keys, kind: str, sensor: str, boot: str, first: int, age: float, body: bytes
-    ) -> bytes:
-        """Every field has a fixed width, so the length shows only how many symbols there are."""
-        name, design = boot.encode(), (self.design or "").encode()
-        head = _REPORT_HEAD.pack(keys.now(), first, min(age, UNKNOWN_AGE), design, len(name))
-        return keys.newest(sensor).seal(f"{kind}/{sensor}", first, head + name + body)
-
     def _contents(self, batch: list[Any]) -> dict[str, Any]:
         return {"symbols": batch}
 
@@ -279,10 +265,8 @@ class SlotFormat(ReportFormat):
 class SideFormat(ReportFormat):
     """Pairs of a symbol and its side readings, [centre][dimension], which only an emulation has."""
 
-    def __init__(
-        self, centres: Sequence[str], dim: int, design: str | None = None, keys: Keys | None = None
-    ) -> None:
-        super().__init__(design, keys)
+    def __init__(self, centres: Sequence[str], dim: int, design: str | None = None) -> None:
+        super().__init__(design)
         self._centres, self.messages = centres, 1 + len(centres)
         self.most = max(1, MAX_PAYLOAD // (_LONGEST_READING * dim))
 
@@ -290,15 +274,13 @@ class SideFormat(ReportFormat):
         self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any], age: float = 0.0
     ) -> list[tuple[str, bytes]]:
         """The topics and payloads that carry a batch, whose first symbol has number `first`."""
-        sides = []
-        for number, centre in enumerate(self._centres):
-            kind, readings = f"side/{centre}", [value for _, own in batch for value in own[number]]
-            if self.keys:
-                body = struct.pack(f">{len(readings)}d", *readings)
-                payload = self._sealed(self.keys, kind, sensor, boot, first, age, body)
-            else:
-                payload = _side_payload(boot, first, readings)
-            sides.append((broker.topic(kind, sensor), payload))
+        sides = [
+            (
+                broker.topic(f"side/{centre}", sensor),
+                _side_payload(boot, first, [value for _, own in batch for value in own[number]]),
+            )
+            for number, centre in enumerate(self._centres)
+        ]
         return sides + super().compose(broker, sensor, boot, first, batch, age)
 
     def _contents(self, batch: list[Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import math
 import re
 import time
 from functools import partial
@@ -12,11 +11,10 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 import netsim
-from netsim import InputError, mqtt, quantizers
+from netsim import InputError, mqtt
 from netsim.mqtt.keying import open_keys
 from netsim.mqtt.meter.sender import Sender, Stream
 from netsim.mqtt.wire import ReportFormat, SlotFormat
-from tests.core.test_designed_quantizers import DESIGNS
 from tests.mqtt import sealed
 from tests.mqtt.rig import ROOT, SCENARIO, by_hand, decided, eventually, journalled
 from tests.mqtt.test_meters import as_umqtt
@@ -269,19 +267,6 @@ def test_a_second_centre_is_noticed_but_a_recording_of_one_is_not(keyed):
         tap.send("netsim/centre/presence", payload, qos=1).wait_for_publish(30)
     report = sealed.report(keyed.keys["meter-0"][0], "meter-0", 0, [1])
     assert ask(keyed, keyed.peer(), "meter-0", report)["next"] == centre.stop()["readings"] == 1
-
-
-def test_side_readings_are_sealed_too(keyed):
-    quantizers.save(quantizers.design(levels=4, rho_y=0.8, **next(iter(DESIGNS.values()))), keyed.folder / "q.json")
-    source = 'source = { kind = "correlated", rho_y = 0.8 }\nquantizer = { path = "q.json" }'
-    keyed.scenario.write_text(f'[[sensors]]\nname = "meter"\ncipher = "keyed"\n{source}')
-    tap, centre = keyed.peer("netsim/side/#"), keyed.centre(keyed.journal)
-    traffic = mqtt.Traffic(hypothesis="h1", symbols=2000)
-    mqtt.meters(keyed.scenario, keyed.url, traffic, speed=math.inf, keyring=keyed.keyring)
-    summary = centre.stop()
-    decisions = summary["centres"]["lfc"]["decisions"]
-    assert (summary["readings"], decisions["h1"] > 4 * decisions["h0"] + 4) == (2000, True)
-    assert {message.payload[0] for message in tap.drain()} == {1}
 
 
 def test_asyncio_with_and_without_keys(keyed):

@@ -25,10 +25,8 @@ from netsim.mqtt.wire import (
     Payload,
     ReportMessage,
     SideMessage,
-    SlotMessage,
     ack_payload,
     checked_report,
-    checked_side,
     read_report,
     read_side,
 )
@@ -159,12 +157,11 @@ class Intake:
 
     def receive(self, sensor: str, payload: Payload, retained: bool, now: float) -> str | None:
         """Take a message from the wire. If it is a valid report, return its boot."""
-        report: SlotMessage
         try:
             group, sealing = self._sender_of(sensor, payload, retained), None
             _, _, levels, side, home, _ = self._registry.groups[group]
             if group in self._unsealer.groups:
-                report, sealing = self._unsealer.open("reports", sensor, payload, now, home)
+                report, sealing = self._unsealer.open(sensor, payload, now, home)
                 checked_report(report, levels, home)
             else:
                 report = read_report(payload, levels, home)
@@ -202,19 +199,11 @@ class Intake:
         self, centre: str, sensor: str, payload: Payload, retained: bool, now: float
     ) -> str | None:
         """Take a centre's side readings. If they complete a report, return its boot."""
-        side: SideMessage
         try:
             group = self._sender_of(sensor, payload, retained)
             if not (dim := self._registry.groups[group].side):
                 raise Dropped("unknown_sensor", "its source has no side readings")
-            if group in self._unsealer.groups:
-                side, sealing = self._unsealer.open(f"side/{centre}", sensor, payload, now)
-                end = side["seq"] + len(checked_side(side, dim)["readings"]) // dim
-                new = end > self.next_of(sensor, side["boot"])
-                if objection := self._unsealer.objection(sensor, side, sealing, now, new):
-                    raise objection
-            else:
-                side = read_side(payload, dim)
+            side = read_side(payload, dim)
         except Dropped as dropped:
             self._drop(sensor, dropped)
             return None

@@ -1,22 +1,21 @@
-"""Opens keyed meters' messages, tells them from recordings of earlier ones, and seals the answers.
+"""Opens keyed meters' reports, tells them from recordings of earlier ones, and seals the answers.
 
 Invariants:
 - Numbers keep a symbol from counting twice in one journal. Time keeps it out of any later one: a
-  message counts only if it was sealed after the journal began, and not before its sender's last.
+  report counts only if it was sealed after the journal began, and not before its sender's last.
 - A true report is always answered, with this centre's time. So a meter needs no clock of its own.
 """
 
 import time
 from collections.abc import Container
-from typing import Any
 
 from netsim.mqtt.sealing import CLOCK_TOLERANCE, MICROSECOND, Dropped, Key, Keys, Payload
-from netsim.mqtt.wire import pack_ack, unpack_report
+from netsim.mqtt.wire import SlotMessage, pack_ack, unpack_report
 
 REJECTIONS = ("unsealed", "wrong_key", "revoked", "forged", "replayed", "stale")
 
-Sealing = tuple[str, Key, float]
-"""A message's place, its key, and when it was sealed."""
+Sealing = tuple[Key, float]
+"""A report's key, and when it was sealed."""
 
 
 class Unsealer:
@@ -28,24 +27,24 @@ class Unsealer:
         self._began = self._started if began is None else began
         self._latest: dict[str, float] = {}
         self._asking: dict[tuple[str, str], tuple[Key, int]] = {}
-        """The key and the number of each sensor and boot's message, since the last `forget`."""
+        """The key and the number of each sensor and boot's report, since the last `forget`."""
 
     def open(
-        self, kind: str, sensor: str, payload: Payload, now: float, homes: bool = False
-    ) -> tuple[Any, Sealing]:
-        """A report or side message, and what `objection` needs. It raises `Dropped`."""
-        key, seq, content = self.keys.open(sensor, place := f"{kind}/{sensor}", payload)
-        message, microseconds = unpack_report(seq, content, homes, kind != "reports")
-        if (sealed := microseconds * MICROSECOND) < now and "age" in message:
-            message["age"] += now - sealed  # It may have been held back on the way.
-        return message, (place, key, sealed)
+        self, sensor: str, payload: Payload, now: float, stamped: bool
+    ) -> tuple[SlotMessage, Sealing]:
+        """A report, and what `objection` needs. It raises `Dropped` for anything else."""
+        key, seq, content = self.keys.open(sensor, f"reports/{sensor}", payload)
+        report, microseconds = unpack_report(seq, content, stamped)
+        if (sealed := microseconds * MICROSECOND) < now and "age" in report:
+            report["age"] += now - sealed  # It may have been held back on the way.
+        return report, (key, sealed)
 
     def objection(
-        self, sensor: str, message: Any, sealing: Sealing, now: float, new: bool
+        self, sensor: str, report: SlotMessage, sealing: Sealing, now: float, new: bool
     ) -> Dropped | None:
-        """Why a true message must not count. `new` says that it has numbers that are not stored."""
-        (place, key, sealed), stream = sealing, (sensor, message["boot"])
-        latest = self._latest.get(place)
+        """Why a true report must not count. `new` says that it has numbers that are not stored."""
+        (key, sealed), stream = sealing, (sensor, report["boot"])
+        latest = self._latest.get(sensor)
         # This clock may have been set back since the journal began.
         began = self._began if self._began <= now else now - CLOCK_TOLERANCE
         if not began <= sealed <= now + CLOCK_TOLERANCE:
@@ -59,13 +58,13 @@ class Unsealer:
         ):
             found = Dropped("replayed")
         else:
-            self._latest[place], self._asking[stream] = min(sealed, now), (key, message["seq"])
+            self._latest[sensor], self._asking[stream] = min(sealed, now), (key, report["seq"])
             return None
-        self._asking.setdefault(stream, (key, message["seq"]))
+        self._asking.setdefault(stream, (key, report["seq"]))
         return found
 
     def answer(self, sensor: str, boot: str, following: int, refused: str | None) -> bytes | None:
-        """One sealed answer to all of a boot's messages of this turn, and after that None."""
+        """One sealed answer to all of a boot's reports of this turn, and after that None."""
         if (asking := self._asking.pop((sensor, boot), None)) is None:
             return None
         content = pack_ack(self.keys.now(), boot, following, refused)

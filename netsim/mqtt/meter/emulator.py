@@ -102,7 +102,7 @@ def _format(
     follows = isinstance(quantizer, Threshold) and quantizer.at is None
     design = None if follows else model.public_digest(group)
     if (side := model.registry.groups[group].side) and not traffic.recording:
-        return SideFormat(list(model.scenario.centres), side, design, keys)
+        return SideFormat(list(model.scenario.centres), side, design)
     return ReportFormat(design, keys)
 
 
