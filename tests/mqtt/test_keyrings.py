@@ -100,6 +100,8 @@ def test_the_manuals_commands_seal_a_street_and_a_gateway_needs_only_its_part(li
     live.job(mqtt.decisions, verdicts.append)
     live.scenario = folder / "home/street.toml"
     live.scenario.write_text(whole.read_text())
+    with pytest.raises(InputError, match="a meter's part"):
+        mqtt.fuse(live.scenario, live.url, folder / "other.db")
     device = mqtt.Device("power", "/kWh", time_pointer="/Time")
     live.job(mqtt.gateway, home, device, folder / "outbox.db")
     times, values = meters.read(file, many_homes=True, start=START).series(home)

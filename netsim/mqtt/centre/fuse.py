@@ -89,8 +89,11 @@ def fuse(
         raise InputError("a centre that only listens publishes nothing; drop --publish-decisions")
     needs_keys = answers and bool(keyed) and (publish_decisions or _any_live(model, simulation))
     keys = keys_for(model, keyring, needs_keys, insider=bool(legitimate))
-    if keyed and publish_decisions:
-        keys.require(CENTRE)
+    if needs_keys and CENTRE not in keys:  # It would not notice a second centre.
+        raise InputError(
+            f"{keys.path or 'keyring'}: this is a meter's part, without the key {CENTRE}; give the "
+            "centre the whole keyring or model, or --listen"
+        )
     is_sided = any(group.side for group in model.registry.groups)
     sides = [broker.topic(f"side/{name}", "+") for name in records if is_sided]
     calls = [presence_topic(broker)] * answers
