@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from netsim.mqtt.sealing import HEADER, SEALED
+from netsim.mqtt.sealing import HEADER_SIZE, SEALED
 from netsim.mqtt.wire import MAX_PAYLOAD
 
 _SMALLEST_GUESS = 512
@@ -38,7 +38,7 @@ class PayloadLimit:
             if len(payload) <= _SMALLEST_GUESS and topic not in latest:
                 continue
             head, tries, under = latest.get(topic, (b"", 0, 0))
-            if head != (own := payload[: HEADER.size if payload[:1] == SEALED else _HEAD]):
+            if head != (own := payload[: HEADER_SIZE if payload[:1] == SEALED else _HEAD]):
                 tries = 0
                 if under == self._guess < MAX_PAYLOAD and time.monotonic() >= self._hold_until:
                     self._guess = min(2 * self._guess, MAX_PAYLOAD)

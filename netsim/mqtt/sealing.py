@@ -24,8 +24,9 @@ log = logging.getLogger(__name__)
 
 SEALED = b"\x01"
 """The first byte of a sealed message. It cannot begin JSON."""
-HEADER = struct.Struct(">c4sQ")
+_HEADER = struct.Struct(">c4sQ")
 """That byte, the key's id, and a number. It is authenticated but not hidden."""
+HEADER_SIZE, _MARK = _HEADER.size, SEALED[0]
 MICROSECOND = 1e-6
 CLOCK_TOLERANCE = 60.0
 """The seconds by which a sender's clock may be ahead."""
@@ -50,25 +51,16 @@ def _cipher(secret: bytes) -> AESSIV:
 class Key:
     """One key. A message's `place` is its topic without the prefix."""
 
-    __slots__ = ("_secret", "id")
+    __slots__ = ("id", "secret")
 
     def __init__(self, digits: str) -> None:
-        self._secret = bytes.fromhex(digits)
-        self.id = hashlib.sha256(self._secret).digest()[:4]
+        self.secret = bytes.fromhex(digits)
+        self.id = hashlib.sha256(self.secret).digest()[:4]
 
     def seal(self, place: str, number: int, content: bytes) -> bytes:
         """The payload that carries `content`."""
-        header = HEADER.pack(SEALED, self.id, number)
-        return header + _cipher(self._secret).encrypt(content, [header + place.encode()])
-
-    def open(self, place: str, payload: bytes) -> bytes:
-        """The content of a payload. It raises `Dropped` if any of it is not as it was sealed."""
-        try:
-            return _cipher(self._secret).decrypt(
-                payload[HEADER.size :], [payload[: HEADER.size] + place.encode()]
-            )
-        except InvalidTag:
-            raise Dropped("forged", "it was altered, or sealed for another topic") from None
+        header = _HEADER.pack(SEALED, self.id, number)
+        return header + _cipher(self.secret).encrypt(content, [header + place.encode()])
 
 
 class Keys:
@@ -117,14 +109,19 @@ class Keys:
 
     def open(self, holder: str, place: str, payload: Payload) -> tuple[Key, int, bytes]:
         """The key, number and content of a holder's message. It raises `Dropped` for any other."""
-        if len(payload) < HEADER.size or payload[:1] != SEALED:
+        header = bytes(payload[:HEADER_SIZE])
+        if len(header) < HEADER_SIZE or header[0] != _MARK:
             raise Dropped("unsealed", "the scenario is keyed; give its sender the same, and a key")
-        _, key_id, number = HEADER.unpack_from(payload)
-        if (key := self._of(holder).get(key_id)) is None:
+        _, key_id, number = _HEADER.unpack(header)
+        if (key := (self._made.get(holder) or self._of(holder)).get(key_id)) is None:
             if holder in self._table and holder not in self:
                 raise Dropped("revoked")
             raise Dropped("wrong_key", "its key is not here; give both sides the same keyring")
-        return key, number, key.open(place, bytes(payload))
+        try:
+            content = _cipher(key.secret).decrypt(payload[HEADER_SIZE:], [header + place.encode()])
+        except InvalidTag:
+            raise Dropped("forged", "it was altered, or sealed for another topic") from None
+        return key, number, content
 
     def now(self) -> int:
         """Microseconds since 1970: by the centre's clock once it has answered."""

@@ -78,16 +78,12 @@ _RANGE_ERRORS = ("greater_than_equal", "less_than_equal")
 _LONGEST_REFUSAL = 400
 _REPORT_HEAD, _ACK_HEAD = struct.Struct(">QQf8sB"), struct.Struct(">QQB")
 """Inside a seal: the time, `first`, `age` and `design`, or the time and `next`; a boot's length."""
-_NO_DESIGN = bytes(8)
+_BOOT_AT, _NO_DESIGN, _SYMBOLS = _REPORT_HEAD.size, bytes(8), bytes(range(256))
 
 
 def read_report(payload: Payload, levels: int, stamped: bool = False) -> SlotMessage:
     """The report of a sensor that has `levels` symbols. Keys that it does not know are ignored."""
-    return checked_report(_read(_STAMPED if stamped else _REPORT, payload), levels, stamped)
-
-
-def checked_report(report: SlotMessage, levels: int, stamped: bool) -> SlotMessage:
-    """A report that is in form, if it also suits its sensor."""
+    report: SlotMessage = _read(_STAMPED if stamped else _REPORT, payload)
     if max(report["symbols"], default=0) >= levels:
         raise Dropped("out_of_range", f"its symbols are 0 to {levels - 1}")
     if stamped and len(report.get("slots", ())) != len(report["symbols"]):
@@ -118,39 +114,36 @@ def _read(validator: Any, payload: Payload) -> Any:
     return message
 
 
-def unpack_report(seq: int, content: bytes, stamped: bool) -> tuple[SlotMessage, int]:
-    """The report inside a seal, and the time of its sealing."""
+def unpack_report(seq: int, content: bytes, levels: int, stamped: bool) -> tuple[SlotMessage, int]:
+    """As `read_report`, for what a seal holds. It also gives the time of the sealing."""
     try:
         sealed, first, age, design, length = _REPORT_HEAD.unpack_from(content)
-        (boot, body), in_range = _cut(content, _REPORT_HEAD.size, length), first <= seq <= MAX_SEQ
-        message: Any = {"boot": boot, "seq": seq, "first": first, "symbols": body}
+        if (start := _BOOT_AT + length) > len(content):
+            raise ValueError
+        boot, body = content[_BOOT_AT:start].decode(), content[start:]
+        report: Any = {"boot": boot, "seq": seq, "first": first, "symbols": body}
         if stamped:
             count = len(body) // 5
-            slots = struct.unpack(f">{count}I", body[count:])
-            message |= {"symbols": body[:count], "slots": slots}
-            in_range &= max(slots, default=0) <= MAX_SLOT
+            report["slots"] = struct.unpack(f">{count}I", body[count:])
+            report["symbols"] = body = body[:count]
         if age >= 0:
-            message["age"] = age
+            report["age"] = age
         if design != _NO_DESIGN:
-            message["design"] = design.decode()
+            report["design"] = design.decode()
     except (struct.error, ValueError):
         raise Dropped("malformed", "what its seal holds is not laid out as a report") from None
-    if not in_range:
+    if not first <= seq <= MAX_SEQ or (stamped and max(report["slots"], default=0) > MAX_SLOT):
         raise Dropped("out_of_range", "`first` is above `seq`, or a number is too large")
-    return message, sealed
-
-
-def _cut(content: bytes, start: int, length: int) -> tuple[str, bytes]:
-    """A boot, and what follows it."""
-    if len(content) < start + length:
-        raise ValueError
-    return content[start : start + length].decode(), content[start + length :]
+    if body.lstrip(_SYMBOLS[:levels]):
+        raise Dropped("out_of_range", f"its symbols are 0 to {levels - 1}")
+    return report, sealed
 
 
 def pack_ack(now: int, boot: str, following: int, refused: str | None) -> bytes:
     """What the seal of an answer holds."""
     name = boot.encode()
-    return _ACK_HEAD.pack(now, following, len(name)) + name + (refused or "").encode()
+    content = _ACK_HEAD.pack(now, following, len(name)) + name
+    return content + refused.encode() if refused else content
 
 
 def read_ack(payload: Payload) -> Ack | None:
@@ -239,10 +232,10 @@ class ReportFormat:
         _, seq, content = self.keys.open(sensor, f"acks/{sensor}", payload)
         try:
             now, following, length = _ACK_HEAD.unpack_from(content)
-            answered, refused = _cut(content, _ACK_HEAD.size, length)
-        except (struct.error, ValueError):
+        except struct.error:
             raise Dropped("malformed") from None
-        if answered != boot or (refused and seq != first):
+        answered, refused = content[_ACK_HEAD.size :][:length], content[_ACK_HEAD.size + length :]
+        if answered != boot.encode() or (refused and seq != first):
             return None
         if seq == first:
             self.keys.set_clock(now)

@@ -26,7 +26,6 @@ from netsim.mqtt.wire import (
     ReportMessage,
     SideMessage,
     ack_payload,
-    checked_report,
     read_report,
     read_side,
 )
@@ -161,8 +160,7 @@ class Intake:
             group, sealing = self._sender_of(sensor, payload, retained), None
             _, _, levels, side, home, _ = self._registry.groups[group]
             if group in self._unsealer.groups:
-                report, sealing = self._unsealer.open(sensor, payload, now, home)
-                checked_report(report, levels, home)
+                report, sealing = self._unsealer.open(sensor, payload, now, levels, home)
             else:
                 report = read_report(payload, levels, home)
         except Dropped as dropped:

@@ -25,16 +25,18 @@ class Unsealer:
         """`began` is when the journal first took keyed reports. By default, now."""
         self.keys, self.groups, self._started = keys, groups, time.time()
         self._began = self._started if began is None else began
+        self._now = 0
+        """The time in this turn's answers."""
         self._latest: dict[str, float] = {}
         self._asking: dict[tuple[str, str], tuple[Key, int]] = {}
         """The key and the number of each sensor and boot's report, since the last `forget`."""
 
     def open(
-        self, sensor: str, payload: Payload, now: float, stamped: bool
+        self, sensor: str, payload: Payload, now: float, levels: int, stamped: bool
     ) -> tuple[SlotMessage, Sealing]:
         """A report, and what `objection` needs. It raises `Dropped` for anything else."""
         key, seq, content = self.keys.open(sensor, f"reports/{sensor}", payload)
-        report, microseconds = unpack_report(seq, content, stamped)
+        report, microseconds = unpack_report(seq, content, levels, stamped)
         if (sealed := microseconds * MICROSECOND) < now and "age" in report:
             report["age"] += now - sealed  # It may have been held back on the way.
         return report, (key, sealed)
@@ -58,7 +60,10 @@ class Unsealer:
         ):
             found = Dropped("replayed")
         else:
-            self._latest[sensor], self._asking[stream] = min(sealed, now), (key, report["seq"])
+            self._latest[sensor], self._asking[stream] = (
+                sealed if sealed < now else now,
+                (key, report["seq"]),
+            )
             return None
         self._asking.setdefault(stream, (key, report["seq"]))
         return found
@@ -67,9 +72,10 @@ class Unsealer:
         """One sealed answer to all of a boot's reports of this turn, and after that None."""
         if (asking := self._asking.pop((sensor, boot), None)) is None:
             return None
-        content = pack_ack(self.keys.now(), boot, following, refused)
+        self._now = self._now or self.keys.now()
+        content = pack_ack(self._now, boot, following, refused)
         return asking[0].seal(f"acks/{sensor}", asking[1], content)
 
     def forget(self) -> None:
         """End a turn."""
-        self._asking.clear()
+        self._asking, self._now = {}, 0
