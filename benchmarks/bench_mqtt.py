@@ -153,13 +153,13 @@ def keyed_rate(messages: int, batch: int, meters: int, cipher: bool) -> tuple[fl
 
 
 def keyed() -> None:
-    """With 2,000 meters no two reports of one turn share an answer, as with real meters."""
-    for messages, batch in ((60_000, 1), (30_000, 256)):
-        runs = [[keyed_rate(messages, batch, 2000, c) for c in (False, True)] for _ in range(3)]
+    """With 2,000 meters no two reports of one turn share an answer, which is the worst case."""
+    for messages, batch, meters in ((40_000, 1, METERS), (40_000, 1, 2000), (10_000, 256, 2000)):
+        runs = [[keyed_rate(messages, batch, meters, c) for c in (False, True)] for _ in range(3)]
         plain, with_keys = np.max(runs, axis=0)
         shares = with_keys / plain
         report(
-            f"keyed fuse, {batch} a message",
+            f"keyed fuse, {meters:,} meters, {batch} a message",
             f"{with_keys[0]:,.0f} readings/s, {shares[0]:.0%} of the plain {plain[0]:,.0f}; "
             f"{shares[1]:.0%} by processor time",
             "70%",
@@ -170,7 +170,7 @@ def leakage() -> None:
     """A classifier's AUC on captured traffic. Plain traffic shows that it can learn."""
     from tests.mqtt import capture
 
-    cases = {"the hypothesis": partial(capture.hypothesis_auc, meters=400, seconds=20)}
+    cases = {"the hypothesis": partial(capture.hypothesis_auc, meters=8000, seconds=10)}
     for file in sorted((DATA / "homes").glob("*")):
         cases[f"near-empty days, {file.name}"] = partial(capture.empty_days_auc, file=file)
     for name, auc in cases.items():

@@ -1,7 +1,6 @@
 """What a classifier learns from traffic that it captures at the broker: sizes, times and bytes."""
 
 import random
-import time
 from collections import defaultdict
 
 import numpy as np
@@ -18,15 +17,14 @@ source = {{ kind = "gaussian" }}
 """
 
 
-def captured(rig, *fleets):
-    """Each meter's (time, is it an answer, payload), from fleets that run beside a real centre."""
+def captured(rig, *options):
+    """Each meter's (time, is it an answer, payload), from a fleet that runs beside a real centre."""
     keys = ["--keyring", "keys.json"] * (rig.folder / "keys.json").exists()
     tap, heard = rig.peer("netsim/+/+"), defaultdict(list)
     centre = rig.command("fuse", "--journal", rig.journal, *keys).ready()
-    for fleet in [rig.command("meters", *options, *keys) for options in fleets]:
-        assert fleet.wait(600) == 0, fleet.stderr
-    assert centre.stop() == 0
-    time.sleep(0.2)
+    fleet = rig.command("meters", *options, *keys)
+    assert fleet.wait(600) == centre.stop() == 0, fleet.stderr
+    tap.send("flush", "", qos=1).wait_for_publish(120)  # Its answer follows all deliveries.
     for message in tap.drain():
         _, kind, meter = message.topic.split("/")
         if kind != "centre":
@@ -68,25 +66,19 @@ def auc_of(examples):
     return float(np.average(aucs, weights=pairs)), len(labels)
 
 
-def hypothesis_auc(rig, cipher, meters, seconds):
-    """An example is ten of one meter's reports, with their answers. One fleet has both truths."""
+def hypothesis_auc(rig, cipher, meters, seconds, symbols=12):
+    """An example is all of one meter's reports and answers. One fleet has both truths."""
     truth = [n % 2 for n in range(meters)]
     random.Random(1).shuffle(truth)
-    rate, chance = 20, np.random.default_rng(1)
-    readings = np.concatenate([chance.normal(h, 1, round(seconds * rate)) for h in truth])
+    chance = np.random.default_rng(1)
+    readings = np.concatenate([chance.normal(h, 1, symbols) for h in truth])
     (rig.folder / "readings.csv").write_text("x\n" + "\n".join(f"{x:.4f}" for x in readings))
     scenario = SENSORS.format(count=meters)
     rig.scenario.write_text(sealed.keyed(scenario) if cipher else scenario)
     if cipher:
         mqtt.keygen(rig.scenario, rig.folder / "keys.json")
-    heard = captured(rig, ["--replay", "readings.csv", "--speed", rate])
-    examples = [
-        (features(messages[start : start + 20]), truth[number], number, 0)
-        for number in range(meters)
-        for messages in [heard[f"meter-{number}"]]
-        for start in range(0, len(messages) - 19, 20)
-    ]
-    return auc_of(examples)
+    heard = captured(rig, "--replay", "readings.csv", "--speed", symbols / seconds)
+    return auc_of([(features(heard[f"meter-{n}"]), truth[n], n, 0) for n in range(meters)])
 
 
 def empty_days_auc(rig, cipher, file, seconds=40):
@@ -100,7 +92,7 @@ def empty_days_auc(rig, cipher, file, seconds=40):
     rig.scenario.write_text(f"[meters]\nmodel='model.json'\nreadings='{file}'\n")
     step, slots = model.step_seconds, 86_400 // model.step_seconds
     span = (readings.times.max() - readings.times.min()) / 1000
-    heard = captured(rig, ["--speed", span / seconds])
+    heard = captured(rig, "--speed", span / seconds)
     keys = sealed.keys_in(rig.folder / "model.json") if cipher else None
     examples = []
     for home in model.meters:

@@ -145,6 +145,6 @@ def test_a_model_is_revoked_from_in_place_but_not_replaced_under_a_centre(live, 
 def test_a_classifier_learns_the_hypothesis_only_from_plain_traffic(live, cipher):
     """The reach is five standard errors. benchmarks/bench_mqtt.py has the closer figure."""
     pytest.importorskip("sklearn")
-    auc, examples = capture.hypothesis_auc(live, cipher, meters=200, seconds=3)
+    auc, examples = capture.hypothesis_auc(live, cipher, meters=400, seconds=1)
     reach = 5 / math.sqrt(3 * examples)
     assert abs(auc - 0.5) < reach if cipher else auc > 0.5 + reach
