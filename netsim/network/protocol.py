@@ -34,6 +34,7 @@ from netsim.network.state import (
 )
 
 _CENTRE_BITS = 6
+_ALL_IN_CACHE = 2048
 _NODE_BYTES, _PATH_BYTES = state.NODE.itemsize, 2 * state.PATH.itemsize
 
 
@@ -213,9 +214,10 @@ def _start_frame(net: Net, sensor: int, time: int) -> int:
 @inner
 def expect(net: Net, sensor: int) -> None:
     """Say that this node, if it is one, will soon act."""
-    state.prefetch(net.nodes, sensor, _NODE_BYTES)
-    state.prefetch(net.paths, sensor, _PATH_BYTES)
-    phy.expect(net, sensor)
+    if len(net.nodes) > _ALL_IN_CACHE:
+        state.prefetch(net.nodes, sensor, _NODE_BYTES)
+        state.prefetch(net.paths, sensor, _PATH_BYTES)
+        phy.expect(net, sensor)
 
 
 @inner
@@ -272,7 +274,9 @@ def _conclude_attempt(net: Net, sensor: int, time: int, outcome: int) -> None:
         if not node.queued:
             return
         node.current, node.attempts, node.handed = packets.dequeue(net, node), 0, 0
+    node.follows = net.settings[0].stays_awake  # A relay stays awake until its sender is done.
     _attempt(net, sensor, time)
+    node.follows = 0
 
 
 @inner
