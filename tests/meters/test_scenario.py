@@ -87,7 +87,7 @@ def test_an_injected_fault_is_found_from_its_time_on(scenario, model, kind):
         ({"centres.faults.rule": "cusum"}, "each centre runs the fault model"),
         ({"centres.spy": {"kind": "informed", "taps": ["x"]}}, "no sensor 'x'"),
         ({"sensors": [{"source": {"kind": "gaussian"}}]}, "not both"),
-        ({"version": 3}, "version 2, not 3"),
+        ({"version": 2}, "version 1, not 2"),
         ({"meters.readings": "none.csv"}, "meters.readings: no such file"),
         ({"meters.start": "4 March"}, "expected a date"),
         ({"meters.start": "2023-12-01"}, "set it to 2024-01-01"),
@@ -145,7 +145,10 @@ def test_injected_faults_are_scored_apart_from_other_windows(scenario, model):
     assert (windows.caught.value, windows.false_alarms.value) == (1, sum(others) / len(others))
 
 
-def test_out_and_sweep_take_homes(scenario, tmp_path):
+def test_out_and_sweep_take_homes(scenario, model, tmp_path):
+    # With the cipher's tag, these long frames would collide too often for a verdict on every home.
+    plain = model.model_copy(update={"cipher": None, "keyring": None})
+    plain.save(tmp_path / "model.json", force=True)
     overrides = {"network": ALOHA, "meters.placement": {"kind": "disc", "radius": 9}}
     result = netsim.run(scenario, overrides, out=tmp_path / "run", trace=True)
     assert netsim.run(tmp_path / "run/scenario.toml").to_dict() == result.to_dict()

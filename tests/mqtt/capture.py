@@ -18,7 +18,7 @@ source = {{ kind = "gaussian" }}
 
 
 def captured(rig, *options):
-    """Each meter's (time, is it an answer, payload), from a fleet that runs beside a real centre."""
+    """Each meter's (time, is it an answer, payload), from a fleet beside a real centre."""
     keys = ["--keyring", "keys.json"] * (rig.folder / "keys.json").exists()
     tap, heard = rig.peer("netsim/+/+"), defaultdict(list)
     centre = rig.command("fuse", "--journal", rig.journal, *keys).ready()
