@@ -1,6 +1,7 @@
 """The messages, as bytes and as values. docs/firmware.md is their specification."""
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import Annotated, Any, NotRequired
 
@@ -10,6 +11,9 @@ from typing_extensions import TypedDict
 
 from agents.packet import SLOT_SHIFT, SYMBOL_MASK
 from netsim.mqtt.broker import Broker
+from netsim.mqtt.sealing import SEALED, Keys
+from netsim.mqtt.sealing import Dropped as Dropped
+from netsim.mqtt.sealing import Payload as Payload
 
 MAX_PAYLOAD = 256 * 1024
 MAX_BOOT = 256
@@ -24,8 +28,6 @@ UNKNOWN_AGE = 1e9
 
 MAX_SEQ = 2**53
 """The largest whole number that every JSON library holds exactly."""
-
-Payload = bytes | bytearray
 
 _Boot = Annotated[str, Field(max_length=MAX_BOOT)]
 _Count = Annotated[int, Field(ge=0, le=MAX_SEQ)]
@@ -70,14 +72,13 @@ class Ack(TypedDict):
     """A sentence on why the centre takes nothing from this boot. Then `next` frees nothing."""
 
 
-class Dropped(Exception):
-    """A message that cannot be used. Its first argument is the reason that it is counted under."""
-
-
 _REPORT, _ACK = TypeAdapter(ReportMessage).validator, TypeAdapter(Ack).validator
 _STAMPED, _SIDE = TypeAdapter(SlotMessage).validator, TypeAdapter(SideMessage).validator
 _RANGE_ERRORS = ("greater_than_equal", "less_than_equal")
 _LONGEST_REFUSAL = 400
+_REPORT_HEAD, _ACK_HEAD = struct.Struct(">QQf8sB"), struct.Struct(">QQB")
+"""Inside a seal: the time, `first`, `age` and `design`, or the time and `next`; a boot's length."""
+_BOOT_AT, _NO_DESIGN, _SYMBOLS = _REPORT_HEAD.size, bytes(8), bytes(range(256))
 
 
 def read_report(payload: Payload, levels: int, stamped: bool = False) -> SlotMessage:
@@ -99,11 +100,11 @@ def read_side(payload: Payload, dim: int) -> SideMessage:
 
 
 def _read(validator: Any, payload: Payload) -> Any:
-    if len(payload) > MAX_PAYLOAD:
-        raise Dropped("oversized")
     try:
         message = validator.validate_json(payload, strict=True)
     except ValidationError as error:
+        if payload[:1] == SEALED:
+            raise Dropped("malformed", "it is sealed, but has no cipher in this scenario") from None
         faults = error.errors(include_input=False)
         in_form = all(each["type"] in _RANGE_ERRORS for each in faults)
         cause = ": ".join([*map(str, faults[0]["loc"][:1]), faults[0]["msg"]])
@@ -111,6 +112,38 @@ def _read(validator: Any, payload: Payload) -> Any:
     if (message.get("first") or 0) > message["seq"]:
         raise Dropped("out_of_range", "`first` is above `seq`")
     return message
+
+
+def unpack_report(seq: int, content: bytes, levels: int, stamped: bool) -> tuple[SlotMessage, int]:
+    """As `read_report`, for what a seal holds. It also gives the time of the sealing."""
+    try:
+        sealed, first, age, design, length = _REPORT_HEAD.unpack_from(content)
+        if (start := _BOOT_AT + length) > len(content):
+            raise ValueError
+        boot, body = content[_BOOT_AT:start].decode(), content[start:]
+        report: Any = {"boot": boot, "seq": seq, "first": first, "symbols": body}
+        if stamped:
+            count = len(body) // 5
+            report["slots"] = struct.unpack(f">{count}I", body[count:])
+            report["symbols"] = body = body[:count]
+        if age >= 0:
+            report["age"] = age
+        if design != _NO_DESIGN:
+            report["design"] = design.decode()
+    except (struct.error, ValueError):
+        raise Dropped("malformed", "what its seal holds is not laid out as a report") from None
+    if not first <= seq <= MAX_SEQ or (stamped and max(report["slots"], default=0) > MAX_SLOT):
+        raise Dropped("out_of_range", "`first` is above `seq`, or a number is too large")
+    if body.lstrip(_SYMBOLS[:levels]):
+        raise Dropped("out_of_range", f"its symbols are 0 to {levels - 1}")
+    return report, sealed
+
+
+def pack_ack(now: int, boot: str, following: int, refused: str | None) -> bytes:
+    """What the seal of an answer holds."""
+    name = boot.encode()
+    content = _ACK_HEAD.pack(now, following, len(name)) + name
+    return content + refused.encode() if refused else content
 
 
 def read_ack(payload: Payload) -> Ack | None:
@@ -161,20 +194,52 @@ class ReportFormat:
     messages = 1
     """Messages for one report."""
 
-    def __init__(self, design: str | None = None) -> None:
-        """`design` is the `public_digest` that every report carries."""
-        self.design = design
+    def __init__(self, design: str | None = None, keys: Keys | None = None) -> None:
+        """`design` is the `public_digest` that every report carries. With `keys` all is sealed."""
+        self.design, self.keys = design, keys
 
     def compose(
         self, broker: Broker, sensor: str, boot: str, first: int, batch: list[Any], age: float = 0.0
     ) -> list[tuple[str, bytes]]:
         """The topics and payloads that carry a batch, whose first symbol has number `first`."""
-        keys = self._contents(batch)
+        fields, topic = self._contents(batch), broker.topic("reports", sensor)
+        if keys := self.keys:  # All is of fixed width: the length shows only how many there are.
+            name, slots, design = (
+                boot.encode(),
+                fields.get("slots", ()),
+                (self.design or "").encode(),
+            )
+            head = _REPORT_HEAD.pack(keys.now(), first, min(age, UNKNOWN_AGE), design, len(name))
+            content = (
+                head + name + bytes(fields["symbols"]) + struct.pack(f">{len(slots)}I", *slots)
+            )
+            return [(topic, keys.newest(sensor).seal(f"reports/{sensor}", first, content))]
         if self.design:
-            keys["design"] = self.design
+            fields["design"] = self.design
         if age >= FRESH:
-            keys["age"] = math.ceil(min(age, UNKNOWN_AGE) * 100) / 100
-        return [(broker.topic("reports", sensor), report_payload(boot, first, **keys))]
+            fields["age"] = math.ceil(min(age, UNKNOWN_AGE) * 100) / 100
+        return [(topic, report_payload(boot, first, **fields))]
+
+    def answer(self, sensor: str, boot: str, first: int, payload: Payload) -> Ack | None:
+        """An answer to a boot that holds the numbers from `first`, or None.
+
+        Under a cipher it raises `Dropped` for one that the centre did not seal. A recording of an
+        answer to an earlier report can neither refuse nor set the clock.
+        """
+        if not self.keys:
+            ack = read_ack(payload)
+            return ack if ack and ack["boot"] == boot else None
+        _, seq, content = self.keys.open(sensor, f"acks/{sensor}", payload)
+        try:
+            now, following, length = _ACK_HEAD.unpack_from(content)
+        except struct.error:
+            raise Dropped("malformed") from None
+        answered, refused = content[_ACK_HEAD.size :][:length], content[_ACK_HEAD.size + length :]
+        if answered != boot.encode() or (refused and seq != first):
+            return None
+        if seq == first:
+            self.keys.set_clock(now)
+        return {"boot": boot, "next": following, "refused": refused.decode(errors="replace")}
 
     def _contents(self, batch: list[Any]) -> dict[str, Any]:
         return {"symbols": batch}

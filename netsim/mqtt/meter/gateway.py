@@ -11,7 +11,7 @@ import logging
 import math
 import time
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from threading import Event
@@ -21,11 +21,13 @@ from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError, check_positive
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.client import Connection, Message, wait
+from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
 from netsim.mqtt.meter.device import Device
 from netsim.mqtt.meter.outbox import Outbox, Receipt
 from netsim.mqtt.meter.routing import Route, Router
 from netsim.mqtt.meter.sender import Sender, Stream, ack_topic
 from netsim.mqtt.meter.served import Meter, Meters
+from netsim.mqtt.sealing import Keys
 from netsim.mqtt.wire import UNKNOWN_AGE, Dropped
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.model import Model, load_model
@@ -35,6 +37,8 @@ log = logging.getLogger(__name__)
 MAX_HELD = 10_000_000
 _TICK, _SECONDS_TO_STOP, _SECONDS_OF_BACKLOG, _SECONDS_UNANSWERED = 0.1, 2.0, 5.0, 10.0
 _NAMED = 5
+_RECEIPTS_KEPT = 30_000
+"""Enough to reach back to a broker's snapshot, and too few for its packet ids to come round."""
 
 
 def gateway(
@@ -46,6 +50,7 @@ def gateway(
     overrides: Mapping[str, Any] | None = None,
     *,
     duration: float | None = None,
+    keyring: KeyringLike | None = None,
     custom: Custom | None = None,
     watch: Callable[[dict[str, Any]], None] | None = None,
     stop: Event | None = None,
@@ -61,9 +66,17 @@ def gateway(
     broker, model = as_broker(broker), load_model(scenario, overrides)
     (custom := as_custom(custom)).check(model)
     _check_devices(model, router, broker)
+    served = {model.registry.require(model.sensor_named(name)) for name in router.named}
+    keyed = keyed_groups(model)
+    keys = keys_for(model, keyring, needed=bool(keyed if router.patterns else keyed & served))
+    if keyed and any(as_broker(each.broker or broker) == broker for each in router.devices):
+        log.warning(
+            "the devices' own readings are plain, and on the broker that carries the sealed "
+            "reports; keep them on the home's own, with --from-broker"
+        )
     with Outbox(outbox) as stored:
         with stored.transaction():
-            relay = _Relay(stored, broker, model, custom, router)
+            relay = _Relay(stored, broker, model, custom, router, keys)
         with relay.source, relay.sender.connection:
             relay.connect()
             log.info("ready: %s", _described(router, relay.source.broker))
@@ -87,8 +100,6 @@ def _routes(
 
 
 def _check_devices(model: Model, router: Router, broker: Broker) -> None:
-    for name in router.named:
-        model.registry.require(model.sensor_named(name))
     if len({as_broker(device.broker or broker) for device in router.devices}) > 1:
         raise InputError("a gateway's devices must share one broker; run a gateway for each broker")
     untimed = any(device.time_pointer is None for device in router.devices)
@@ -111,23 +122,31 @@ def _receipt(message: Message) -> Receipt:
 
 class _Relay:
     def __init__(
-        self, outbox: Outbox, broker: Broker, model: Model, custom: Custom, router: Router
+        self,
+        outbox: Outbox,
+        broker: Broker,
+        model: Model,
+        custom: Custom,
+        router: Router,
+        keys: Keys,
     ) -> None:
-        self._outbox, self._model, self._router = outbox, model, router
-        self._meters = meters = Meters(model, custom, outbox)
+        self._outbox, self._model, self._router, self._keys = outbox, model, router, keys
+        self._meters = meters = Meters(model, custom, outbox, keys)
         if router.patterns:  # Now, so that another scenario's symbols are refused at the start.
             for sensor in outbox.meters():
                 if model.registry.group_of(sensor) is not None:
                     meters.enrol(sensor)
         fresh = [meters.add(name, device).stream for name, device in router.named.items()]
-        streams = outbox.undelivered() + fresh
+        streams = meters.undelivered() + fresh
         sensors = [] if router.patterns else list({stream.sensor for stream in streams})
         upstream = Connection(broker, ack_topic(broker, sensors))
         self.sender = Sender(broker, streams, connection=upstream)
         home, topics = as_broker(router.devices[0].broker or broker), router.subscriptions
         self.source = Connection(home, *topics, session=outbox.session(topics))
-        self._totals, self._connections = outbox.counts(), 1
+        self._totals, self._logins = outbox.counts(), 1
         self._taken_before: set[Receipt] = set()
+        self._recent: deque[Receipt] = deque(maxlen=_RECEIPTS_KEPT)
+        self._reconnected = False
         self._explained: set[str] = set()
         self._backlog = False
         """Whether messages may be those that the broker kept while the gateway was down."""
@@ -141,8 +160,10 @@ class _Relay:
         upstream = self.sender.connection
         if self.source.establish().resumed:
             self._taken_before, self._backlog = self._outbox.receipts(), True
+            self._recent += self._taken_before
         else:
             self._outbox.forget_receipts()
+        self._logins = self.source.logins
         deadline = time.monotonic() + _SECONDS_OF_BACKLOG
         while self._backlog and time.monotonic() < deadline:
             self.turn(0)
@@ -159,19 +180,26 @@ class _Relay:
     def turn(self, seconds: float = _TICK) -> None:
         wait([self.source, self.sender.connection], seconds)
         messages = self.source.poll()
-        if self._connections != self.source.count:
-            self._connections = self.source.count
-            for meter in self._meters.by_name.values():
-                meter.adapter.forget()
-            self._outbox.forget_receipts()
-            self._taken_before.clear()
+        self._keys.refresh()
+        if self._logins != self.source.logins:
+            self._resume()
         self._exchange(messages, self.sender.receive())
-        self._backlog = self._backlog and bool(messages)
+        self._backlog = self._backlog and (bool(messages) or not self.source.subscribed)
         oldest = next(iter(self._unanswered.values()), math.inf)
         if not self._warned and time.monotonic() - oldest > _SECONDS_UNANSWERED:
             self._warned = True
             if not self.sender.refusal:
                 log.warning("%s", self.failure())
+
+    def _resume(self) -> None:
+        """The devices' broker is back, with what it kept, and perhaps with some that was taken."""
+        self._logins, self._reconnected = self.source.logins, True
+        for meter in self._meters.by_name.values():
+            meter.adapter.forget()
+        if not self.source.resumed:
+            self._outbox.forget_receipts()
+            self._recent.clear()
+        self._taken_before, self._backlog = set(self._recent), self.source.resumed
 
     def drain(self) -> None:
         """Give the last symbols a moment to be acknowledged."""
@@ -187,6 +215,7 @@ class _Relay:
             "symbols": skipped.pop("symbols", 0),
             "unacknowledged": self.sender.held,
             "skipped": skipped,
+            "dropped": dict(self.sender.dropped),
         }
 
     def failure(self) -> str | None:
@@ -234,6 +263,7 @@ class _Relay:
                     self._unanswered.setdefault(sensor, now)
         if receipts := [_receipt(message) for message in messages if message.qos]:
             self._outbox.add_receipts(receipts)
+            self._recent += receipts
         self._outbox.add_counts(counts)
         self._totals.update(counts)
         return messages, mistake
@@ -264,7 +294,7 @@ class _Relay:
         if message.qos and self._taken_before:
             # A broker uses a packet id again, so the id alone shows nothing.
             known = self._taken_before & {_receipt(message), (message.mid, None)}
-            if known and message.dup:
+            if known and (message.dup or self._reconnected):  # A snapshot's repeats are unmarked.
                 self._taken_before -= known
                 raise Dropped("repeated")
             self._taken_before.clear()  # A broker repeats in order, before anything new.
@@ -283,6 +313,10 @@ class _Relay:
         except InputError:
             hint = f"the scenario's sensors are {self._model.registry}; add its id to `ids`"
             raise Dropped("unknown_device", hint) from None
+        try:
+            self._meters.check_key(name)
+        except InputError as error:
+            raise Dropped("no_key", str(error)) from None
         meter = self._meters.add(name, device)
         self.sender.register(meter.stream)
         return meter
