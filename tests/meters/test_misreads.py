@@ -90,3 +90,24 @@ def test_a_tilde_is_the_home_folder(saved, tmp_path, monkeypatch):
     saved('[[devices]]\ntopic = "a"\nmeter = "b"\n', "devices.toml")
     assert read("~/use.csv").values.tolist() == read_column("~/use.csv", "kwh").tolist() == USE
     assert mqtt.read_devices("~/devices.toml")[0][0] == "b"
+
+
+@pytest.mark.parametrize("code", [-9999, -999.9, 65535])
+def test_a_loggers_code_for_a_missing_value_is_no_reading(code, saved):
+    readings = read(saved(hourly("time,kWh", [0.5, 0.25, code, 0.5, 0.25])))
+    assert (readings.values.sum(), sum(readings.dropped.values())) == (1.5, 1)
+
+
+def test_an_export_of_999_watts_is_a_reading(saved):
+    assert read(saved(hourly("time,W", [500, -999, 800, 20]))).values.sum() == 321
+
+
+def test_a_column_of_totals_is_no_meter(saved):
+    file = saved(hourly("time,north,south,Total", ["1,4,5", "3,2,5", "2,3,5"]))
+    assert read(file, wide=True).meters == ["north", "south"]
+
+
+def test_a_credit_that_counts_down_is_asked_about(saved):
+    file = saved(hourly("time,kWh", [50 - n % 60 / 4 for n in range(100)]))
+    with pytest.raises(InputError, match="counts down"):
+        read(file)

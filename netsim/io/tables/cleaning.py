@@ -19,6 +19,7 @@ UNIT = re.compile(r"(?i)unit[sé]?( of measure(ment)?)?|uom|eenheid|einheit|unid
 CHANNEL = re.compile(r"(?i)channel|regist|direction|flow|unit|uom|obis|^type$|kanal|richtung")
 
 _REGISTER = re.compile(r"(?i)cumul|counter|register|index|stand\b|meter.?read|lifetime|total")
+_CODE = re.compile(r"-9{3,}(\.9+)?|9{4,}(\.9+)?|-32768|32767|65535|-?214748364[78]|4294967295")
 _USE = re.compile(r"(?i)\b(use|usage|power|watts|[km]?w)\b|consum|verbruik|verbrauch")
 
 
@@ -102,6 +103,15 @@ def drop_totals(rows: RawRows, width: int) -> None:
         late = own.sum() > 2 and rows.time[-1] <= rows.time[body][own].max()
         if late and np.allclose(sums[rows.meter[last]], rows.value[last], rtol=1e-3):
             rows.drop(np.arange(len(rows.time)) >= len(rows.time) - width, "row of totals")
+
+
+def drop_codes(rows: RawRows) -> None:
+    """Loggers write -9999 and the like for a missing value. It is one if it dwarfs all the rest."""
+    for code in {float(rows.value.min()), float(rows.value.max())}:
+        if _CODE.fullmatch(f"{code:.12g}"):
+            coded = rows.value == code
+            if 0 < 10 * np.abs(rows.value[~coded]).max(initial=0) < abs(code):
+                rows.drop(coded, f"missing value written as {code:.12g}")
 
 
 def are_meters(rows: RawRows) -> bool | None:
@@ -193,6 +203,13 @@ def only_rises(rows: RawRows, name: str, fewest: int) -> bool:
             if steps[n] >= 50 or 2 * short > len(starts):
                 return True
     return False
+
+
+def only_falls(rows: RawRows) -> bool:
+    """Whether the series count down, as a prepaid meter's credit does between top-ups."""
+    steps = np.diff(rows.value[:100_000])[np.diff(rows.meter[:100_000]) == 0]
+    falls = np.count_nonzero(steps < 0)
+    return falls >= 24 and 20 * np.count_nonzero(steps > 0) <= falls
 
 
 def _resets_daily(values: Floats, times: Ints, falls: int) -> bool:

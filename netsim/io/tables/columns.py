@@ -107,7 +107,9 @@ def choose(table: TableFile, options: Options, many_homes: bool = False) -> Colu
             name = table.names[twice[0]].removesuffix("#2")
             if len(table.called(name)) > 1:
                 raise InputError(f"several columns are named {name!r}; rename all but one")
-        return replace(found, meter=None, guessed=False, form="wide")
+        homes = [n for n in values if not _DAY_TOTAL.fullmatch(plain(table.names[n]))]
+        values = homes if len(homes) == len(values) - 1 > 1 else values
+        return replace(found, values=values, meter=None, guessed=False, form="wide")
     ways = {"value": "choose one with {}", "wide": "give {} if each is a meter"}
     if meter is not None:
         del ways["wide"]

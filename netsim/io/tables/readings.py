@@ -158,6 +158,7 @@ def readings_of(
     if columns.guessed:
         _settle_meters(query, rows)
     query.refuse_mixed_units()
+    cleaning.drop_codes(rows)
     cleaning.drop_totals(rows, len(columns.values))
     ways = {"meter": "separate the series with {} COLUMN", "where": "{} COLUMN=PATTERN"}
     repeated = cleaning.put_in_order(
@@ -217,4 +218,9 @@ def _settle_register(rows: RawRows, register: bool | None, table: TableFile, col
         raise InputError(
             f"the values hardly ever fall, like a running total; give {table.wording['register']} "
             f"to difference them, or {table.wording['no register']} to take them as they are"
+        )
+    elif register is None and cleaning.only_falls(rows):
+        raise InputError(
+            "the values hardly ever rise, like a credit that counts down; export what was used, or "
+            f"give {table.wording['no register']} to take them as they are"
         )
