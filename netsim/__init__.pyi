@@ -40,6 +40,8 @@ from .scenario.sources import Fitted as Fitted
 from .scenario.sources import Gaussian as Gaussian
 from .scenario.sources import Markov as Markov
 from .scenario.sources import Scipy as Scipy
+from .studies.comparing import compare as compare
+from .studies.comparison import Comparison as Comparison
 from .studies.study import PointResult as PointResult
 from .studies.study import Study as Study
 from .studies.sweeping import sweep as sweep

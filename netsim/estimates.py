@@ -1,11 +1,12 @@
 """Estimates with 95% intervals, from sums that are exact and so can be merged in any order."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from agents._jit import kernel
 from agents.arrays import Floats, Ints
@@ -21,12 +22,48 @@ class Figures(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
 
 
+Bound = Literal["lower", "upper", "neither"]
+_OPPOSITE: dict[Bound, Bound] = {"lower": "upper", "upper": "lower", "neither": "neither"}
+BOUND_SIGNS = {None: "", "lower": "≥ ", "upper": "≤ ", "neither": "~ "}
+
+
 class Estimate(Figures):
     """A value with its 95% interval. One observation gives none, and an exact value needs none."""
 
     value: float
     low: float | None = None
     high: float | None = None
+    bound: Bound | None = Field(default=None, exclude_if=lambda bound: bound is None)
+    """Only of a censored mean, whose trials were cut off: which bound it is on the whole mean."""
+
+    def censored(self, bound: Bound | None) -> Self:
+        """The same figures, marked as this bound."""
+        return self.model_copy(update={"bound": bound})
+
+
+def bound_of_sum(terms: Iterable[tuple[float, Bound | None]]) -> Bound | None:
+    """What a weighted sum is, given each term's weight and what that term is."""
+    bounds = {bound if w > 0 else _OPPOSITE[bound] for w, bound in terms if w and bound}
+    return "neither" if len(bounds) > 1 else next(iter(bounds), None)
+
+
+def weighted_sum(terms: Iterable[tuple[float, Estimate]]) -> Estimate:
+    """Of independent estimates: their margins on each side add in quadrature.
+
+    >>> a, b = Estimate(value=9, low=6, high=12), Estimate(value=4, low=0, high=8, bound="lower")
+    >>> weighted_sum([(1, a), (-1, b)])
+    Estimate(value=5.0, low=0.0, high=10.0, bound='upper')
+    """
+    terms = list(terms)
+    value = sum(weight * each.value for weight, each in terms)
+    bound = bound_of_sum((weight, each.bound) for weight, each in terms)
+    reaches = []
+    for weight, each in terms:
+        if each.low is None or each.high is None:
+            return Estimate(value=value, bound=bound)
+        reaches.append(sorted(weight * (end - each.value) for end in (each.low, each.high)))
+    below, above = (math.hypot(*side) for side in zip(*reaches, strict=True))
+    return Estimate(value=value, low=value - below, high=value + above, bound=bound)
 
 
 @dataclass(frozen=True)
@@ -117,13 +154,15 @@ def _limb_sums(values: Ints) -> tuple[int, ...]:
 
 
 def mean_text(estimate: Estimate | None) -> str:
-    """A mean, to the digits that its interval supports.
+    """A mean, to the digits that its interval supports. A censored one has a sign before it.
 
     >>> mean_text(Estimate(value=56.7123, low=56.31, high=57.1146))
     '56.71 ± 0.40'
     """
     if estimate is None:
         return "-"
+    if estimate.bound:
+        return BOUND_SIGNS[estimate.bound] + mean_text(estimate.censored(None))
     if estimate.high is None or estimate.high == estimate.value:
         return f"{estimate.value:,.6g}"
     margin = estimate.high - estimate.value
@@ -131,6 +170,22 @@ def mean_text(estimate: Estimate | None) -> str:
         return f"{estimate.value:,.3g} (0 to {estimate.high:,.3g})"
     decimals = max(0, 1 - math.floor(math.log10(margin)))
     return f"{estimate.value:,.{decimals}f} ± {margin:,.{decimals}f}"
+
+
+def rounded_text(value: float) -> str:
+    """A number to three digits, or whole if it has more."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def percent_text(share: float) -> str:
+    """A share to three digits, or more where those would pass for all.
+
+    >>> percent_text(0.12345), percent_text(0.99996)
+    ('12.3%', '99.996%')
+    """
+    if 0.999 < share < 1 - 1e-12:
+        return f"{100 * share:.{math.ceil(-math.log10(1 - share))}g}%"
+    return f"{100 * share:.3g}%" if share >= 1e-6 or not share else f"{share:.3g}"
 
 
 def share_text(estimate: Estimate | None) -> str:

@@ -62,7 +62,7 @@ def design(
     >>> [round(rate, 6) for rate in design("paper/plain", (0.265, 0.2077), method="paper").flip]
     [0.0, 0.099997]
     """
-    budget = _checked(max_slowdown, method, margin)
+    budget = checked_budget(max_slowdown, method, margin)
     check_free(out, force=force)
     loaded = load(scenario, overrides)
     with naming(scenario):
@@ -77,7 +77,10 @@ def design(
     return result
 
 
-def _checked(max_slowdown: Sequence[float], method: str, margin: float) -> tuple[float, float]:
+def checked_budget(
+    max_slowdown: Sequence[float], method: str, margin: float
+) -> tuple[float, float]:
+    """The budget of a request, which is refused if any part of it is out of range."""
     if method not in METHODS:
         raise InputError(f"--method: no method {method!r}; {suggestion(method, METHODS)}")
     if not 0 <= margin < 0.5:

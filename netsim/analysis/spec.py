@@ -37,10 +37,7 @@ class DesignSpec:
     def of(cls, scenario: Scenario, budget: tuple[float, float], margin: float) -> "DesignSpec":
         """The spec for a scenario, whose own encryption is taken out."""
         table = as_table(scenario)
-        for group in table["sensors"]:
-            group.pop("flip", None)
-            if "public_at" in group["quantizer"]:
-                group["quantizer"]["at"] = group["quantizer"].pop("public_at")
+        unprotect(table["sensors"])
         names = tuple(_centre_of(table["centres"], *pair) for pair in DEFAULT_KINDS.items())
         for name in names:
             table["centres"][name]["thresholds"] = "wald"  # only their beliefs are needed here
@@ -141,6 +138,15 @@ class DesignSpec:
             f"encryption a 1 has chance {q:.6g} under H0 and {p:.6g} under H1; "
             + (", or ".join(remedies) or "a design needs one of them on each side of the margin")
         )
+
+
+def unprotect(groups: list[dict[str, Any]]) -> None:
+    """Take the flips, the secret threshold and the cipher out of each group's table."""
+    for group in groups:
+        group.pop("flip", None)
+        group.pop("cipher", None)
+        if "public_at" in group["quantizer"]:
+            group["quantizer"]["at"] = group["quantizer"].pop("public_at")
 
 
 def _margins(pmf: Floats) -> Floats:

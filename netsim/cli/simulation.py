@@ -1,4 +1,4 @@
-"""The commands on a scenario: run, analyze, design, sweep, share, scenarios and reproduce."""
+"""The commands on a scenario: run, analyze, design, compare, sweep, share, scenarios, reproduce."""
 
 import shlex
 import sys
@@ -117,6 +117,48 @@ def design(
     common.show(result, as_json)
     if out and not as_json:
         print(f"Wrote {out}. Confirm it with: netsim run {shlex.quote(str(out))}")
+
+
+@commands.command()
+def compare(
+    scenario: common.ScenarioArgument,
+    trials: Annotated[
+        int | None,
+        typer.Option(
+            parser=common.whole_number,
+            metavar="N",
+            help="Trials under each hypothesis. By default the scenario's, up to 2,000.",
+        ),
+    ] = None,
+    max_slowdown: Annotated[
+        tuple[float, float],
+        typer.Option(metavar="K0 K1", help="The budget of the two designs, as for `design`."),
+    ] = (0.265, 0.2077),
+    margin: Annotated[float, typer.Option(help="Their margin, as for `design`.")] = 0.05,
+    settings: common.SetOption = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save the figures, a picture and each scheme's scenario."),
+    ] = None,
+    force: common.ForceOption = False,
+    as_json: common.JsonOption = False,
+) -> None:
+    """Set five schemes of protection against three eavesdroppers, on the scenario's network."""
+    common.announce_compiling()
+    with common.showing_unsaved(as_json), common.progress_bar("Comparing") as progress:
+        comparison = netsim.compare(
+            scenario,
+            common.overrides_from(settings),
+            trials=trials,
+            max_slowdown=max_slowdown,
+            margin=margin,
+            out=out,
+            force=force,
+            progress=progress,
+        )
+    common.show(comparison, as_json)
+    if out and not as_json:
+        print(f"The picture is {out / 'comparison.png'}")
 
 
 _MOST_FAILURES_SHOWN = 20

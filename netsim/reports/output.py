@@ -36,7 +36,7 @@ from netsim.results.result import Result
 from netsim.results.tally import Histograms, Tally
 from netsim.scenario.files import as_toml
 
-_KIND, _VERSION = "run", 1
+_KIND, _VERSION = "run", 2
 _FILES = ["result.json", "scenario.toml", "trials.parquet", "statistics.png", "report.html"]
 _FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "map.svg"]
 _IDS_IN_A_LIST = 2000

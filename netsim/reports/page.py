@@ -156,7 +156,7 @@ class ReportPage:
         columns = [
             {"name": name, "scope": scopes[name], "cells": _for_script(cells, scopes[name])}
             for name, cells in self.table.columns().items()
-            if name != "title" or scopes[name] == "setting"
+            if name not in ("title", "summary") or scopes[name] == "setting"
             if any(cell is not None for cell in cells)
         ]
         return {
@@ -194,7 +194,7 @@ def run_report(
         table=table,
         axes=(),
         shape=(),
-        histograms={0: histograms.bars(plan)},
+        histograms={0: histograms.bars(plan, tally.trials)},
         pictures={0: pictures or pictures_of(plan, tally, custom)},
         notes=result.notes,
         scenario=as_table(result.scenario),

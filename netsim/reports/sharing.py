@@ -16,10 +16,11 @@ from netsim.reports.page import ReportPage, read_page
 from netsim.results.frames import FlatTable
 
 _FIGURES = re.compile(
-    r"(samples|time|error|undecided|gap|lead|first|forced_error_best|samples_per_decision"
-    r"|decisions_h[01]|false_alarms_(share|mean_time)|change_(delay|detected)"
+    r"(samples|time|error|undecided|gap|lead|first(_wrong)?|forced_error_best|samples_per_decision"
+    r"|decisions_h[01]|false_alarms_(share|mean_time)|change_(delay|detected|first)"
     r"|windows_(judged|false_alarms|caught)|trials|trials_run|precise"
-    r"|network_(delivery_ratio|energy_per_decision|(projected_)?lifetime|latency_p\d+))(_low|_high)?"
+    r"|network_(delivery_ratio|energy_per_decision|(projected_)?lifetime|latency_p\d+))"
+    r"(_low|_high|_bound)?"
 )
 _OPEN_KEYS = re.compile(
     r"trials|test\.(alpha|beta|max_time)|monitor\.(duration|change_at)"
@@ -61,6 +62,8 @@ def _without_secrets(data: dict[str, Any], notes: list[str], title: str) -> str:
         else:
             continue
         scopes[name] = scope
+    if "lead" not in columns:
+        _upgrade(columns, scopes)
     kept = [note for note in notes if not _NUMBER_OR_PLACE.search(note)]
     if withheld := len(notes) - len(kept):
         kept.append(f"Notes on these figures that only the full report has: {withheld}.")
@@ -75,6 +78,16 @@ def _without_secrets(data: dict[str, Any], notes: list[str], title: str) -> str:
         shape=data["shape"],
         notes=kept,
     ).html()
+
+
+def _upgrade(columns: dict[str, list[Any]], scopes: dict[str, str]) -> None:
+    """A report of 0.1.0 marks no censored mean, and its guesses' errors are shares of trials."""
+    for name in [name for name in columns if name.startswith("forced_error")]:
+        del columns[name], scopes[name]
+    if any(undecided := columns.get("undecided", [])):
+        for name in ("samples_bound", "time_bound"):
+            columns[name] = ["lower" if share else None for share in undecided]
+            scopes[name] = "hypothesis"
 
 
 def _is_open(key: str, cells: list[Any]) -> bool:

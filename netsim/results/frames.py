@@ -12,7 +12,14 @@ from operator import itemgetter
 from typing import Any, Self
 
 from netsim.errors import InputError
-from netsim.estimates import Estimate, mean_text, share_text
+from netsim.estimates import (
+    BOUND_SIGNS,
+    Estimate,
+    mean_text,
+    percent_text,
+    rounded_text,
+    share_text,
+)
 
 Row = dict[str, Any]
 
@@ -65,7 +72,7 @@ class FlatTable:
         places = {name: place for place, name in enumerate(self._columns)}
 
         def rank(name: str) -> tuple[int, float]:
-            estimate = name.removesuffix("_exact")
+            estimate = name.removesuffix("_exact").removesuffix("_bound")
             beside = places.get(f"{estimate}_high", places[name]) + 0.5
             return SCOPES.index(self.scopes[name]), places[name] if estimate == name else beside
 
@@ -176,7 +183,8 @@ def answer(table: FlatTable) -> str:
     points = len({table.points[row] for rows in by_centre.values() for row in rows})
     opening = f"Over {points:,} points, " if points > 1 else "In this run, "
     gaps = [_gap(name, rows, place) for name, rows in centres.items() if rows.having("gap")]
-    return " ".join([f"{opening}{claims}.", *gaps])
+    leads = [_lead(name, rows, points) for name, rows in centres.items() if rows.having("lead")]
+    return " ".join([f"{opening}{claims}.", *leads, *gaps])
 
 
 def _cell(columns: dict[str, list[Any]], name: str, row: int) -> Any:
@@ -197,30 +205,33 @@ class _Rows:
         return max((value for _, value in self.having(name)), default=0)
 
     def span(self, name: str, spell: Callable[[float], str] | None = None) -> str:
-        values = [value for _, value in self.having(name)]
-        return " to ".join(dict.fromkeys(map(spell or _rounded, (min(values), max(values)))))
+        """From the least to the most, each with its sign if it is censored."""
+        ends = (pick(self.having(name), key=itemgetter(1)) for pick in (min, max))
+        texts = (
+            BOUND_SIGNS[_cell(self.columns, f"{name}_bound", row)] + (spell or rounded_text)(value)
+            for row, value in ends
+        )
+        return " to ".join(dict.fromkeys(texts))
 
 
 def _claims(rows: _Rows) -> Iterator[str]:
     if rows.having("samples"):
         capped = rows.most("undecided")
         needs = f"{rows.span('samples')} samples ({rows.span('time')} s)"
-        raced = bool(rows.having("forced_error_best"))
-        yield f"{'hears' if raced else 'needs at least' if capped else 'needs'} {needs} on average"
-        if raced:
-            wrong = _percent(rows.most("forced_error_best_high"))
-            yield f"is wrong in under {wrong} of trials when the silence forces it to guess"
-        else:
-            yield f"is wrong in under {_percent(rows.most('error_high'))} of trials"
-        if capped and not raced:
-            yield f"is undecided in up to {_percent(capped)}"
+        yield f"needs {needs} on average"
+        yield f"is wrong in under {percent_text(rows.most('error_high'))} of trials"
+        if capped:
+            yield f"is undecided in up to {percent_text(capped)}"
+        if rows.having("forced_error_best"):
+            wrong = rows.span("forced_error_best", percent_text)
+            yield f"gets {wrong} of its guesses wrong when the silence forces them"
     elif rows.having("windows_judged"):
-        yield f"judges {rows.span('windows_judged', _percent)} of the homes' windows"
+        yield f"judges {rows.span('windows_judged', percent_text)} of the homes' windows"
         if rows.having("windows_false_alarms"):
-            wrong = rows.span("windows_false_alarms", _percent)
+            wrong = rows.span("windows_false_alarms", percent_text)
             yield f"raises an alarm in {wrong} of those with no injected fault"
         if rows.having("windows_caught"):
-            yield f"catches {rows.span('windows_caught', _percent)} of those with one"
+            yield f"catches {rows.span('windows_caught', percent_text)} of those with one"
     else:
         yield from _stream_claims(rows)
 
@@ -229,14 +240,27 @@ def _stream_claims(rows: _Rows) -> Iterator[str]:
     if rows.having("change_delay"):
         yield f"notices the change after {rows.span('change_delay')} s on average"
     if detected := [share for _, share in rows.having("change_detected") if share < 1]:
-        yield f"misses the change in up to {_percent(1 - min(detected))} of streams"
+        yield f"misses the change in up to {percent_text(1 - min(detected))} of streams"
     if rows.having("false_alarms_share"):
-        share = _percent(rows.most("false_alarms_share_high"))
+        share = percent_text(rows.most("false_alarms_share_high"))
         yield f"raises a false alarm in under {share} of decisions"
     elif times := [seconds for _, seconds in rows.having("false_alarms_mean_time_low")]:
-        yield f"goes at least {_rounded(min(times))} s between false alarms on average"
+        yield f"goes at least {rounded_text(min(times))} s between false alarms on average"
     else:
         yield "makes no decision under H0"
+
+
+def _lead(name: str, rows: _Rows, points: int) -> str:
+    if points == 1 and (summaries := rows.having("summary")):
+        return str(summaries[0][1])
+    key, unit = ("first", "trials") if rows.having("first") else ("change_first", "streams")
+    lead = f"The legitimate centre's lead over {name} is {rows.span('lead')} s"
+    wrong = rows.most("first_wrong")
+    return (
+        f"{lead}, and {name} is first in {rows.span(key, percent_text)} of {unit}"
+        + f" (first but wrong in up to {percent_text(wrong)})" * bool(wrong)
+        + "."
+    )
 
 
 def _gap(name: str, rows: _Rows, place: Callable[[int], str]) -> str:
@@ -249,17 +273,9 @@ def _gap(name: str, rows: _Rows, place: Callable[[int], str]) -> str:
     return f"The {'largest ' * bool(place(row))}gap {between} is {gap} samples{place(row)}."
 
 
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%" if share >= 1e-6 or not share else f"{share:.3g}"
-
-
 _MOST_ROWS = 40
-_MEANS = ("samples", "time", "gap", "change_delay")
-_SHARES: tuple[str, ...] = ("error", "undecided", "false_alarms_share", "change_detected")
+_MEANS = ("samples", "time", "gap", "lead", "change_delay")
+_SHARES: tuple[str, ...] = ("error", "undecided", "first", "false_alarms_share", "change_detected")
 _SHARES += ("windows_judged", "windows_false_alarms", "windows_caught")
 _OTHERS = ("decisions_h0", "decisions_h1", "precise", "failure")
 
@@ -297,9 +313,7 @@ def _text(columns: dict[str, list[Any]], name: str, row: int) -> str:
         return ""
     if name not in (*_MEANS, *_SHARES):
         return setting_text(value)
-    ends = {
-        end: columns[key][row] for end in ("low", "high") if (key := f"{name}_{end}") in columns
-    }
+    ends = {end: _cell(columns, f"{name}_{end}", row) for end in ("low", "high", "bound")}
     return (mean_text if name in _MEANS else share_text)(Estimate(value=value, **ends))
 
 

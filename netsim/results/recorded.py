@@ -46,10 +46,9 @@ def as_recordings_allow(
             for key, support in zip(("h0", "h1"), (supports[0], supports[-1]), strict=True):
                 if outcome := getattr(figures, key):
                     changes[key] = _outcome(outcome, support, trials)
-            if figures.gap:
-                changes["gap"] = _widened(
-                    figures.gap, max(s.drift_error for s in supports), -math.inf
-                )
+            for key in ("gap", "lead"):
+                if paired := getattr(figures, key):
+                    changes[key] = _widened(paired, max(s.drift_error for s in supports), -math.inf)
             if (alarms := figures.false_alarms) and alarms.share:
                 rate = _share(alarms.share, supports[0].held_out_tests)
                 mean_time = alarms.mean_time and _time_between(alarms.mean_time, alarms.share, rate)
@@ -66,7 +65,10 @@ def _outcome(outcome: Outcome, support: Support, trials: int) -> Outcome:
     changes = {
         key: _widened(getattr(outcome, key), support.drift_error) for key in ("samples", "time")
     }
-    return outcome.model_copy(update=changes | {"error": _share(outcome.error, tests)})
+    for key in ("error", "first", "first_wrong"):
+        if narrow := getattr(outcome, key):
+            changes[key] = _share(narrow, tests)
+    return outcome.model_copy(update=changes)
 
 
 def _share(estimate: Estimate, tests: float) -> Estimate:
@@ -87,7 +89,7 @@ def _widened(estimate: Estimate, relative_error: float, least: float = 0) -> Est
         return estimate
     value = estimate.value
     margin = math.hypot(estimate.high - value, _STUDENT * relative_error * value)
-    return Estimate(value=value, low=max(least, value - margin), high=value + margin)
+    return estimate.model_copy(update={"low": max(least, value - margin), "high": value + margin})
 
 
 def _score(model: Model, index: int, custom: Custom | None) -> Score | None:

@@ -15,7 +15,7 @@ from netsim.scenario.schema import Scenario
 
 
 class Guesses(Figures):
-    """In a race: the share of trials that a centre gets wrong if it guesses whenever undecided."""
+    """In a race: the share of its guesses that are wrong, if a centre guesses when undecided."""
 
     statistic: Estimate
     """Guessing by the sign of its statistic."""
@@ -29,14 +29,19 @@ class Outcome(Figures):
     """One centre under one hypothesis."""
 
     samples: Estimate
-    """Reports used up to the decision, or up to the cap."""
+    """Reports used up to the decision. A lower `bound` if any trial was undecided."""
     time: Estimate
-    """Seconds up to the decision, or up to the cap."""
+    """Seconds up to the decision, likewise."""
     error: Estimate
     """The share of all trials that were decided wrongly."""
     undecided: Estimate
     """The share of all trials that reached the cap or, in a race, the silence."""
+    first: Estimate | None = None
+    """The share of all trials that it decides strictly before the legitimate centre."""
+    first_wrong: Estimate | None = None
+    """The share of all trials that it decides first, and wrongly."""
     forced_error: Guesses | None = None
+    """Absent if it never had to guess."""
 
 
 class Decisions(Figures):
@@ -64,6 +69,8 @@ class Change(Figures):
     """The share of streams with a decision for H1 after the change."""
     delay: Estimate | None = None
     """Seconds from the change to that decision, in the streams that have one."""
+    first: Estimate | None = None
+    """The share of streams in which that decision comes strictly before the legitimate centre's."""
 
 
 class Windows(Figures):
@@ -90,6 +97,11 @@ class CentreResult(Figures):
     h1: Outcome | None = None
     gap: Estimate | None = None
     """Mean samples beyond the legitimate centre's, weighted by the priors. Only if fair."""
+    lead: Estimate | None = None
+    """Mean seconds by which the legitimate centre decides before it, weighted by the priors.
+    On a stream, by which that centre notices the change sooner."""
+    summary: str | None = None
+    """Who wins, in a sentence."""
     heard: float | None = None
     """In a study of the network alone, the share of reports that it got."""
     decisions: Decisions | None = None

@@ -13,8 +13,9 @@ from netsim.engines.importance import TiltedRun, Weights, cost_of_a_trial
 from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
-from netsim.estimates import Estimate, share, student_margin
+from netsim.estimates import Bound, Estimate, share
 from netsim.results import result
+from netsim.results.lead import has_lead, lead_of, paired_mean, with_summaries
 from netsim.results.network import alarm_spacing, network_figures, network_notes, share_heard
 from netsim.results.recorded import as_recordings_allow, source_notes
 from netsim.results.replicates import Replicates, replicate
@@ -58,6 +59,7 @@ def summarise(
         else:
             figures = {f"h{h}": _outcome(plan, tally, index, h) for h in plan.hypotheses}
             figures["gap"] = None if custom else _gap(plan, tally, index)
+        figures["lead"] = lead_of(plan, tally, index)
         if test := tests.get(index):
             figures |= {"thresholds": test.spec.thresholds, "calibration": test.calibration.method}
             if test.screens and (health := tally.health.get(index)) is not None:
@@ -65,7 +67,11 @@ def summarise(
                     sorted(health.items(), key=lambda item: (len(item[0]), item[0]))
                 )
         centres[name] = result.CentreResult(kind=settings.kind, rule=rule, **figures)
-    centres = as_recordings_allow(plan, tally.trials, centres, custom)
+    centres = with_summaries(plan, as_recordings_allow(plan, tally.trials, centres, custom))
+    network = network_figures(plan, tally, replicates)
+    if network and network.energy_per_decision and _undecided(tally, plan.config.reference):
+        energy = network.energy_per_decision.censored("lower")
+        network = network.model_copy(update={"energy_per_decision": energy})
     traffic = {key: tally.totals[key] for key in ("sent", "delivered")}
     return result.Result(
         engine=engine,
@@ -75,7 +81,7 @@ def summarise(
         fingerprint=tally.fingerprint,
         packets=result.Packets(**traffic, late=tally.totals["late"] if model.homes else None),
         centres=centres,
-        network=network_figures(plan, tally, replicates),
+        network=network,
         notes=[
             *_notes(plan, tally, tests, interrupted, bool(custom)),
             *network_notes(plan, tally, replicates),
@@ -104,22 +110,30 @@ _DETOUR = 2
 
 def _outcome(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> result.Outcome:
     jump = 0 if plan.model.centres[centre].settings.samples else _DETOUR
+    bound: Bound | None = "lower" if tally.counts["undecided", centre, hypothesis] else None
+
+    def share_of(what: str) -> Estimate:
+        return share(tally.counts[what, centre, hypothesis], tally.trials)
+
     return result.Outcome(
-        samples=tally.sums["samples", centre, hypothesis].mean(jump=jump),
-        time=tally.sums["time", centre, hypothesis].mean(SECOND),
-        error=share(tally.counts["error", centre, hypothesis], tally.trials),
-        undecided=share(tally.counts["undecided", centre, hypothesis], tally.trials),
+        samples=tally.sums["samples", centre, hypothesis].mean(jump=jump).censored(bound),
+        time=tally.sums["time", centre, hypothesis].mean(SECOND).censored(bound),
+        error=share_of("error"),
+        undecided=share_of("undecided"),
+        first=share_of("first") if has_lead(plan, centre) else None,
+        first_wrong=share_of("first and wrong") if has_lead(plan, centre) else None,
         forced_error=_guesses(plan, tally, centre, hypothesis),
     )
 
 
 def _guesses(plan: Plan, tally: Tally, centre: int, hypothesis: int) -> result.Guesses | None:
-    if not plan.model.scenario.race or centre == plan.config.reference:
+    guesses = tally.counts["undecided", centre, hypothesis]
+    if not (plan.model.scenario.race and guesses) or centre == plan.config.reference:
         return None
     prior, ways = plan.model.scenario.test.prior_h1, ("statistic", "last symbol")
     wrong = {way: [tally.counts[way, centre, h] for h in (0, 1)] for way in ways}
     best = min(ways, key=lambda way: (1 - prior) * wrong[way][0] + prior * wrong[way][1])
-    statistic, last, least = (share(wrong[way][hypothesis], tally.trials) for way in (*ways, best))
+    statistic, last, least = (share(wrong[way][hypothesis], guesses) for way in (*ways, best))
     return result.Guesses(statistic=statistic, last_symbol=last, best=least)
 
 
@@ -148,14 +162,7 @@ def _gap(plan: Plan, tally: Tally, centre: int) -> Estimate | None:
         _undecided(tally, each) or _breaks_bounds(plan, tally, each) for each in pair
     ):
         return None
-    prior = plan.model.scenario.test.prior_h1
-    terms = [(weight, tally.sums["gap", centre, h]) for h, weight in enumerate((1 - prior, prior))]
-    value = sum(weight * sums.total / sums.count for weight, sums in terms)
-    if tally.trials < 2:
-        return Estimate(value=value)
-    variance = sum(weight**2 * sums.variance_of_mean for weight, sums in terms)
-    margin = student_margin(variance, tally.trials, _DETOUR)
-    return Estimate(value=value, low=value - margin, high=value + margin)
+    return paired_mean(plan, tally, "gap", centre, jump=_DETOUR)
 
 
 def _stream_figures(
@@ -183,9 +190,11 @@ def _stream_figures(
         figures["samples_per_decision"] = count("samples") / decisions
     if plan.config.change_at != NEVER:
         delays = tally.sums["delay", centre, 0]
+        bound: Bound | None = "lower" if delays.count < tally.trials else None
         figures["change"] = result.Change(
             detected=share(delays.count, tally.trials),
-            delay=delays.mean(SECOND) if delays.count else None,
+            delay=delays.mean(SECOND).censored(bound) if delays.count else None,
+            first=share(count("first"), tally.trials) if has_lead(plan, centre) else None,
         )
     return figures
 
@@ -212,13 +221,13 @@ def _notes(
         yield from centre.notes() if index in tests else ()
         if _breaks_bounds(plan, tally, index):
             yield f"{centre.name} breaks the error bounds in this run."
-        if plan.model.scenario.race and index != plan.config.reference:
-            yield f"{centre.name}'s samples and time run to the silence, where it had not decided."
-        elif undecided := _undecided(tally, index):
+        if undecided := _undecided(tally, index):
+            end = f"the cap of {plan.config.horizon / SECOND:,.6g} s (test.max_time)"
+            if plan.model.scenario.race and index != plan.config.reference:
+                end = "the silence"
             yield (
-                f"{centre.name} was undecided in {undecided:,} trials at the cap of "
-                f"{plan.config.horizon / SECOND:,.6g} s (test.max_time), so its mean samples and "
-                "time are lower bounds."
+                f"{centre.name} was undecided in {undecided:,} trials at {end}, so its mean "
+                "samples and time are lower bounds."
             )
 
 

@@ -15,7 +15,7 @@ from agents.arrays import Ints
 from agents.centre import Verdict
 from agents.rng import draw, trial_key
 from agents.sequential import UNDECIDED
-from netsim.clock import SECOND
+from netsim.clock import NEVER, SECOND
 from netsim.engines import batch as fields
 from netsim.engines.batch import Batch, outcome_word
 from netsim.engines.plan import Plan
@@ -66,7 +66,7 @@ class Tally:
         for centre, record in enumerate(batch.records):
             tally.digest += _digest(centre, batch.hypothesis, batch.first, record)
             if plan.config.monitoring:
-                tally._add_streams(centre, record)
+                tally._add_streams(centre, batch, plan)
             else:
                 tally._add_trials(centre, batch, plan)
         return tally
@@ -82,14 +82,17 @@ class Tally:
         if centre != reference:
             gaps = record[fields.SAMPLES] - batch.records[reference, fields.SAMPLES]
             self.sums["gap", centre, hypothesis] = Sums.of(gaps)
+            leads = gaps  # Fresh memory would cost more than the sums do.
+            first, wrong = _pair_times(record, batch.records[reference], hypothesis, leads)
+            self.sums["lead", centre, hypothesis] = Sums.of(leads)
+            self.counts["first", centre, hypothesis] = first
+            self.counts["first and wrong", centre, hypothesis] = wrong
 
         if plan.model.scenario.race:
-            signs = plan.model.centres[centre].llrs.ravel()[record[fields.LAST_CODE]]
-            for what, leaning in (("statistic", record[fields.STATISTIC]), ("last symbol", signs)):
-                guesses = np.where(
-                    record[fields.DECISION] == UNDECIDED, leaning > 0, record[fields.DECISION]
-                )
-                self.counts[what, centre, hypothesis] = int((guesses != hypothesis).sum())
+            forced = record[:, record[fields.DECISION] == UNDECIDED]
+            signs = plan.model.centres[centre].llrs.ravel()[forced[fields.LAST_CODE]]
+            for what, leaning in (("statistic", forced[fields.STATISTIC]), ("last symbol", signs)):
+                self.counts[what, centre, hypothesis] = int(((leaning > 0) != hypothesis).sum())
 
     def _add_network(self, batch: Batch) -> None:
         self.arrays = {name: values.copy() for name, values in batch.totals.items()}
@@ -109,13 +112,22 @@ class Tally:
         }.items():
             self.sums[what, 0, 0] = Sums.of(values)
 
-    def _add_streams(self, centre: int, record: Ints) -> None:
+    def _add_streams(self, centre: int, batch: Batch, plan: Plan) -> None:
+        record = batch.records[centre]
         for what, row in _STREAM_COUNTS.items():
             self.counts[what, centre, 0] = int(record[row].sum())
         decisions = record[fields.DECIDED_H0] + record[fields.DECIDED_H1]
         self.sums["decisions", centre, 0] = Sums.of(decisions)
         delays = record[fields.DELAY]
         self.sums["delay", centre, 0] = Sums.of(delays[delays != fields.NOT_DETECTED])
+        if centre != plan.config.reference and plan.config.change_at != NEVER:
+            pair = batch.records[[centre, plan.config.reference], fields.DELAY]
+            missed = pair == fields.NOT_DETECTED
+            watched = np.maximum(batch.traffic[fields.END] - plan.config.change_at, 0)
+            own, legitimate = np.where(missed, watched, pair)
+            self.sums["lead", centre, 0] = Sums.of(own - legitimate)
+            first = ~missed[0] & (missed[1] | (own < legitimate))
+            self.counts["first", centre, 0] = int(first.sum())
 
     def add(self, other: "Tally") -> None:
         """Take in the tally of other trials of the same plan."""
@@ -147,6 +159,21 @@ def _digest(centre: int, hypothesis: int, first: int, record: Ints) -> int:
         outcome = digests[trial] if monitored else outcome_word(decisions[trial], samples[trial])
         total += np.uint64(draw(trial_key(centre, first + trial, hypothesis) ^ outcome, 0))
     return total  # type: ignore[return-value]
+
+
+@kernel
+def _pair_times(record: Ints, legitimate: Ints, hypothesis: int, leads: Ints) -> tuple[int, int]:
+    """Fill in each trial's lead. Count those that this centre decides first, and wrongly too."""
+    decisions, times = record[fields.DECISION], record[fields.TIME]
+    rivals, rival_times = legitimate[fields.DECISION], legitimate[fields.TIME]
+    first = wrong = 0
+    for trial in range(len(leads)):
+        lead = times[trial] - rival_times[trial]
+        sooner = (decisions[trial] != UNDECIDED) & ((lead < 0) | (rivals[trial] == UNDECIDED))
+        leads[trial] = lead
+        first += sooner
+        wrong += sooner & (decisions[trial] != hypothesis)
+    return first, wrong
 
 
 _BITS = 11
@@ -187,7 +214,7 @@ class Histogram:
         merged = (last // _MOST_BARS).bit_length()
         counts = self._counts_at(self.shift + merged)[: (last >> merged) + 1]
         width = (1 << self.shift + merged) / unit
-        return {"width": width, "counts": counts.tolist(), "total": int(self.counts.sum())}
+        return {"width": width, "counts": counts.tolist()}
 
 
 @dataclass
@@ -219,14 +246,15 @@ class Histograms:
         for key, histogram in other.parts.items():
             self.parts[key] += histogram
 
-    def bars(self, plan: Plan) -> list[dict[str, Any]]:
-        """Each histogram as a report draws it."""
+    def bars(self, plan: Plan, trials: int) -> list[dict[str, Any]]:
+        """Each histogram as a report draws it: out of all trials, those cut off included."""
         return [
             {
                 "figure": what,
                 "centre": list(plan.model.scenario.centres)[centre],
                 "hypothesis": None if plan.config.monitoring else f"h{hypothesis}",
                 **self.parts[what, centre, hypothesis].bars(1 if what == "samples" else SECOND),
+                "total": trials,
             }
             for what, centre, hypothesis in sorted(self.parts)
         ]

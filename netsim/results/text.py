@@ -61,6 +61,7 @@ def as_text(result: "Result") -> str:
         *(f"Note: {note}" for note in result.notes),
     ]
     heading = paragraphs(*filter(None, [scenario.title]), about)
+    summaries = [centre.summary for centre in result.centres.values() if centre.summary]
     ending = paragraphs(*lines, f"{engine}, seed {result.seed}, fingerprint {result.fingerprint}")
     return "\n".join(
         [
@@ -68,6 +69,7 @@ def as_text(result: "Result") -> str:
             *filter(None, [table]),
             *_race_table(result),
             *_network_table(result.network),
+            *([paragraphs(*summaries), ""] if summaries else []),
             ending,
         ]
     )
@@ -132,6 +134,9 @@ def _stream_column(centre: "CentreResult") -> dict[str, str]:
     if centre.change:
         column["change detected"] = share_text(centre.change.detected)
         column["seconds after the change"] = mean_text(centre.change.delay)
+        if centre.lead:
+            column["first to notice it"] = share_text(centre.change.first)
+            column["legitimate centre's lead (s)"] = mean_text(centre.lead)
     return column
 
 
@@ -141,13 +146,21 @@ def _time_between_text(estimate: Estimate | None) -> str:
 
 def _race_table(result: "Result") -> Iterator[str]:
     rows = [
+        [name, mean_text(centre.lead), share_text(centre.h0.first), share_text(centre.h1.first)]
+        for name, centre in result.centres.items()
+        if centre.lead and centre.h0 and centre.h1
+    ]
+    if rows:
+        headings = ["centre", "legitimate centre's lead (s)", "first under H0", "first under H1"]
+        yield text_table(headings, rows)
+    rows = [
         [name, truth, share_text(guesses.statistic), share_text(guesses.last_symbol)]
         for name, centre in result.centres.items()
         for truth, outcome in (("H0", centre.h0), ("H1", centre.h1))
         if outcome and (guesses := outcome.forced_error)
     ]
     if rows:
-        headings = ["forced to guess", "truth", "wrong by its statistic", "by the last symbol"]
+        headings = ["its guesses", "truth", "wrong by its statistic", "by the last symbol"]
         yield text_table(headings, rows, labels=2)
 
 

@@ -115,7 +115,7 @@ class Job:
             "result": figures,
             "exact": exact_values(plan.model, result),
             "precise": precise and not precision.missing_from(figures) if precision.goals else None,
-            "histograms": evidence.histograms.bars(plan),
+            "histograms": evidence.histograms.bars(plan, result.trials),
             "versions": versions(),
         }
         return json.dumps(record, separators=(",", ":"))

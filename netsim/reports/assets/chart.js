@@ -1,12 +1,13 @@
 // One chart, as an SVG that carries its own style and legend, so that it can be saved as it is.
 //
 // A chart is {title, x, y, series, rules}. An axis is {label, log, labels, fromZero}. A series is
-// {name, colour, points, steps, filled}, and a point {x, y, low, high, exact, tip}. A rule is
-// {x or y, colour}.
+// {name, colour, points, steps, filled}, and a point {x, y, low, high, exact, bound, tip}. A rule
+// is {x or y, colour}.
 
 // Okabe and Ito's colours, which most colour-blind readers can tell apart.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000", "#777"];
 const INK = "#1c2330";
+const BOUND_MARKS = { lower: "h8l-4,-7z", upper: "h8l-4,7z", neither: "m0,-4l8,8m0,-8l-8,8" };
 const known = (value) => value !== null && value !== undefined;
 const trace = (pairs) => pairs.map((pair, n) => (n ? "L" : "M") + pair.map((v) => v.toFixed(1))).join("");
 
@@ -107,12 +108,9 @@ function drawEstimates({ points, colour }, x, y, spots, chart) {
   for (const point of points) {
     const [cx, cy] = [x(point.x), y(isBound(point) ? point.high : point.y)];
     spots.push([cx, cy, point.tip]);
-    if (isBound(point)) {
-      group.append(svg("path", { class: "bound", d: `M${cx - 4},${cy}h8l-4,7z`, fill: "none" }));
-      continue;
-    }
-    if (known(point.low) && !known(point.high)) {
-      group.append(svg("path", { class: "bound", d: `M${cx - 4},${cy}h8l-4,-7z`, fill: "none" }));
+    const bound = isBound(point) ? "upper" : point.bound;
+    if (bound) {
+      group.append(svg("path", { class: "bound", d: `M${cx - 4},${cy}${BOUND_MARKS[bound]}`, fill: "none" }));
       continue;
     }
     if (known(point.high)) {

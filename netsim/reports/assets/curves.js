@@ -4,11 +4,13 @@ const FIGURES = {
   samples: ["Mean samples", "samples"],
   error: ["Wrong decisions", "share of trials"],
   time: ["Mean time", "seconds"],
+  lead: ["The legitimate centre's lead", "seconds"],
+  first: ["Decided before the legitimate centre", "trials' share"],
   gap: ["Gap to the legitimate centre", "samples"],
   change_delay: ["Delay after the change", "seconds"],
   false_alarms_share: ["False alarms", "share of decisions"],
   samples_per_decision: ["Samples per decision", "samples"],
-  forced_error_best: ["Wrong when forced to guess", "share of trials"],
+  forced_error_best: ["Wrong when forced to guess", "share of guesses"],
   windows_judged: ["Windows judged", "judged share"],
   windows_false_alarms: ["Alarms with no injected fault", "windows' share"],
   windows_caught: ["Injected faults caught", "caught share"],
@@ -18,7 +20,8 @@ const FIGURES = {
   network_projected_lifetime: ["Projected lifetime", "seconds"],
   network_lifetime: ["Time to the first death", "seconds"],
 };
-const ENDS = ["_low", "_high", "_exact"];
+const ENDS = ["_low", "_high", "_exact", "_bound"];
+const BOUNDS = { lower: "at least ", upper: "at most ", neither: "cut off at " };
 const ALL = -1;
 const MOST_LINES = 4;
 
@@ -39,6 +42,12 @@ class Data {
   }
 
   cell(name, row) { return this.byName.get(name)?.cells[row] ?? null; }
+  // Which bound a figure is, if it was cut off or is of something that never happened.
+  bound(name, row) {
+    const open = known(this.cell(`${name}_low`, row)) && !known(this.cell(`${name}_high`, row));
+    return this.cell(`${name}_bound`, row) ?? (open ? "lower" : null);
+  }
+
   place(row, axis) { return Math.floor(this.points[row] / this.strides[axis]) % this.shape[axis]; }
   setting(key, axis, place) { return this.cell(key, this.firstRows.get(place * this.strides[axis])); }
   axisName(axis) { return this.axes[axis].join(", "); }
@@ -143,12 +152,13 @@ function evenlySpaced(values) {
 
 function estimateAt(data, name, row, x, line) {
   const [y, low, high, exact] = ["", ...ENDS].map((end) => data.cell(name + end, row));
+  const bound = data.bound(name, row);
   const tip = [
     line,
     data.pointName(data.points[row]),
-    `${name}: ${known(low) && !known(high) ? "at least " : ""}${shown(y)}`,
-    known(high) && `95% interval: ${shown(low)} to ${shown(high)}`,
+    `${name}: ${BOUNDS[bound] ?? ""}${shown(y)}`,
+    known(high) && !bound && `95% interval: ${shown(low)} to ${shown(high)}`,
     known(exact) && `exact: ${shown(exact)}`,
   ];
-  return { x, y, low, high, exact, tip: tip.filter(Boolean).join("\n") };
+  return { x, y, low, high, exact, bound, tip: tip.filter(Boolean).join("\n") };
 }

@@ -42,5 +42,5 @@ function compared(a, b, sign) {
 function tableCell(data, { name, scope, cells }, row) {
   const [low, high] = ["_low", "_high"].map((end) => data.cell(name + end, row));
   const interval = known(high) ? [html("small", {}, ` (${shown(low, 5)} to ${shown(high, 5)})`)] : [];
-  return html("td", {}, known(low) && !known(high) ? "at least " : "", shown(cells[row], scope === "setting" ? 12 : 5), interval);
+  return html("td", {}, BOUNDS[data.bound(name, row)] ?? "", shown(cells[row], scope === "setting" ? 12 : 5), interval);
 }
