@@ -1,5 +1,6 @@
 """The answer to `netsim compare`: what each scheme buys and costs."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -108,7 +109,8 @@ class Comparison(Answer):
             )
 
     def _table(self) -> str:
-        rows = [row for name, scheme in self.schemes.items() for row in _rows(name, scheme)]
+        decimals = max(0, 2 - math.floor(math.log10(self.contenders[0].time.value or 1)))
+        rows = [row for name, each in self.schemes.items() for row in _rows(name, each, decimals)]
         headings = [heading for heading in _HEADINGS if any(row.get(heading) for row in rows)]
         return text_table(headings, ([row.get(h, "") for h in headings] for row in rows), labels=2)
 
@@ -129,17 +131,20 @@ def _about(scheme: Scheme) -> str:
     return f"does not apply: {scheme.reason}" if scheme.reason else scheme.description
 
 
-def _rows(name: str, scheme: Scheme) -> Iterator[dict[str, str]]:
+def _rows(name: str, scheme: Scheme, decimals: int) -> Iterator[dict[str, str]]:
+    """All seconds have the same decimals, so that a lead of next to nothing looks like it."""
     if scheme.reason:
         yield {"scheme": name, "centre": "n/a: see below"}
     for centre, each in scheme.contenders.items():
-        means = {"seconds": each.time, "joules": each.energy}
-        means |= {"lead": each.lead, "network": each.network_lead, "scheme adds": each.scheme_lead}
+        means = {"seconds": each.time, "lead": each.lead}
+        means |= {"network": each.network_lead, "scheme adds": each.scheme_lead}
+        joules = each.energy and BOUND_SIGNS[each.energy.bound] + rounded_text(each.energy.value)
         shares = {"right": each.right, "first": each.first}
         shares["undecided"] = each.undecided if each.undecided.value else None
         yield {
             "scheme": name if each is scheme.legitimate else "",
             "centre": centre,
-            **{h: BOUND_SIGNS[m.bound] + rounded_text(m.value) for h, m in means.items() if m},
+            "joules": joules or "",
+            **{h: f"{BOUND_SIGNS[m.bound]}{m.value:z,.{decimals}f}" for h, m in means.items() if m},
             **{heading: percent_text(share.value) for heading, share in shares.items() if share},
         }

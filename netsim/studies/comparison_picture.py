@@ -21,7 +21,7 @@ _PANELS = {
     "energy": "Joules for a decision",
     "time": "Seconds to a decision",
     "right": "Share of trials right\n(dotted: a guess)",
-    "lead": "The legitimate centre's lead, s\n(bar: what the scheme adds)",
+    "lead": "The legitimate centre's lead, s\n(tick: the network's; bar: the scheme's)",
 }
 _STEP = 0.2
 _WIDEST_LINEAR = 10
@@ -72,6 +72,7 @@ def _draw_panel(axes: Any, figure: str, comparison: Comparison) -> None:
             if figure == "lead" and each.network_lead:
                 start = each.network_lead.value
                 axes.barh(y, estimate.value - start, 0.7 * _STEP, start, color=colour, alpha=0.3)
+                axes.plot(start, y, "|", color=colour, markersize=9)
             if estimate.high is not None and not estimate.bound:
                 axes.plot([estimate.low, estimate.high], [y, y], color=colour, linewidth=1)
             axes.plot(estimate.value, y, _MARKERS[estimate.bound], color=colour, markersize=6)

@@ -65,7 +65,8 @@ def test_without_cover_the_last_symbol_gives_the_decision_away():
     efc = netsim.run("paper/optimal", overrides, trials=100_000).centres["efc"]
     assert efc.h1.undecided.value > 0.3
     assert efc.h0.forced_error.last_symbol.value == efc.h1.forced_error.best.value == 0
-    assert efc.h1.forced_error.statistic.low < 3e-4 < efc.h1.forced_error.statistic.high
+    wrong = efc.h1.forced_error.statistic
+    assert wrong.low < 3e-4 / efc.h1.undecided.value < wrong.high
 
 
 def test_by_default_cover_hides_the_last_symbol():
@@ -74,7 +75,7 @@ def test_by_default_cover_hides_the_last_symbol():
     efc = result.centres["efc"]
     for outcome, misleading in ((efc.h0, 0.45), (efc.h1, 0.55)):
         wrong = outcome.forced_error.last_symbol.value
-        assert wrong == pytest.approx(misleading * outcome.undecided.value, rel=0.15)
+        assert wrong == pytest.approx(misleading, rel=0.15)
 
 
 @pytest.mark.parametrize("kind", ["matched", "mismatched"])

@@ -110,8 +110,9 @@ def test_ctrl_c_prints_the_result_so_far(engine, length):
     assert answer["packets"]["sent"] > 0
 
 
-def test_a_version_1_run_folder_is_known_and_runs_again(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "stored" / "run-v1", tmp_path / "run")
+@pytest.mark.parametrize("version", ["run-v1", "run-v2"])
+def test_a_stored_run_folder_is_known_and_runs_again(tmp_path, version):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / version, tmp_path / "run")
     stored = json.loads((folder / "result.json").read_text())
     assert netsim.run(folder / "scenario.toml").fingerprint == stored["fingerprint"]
     netsim.run("lossy-star", trials=2, out=folder)

@@ -208,6 +208,29 @@ def test_the_distributions_are_those_of_the_trials(tmp_path):
     assert sum(bars["counts"]) >= 0.999 * bars["total"] == 0.999 * 3000
 
 
+def test_censored_means_are_drawn_and_listed_as_bounds(show, tmp_path):
+    netsim.run("paper/optimal", {"race": {}}, trials=300, out=tmp_path)
+    for file in (tmp_path / "report.html", netsim.share(tmp_path, tmp_path / "shared.html")):
+        page = show(file)
+        for title, kinds in (("Mean time", [2, 2]), ("The legitimate centre's lead", [0, 1])):
+            chart = page.find_element(CSS, f'[aria-label="{title}"]')
+            assert [
+                len(chart.find_elements(CSS, each)) for each in (".estimate", ".bound")
+            ] == kinds
+        rows = [row.text for row in page.find_elements(CSS, "tbody tr")]
+        assert [row.count("at least") for row in rows] == [0, 0, 3, 3]
+    bars = stored_data(tmp_path / "report.html")["histograms"]["0"]
+    heard = {each["centre"]: sum(each["counts"]) / each["total"] for each in bars}
+    assert heard["efc"] < 0.8 < heard["lfc"]
+
+
+def test_a_released_report_of_a_race_is_shared_with_its_bounds_marked(tmp_path):
+    page = netsim.share(Path(__file__).parent / "stored/race-v1", tmp_path / "shared.html")
+    columns = {column["name"]: column["cells"] for column in stored_data(page)["columns"]}
+    assert columns["time_bound"] == [None, None, "lower", "lower"]
+    assert "forced_error_best" not in columns
+
+
 def test_input_files_that_share_no_folder_appear_by_name():
     files = {"model": "/home/ann/model.json", "readings": "/data/client/homes.csv"}
     shown = shareable_toml(files, list(map(Path, files.values())))
