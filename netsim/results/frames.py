@@ -224,7 +224,7 @@ def _claims(rows: _Rows) -> Iterator[str]:
             yield f"is undecided in up to {percent_text(capped)}"
         if rows.having("forced_error_best"):
             wrong = rows.span("forced_error_best", percent_text)
-            yield f"gets {wrong} of its guesses wrong when the silence forces them"
+            yield f"gets {wrong} of its guesses wrong when the silence forces it to guess"
     elif rows.having("windows_judged"):
         yield f"judges {rows.span('windows_judged', percent_text)} of the homes' windows"
         if rows.having("windows_false_alarms"):
@@ -311,6 +311,8 @@ def main_columns(table: FlatTable, most_rows: int) -> tuple[list[str], list[list
 def _text(columns: dict[str, list[Any]], name: str, row: int) -> str:
     if (value := columns[name][row]) is None:
         return ""
+    if name in ("undecided", "first"):  # Their intervals would wrap every row.
+        return percent_text(value)
     if name not in (*_MEANS, *_SHARES):
         return setting_text(value)
     ends = {end: _cell(columns, f"{name}_{end}", row) for end in ("low", "high", "bound")}

@@ -222,12 +222,13 @@ def _notes(
         if _breaks_bounds(plan, tally, index):
             yield f"{centre.name} breaks the error bounds in this run."
         if undecided := _undecided(tally, index):
-            end = f"the cap of {plan.config.horizon / SECOND:,.6g} s (test.max_time)"
+            cap = plan.config.horizon / SECOND
+            when = f"in {undecided:,} trials at the cap of {cap:,.6g} s (test.max_time)"
             if plan.model.scenario.race and index != plan.config.reference:
-                end = "the silence"
+                when = "at the silence in some trials"
             yield (
-                f"{centre.name} was undecided in {undecided:,} trials at {end}, so its mean "
-                "samples and time are lower bounds."
+                f"{centre.name} was undecided {when}, so its mean samples and time are lower "
+                "bounds (≥)."
             )
 
 

@@ -31,7 +31,8 @@ def exact_error(centre, hypothesis):
 
 def test_an_informed_eavesdropper_has_no_gap():
     result = netsim.run("paper/optimal", {"centres.efc.kind": "informed"})
-    assert result.centres["efc"].h1 == result.centres["lfc"].h1
+    assert result.centres["efc"].h1.samples == result.centres["lfc"].h1.samples
+    assert result.centres["efc"].lead.value == 0
     assert result.centres["efc"].gap.value == 0
 
 

@@ -103,7 +103,7 @@ def test_a_censored_mean_is_marked_everywhere():
     assert "lead over efc is ≥ 24" in study.to_dict()["answer"]
     for text in (str(result), result._repr_html_(), str(study)):
         assert "≥ 30" in text
-        assert not re.search(r"(?<!≥ )(?<!cap of )(?<![\d.])30(?![\d.])", " ".join(text.split()))
+        assert not re.search(r"(?<!≥ )(?<!cap of )(?<![\d.,])30(?![\d.,])", " ".join(text.split()))
 
 
 def test_energy_is_a_bound_if_the_legitimate_centre_was_cut_off():

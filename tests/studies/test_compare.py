@@ -87,7 +87,7 @@ def test_a_scheme_that_does_not_apply_says_why(cli, tmp_path):
     printed = json.loads(done.stdout)
     reasons = {name: scheme.get("reason") for name, scheme in printed["schemes"].items()}
     assert [name for name in reasons if reasons[name]] == ["paper", "joint"]
-    assert "alike" in reasons["joint"]
+    assert "unlike sensors" in reasons["joint"]
     assert (printed["trials"], len(printed["schemes"]["keyed"]["eavesdroppers"])) == (30, 3)
     comparison = netsim.Comparison(**printed, scenario=scenario)
     assert f"joint: does not apply: {reasons['joint']}" in " ".join(str(comparison).split())
