@@ -37,7 +37,7 @@ class DesignSpec:
     def of(cls, scenario: Scenario, budget: tuple[float, float], margin: float) -> "DesignSpec":
         """The spec for a scenario, whose own encryption is taken out."""
         table = as_table(scenario)
-        unprotect(table["sensors"])
+        remove_design(table["sensors"])
         names = tuple(_centre_of(table["centres"], *pair) for pair in DEFAULT_KINDS.items())
         for name in names:
             table["centres"][name]["thresholds"] = "wald"  # only their beliefs are needed here
@@ -140,11 +140,10 @@ class DesignSpec:
         )
 
 
-def unprotect(groups: list[dict[str, Any]]) -> None:
-    """Take the flips, the secret threshold and the cipher out of each group's table."""
+def remove_design(groups: list[dict[str, Any]]) -> None:
+    """Take the flips and the secret threshold out of each group's table."""
     for group in groups:
         group.pop("flip", None)
-        group.pop("cipher", None)
         if "public_at" in group["quantizer"]:
             group["quantizer"]["at"] = group["quantizer"].pop("public_at")
 

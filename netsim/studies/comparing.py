@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from netsim.analysis.designing import checked_budget, design
-from netsim.analysis.spec import unprotect
+from netsim.analysis.spec import remove_design
 from netsim.api import run
+from netsim.clock import SECOND
+from netsim.engines.importance import prepare
 from netsim.errors import InputError
 from netsim.estimates import Estimate, share, weighted_sum
 from netsim.io.files import (
@@ -60,7 +62,7 @@ def compare(
     scenario's, up to 2,000. `max_slowdown` and `margin` are those of `design`. `out` names a folder
     for the figures, a picture and each scheme's scenario; only `force` replaces them.
     """
-    checked_budget(max_slowdown, "joint", margin)
+    budget = checked_budget(max_slowdown, "joint", margin), margin
     folder = None if out is None else user_path(out)
     if folder:
         names = _DATA, _PICTURE, *(f"{name}.toml" for name in SCHEMES)
@@ -73,7 +75,7 @@ def compare(
         plain = _unprotected(given, keep_trials="trials" in overrides)
         for number, name in enumerate(SCHEMES):
             try:
-                protected, description, notes = _protected(plain, name, max_slowdown, margin)
+                protected, description, notes = _protected(given, plain, name, *budget)
                 results = {}
                 for step, (label, result) in enumerate(_runs(protected, given), 1):
                     results[label] = result
@@ -86,7 +88,7 @@ def compare(
                 schemes[name] = Scheme(description=SCHEMES[name], reason=reason)
                 continue
             schemes[name] = _scheme(description, results, schemes.get("none"))
-            for note in (*notes, *_shared_notes(results["naive"])):
+            for note in (*notes, *_shared_notes(results["informed"])):
                 said[note][name] = None
     ran = sum(not scheme.reason for scheme in schemes.values())
     comparison = Comparison(
@@ -127,21 +129,24 @@ def _unprotected(scenario: Scenario, keep_trials: bool) -> Scenario:
         return nodes | {key: value for key, value in centres[name].items() if key in _PLACE}
 
     other = _eavesdropper(scenario)
+    place = placed_as(other or legitimate)
+    if other is None:
+        other = "efc2" if legitimate == "efc" else "efc"
+        place["link"] = place.get("link", {}) | {"correlation": 0}
     table["centres"] = {
         legitimate: {"kind": "matched", **placed_as(legitimate)},
-        other or "efc" + "2" * (legitimate == "efc"): {
-            "kind": EAVESDROPPERS["naive"],
-            **placed_as(other or legitimate),
-        },
+        other: {"kind": EAVESDROPPERS["naive"], **place},
     }
-    unprotect(table["sensors"])
+    remove_design(table["sensors"])
+    for group in table["sensors"]:
+        group.update(cipher=None, reciprocity=1)
     if not keep_trials:
         table["trials"] = _TRIALS if scenario.monitor else min(scenario.trials, _TRIALS)
     return validated(table | {"monitor": None, "sweep": None}, Path())
 
 
 def _protected(
-    plain: Scenario, name: str, max_slowdown: Sequence[float], margin: float
+    given: Scenario, plain: Scenario, name: str, max_slowdown: Sequence[float], margin: float
 ) -> tuple[Scenario, str, list[str]]:
     """The scenario under a scheme, the scheme in words, and notes on it."""
     if name in _DESIGNS:
@@ -153,8 +158,16 @@ def _protected(
         if any(s > most + 1e-9 for s, most in zip(found.slowdown, max_slowdown, strict=True)):
             notes.append("The slowdown is over the budget; `netsim design` says why.")
         return found.scenario, words, notes
-    groups = range(len(plain.sensors)) if name != "none" else ()
-    return load(plain, {f"sensors.{group}.cipher": name for group in groups}), SCHEMES[name], []
+    table = as_table(plain)
+    for group, own in zip(table["sensors"], given.sensors, strict=True):
+        if name != "none":
+            group.update(cipher=name, reciprocity=own.reciprocity if name == "channel" else 1)
+    if name != "none" and not plain.test.max_time:
+        # On noise the others would run on far beyond the cap that suits the best of them.
+        _, other = plain.centres
+        informed = prepare(validated(table, Path()), {f"centres.{other}.kind": "informed"})
+        table["test"]["max_time"] = informed.config.horizon / SECOND
+    return validated(table, Path()), SCHEMES[name], []
 
 
 def _runs(protected: Scenario, given: Scenario) -> Iterator[tuple[str, Result]]:
@@ -216,14 +229,17 @@ def _right(outcome: Outcome, trials: int) -> Estimate:
 def _shared_notes(result: Result) -> Iterator[str]:
     """The table shows how the eavesdropper fares."""
     _, other = result.centres
-    return (note for note in result.notes if not note.startswith((f"{other} ", f"{other}'")))
+    return (note for note in result.notes if not note.startswith(f"{other} "))
 
 
 def _notes(given: Scenario, schemes: dict[str, Scheme]) -> Iterator[str]:
     if other := _eavesdropper(given):
         yield f"Each eavesdropper has the place and the link of {other}."
     else:
-        yield "The scenario has no eavesdropper, so each stands beside the legitimate centre."
+        yield (
+            "The scenario has no eavesdropper, so each stands beside the legitimate centre, far "
+            "enough from it to have fading of its own."
+        )
     yield (
         "Every centre runs an SPRT that is calibrated for the scheme where it can be, which for "
         "the naive eavesdropper is a best case that needs an oracle."

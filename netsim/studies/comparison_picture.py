@@ -47,6 +47,10 @@ def draw_comparison(comparison: Comparison, file: Path, force: bool = False) -> 
         if longest > _WIDEST_LINEAR * typical > 0:
             panels["time"].set_xscale("log")
             panels["lead"].set_xscale("symlog", linthresh=10 ** round(math.log10(typical)))
+            for axes in (panels["time"], panels["lead"]):
+                axes.xaxis.set_major_formatter("{x:,g}")
+                axes.xaxis.set_minor_formatter("")
+                axes.autoscale(axis="x")
         else:
             panels["time"].set_xlim(0, 1.08 * longest or 1)
         if "energy" in panels:
@@ -61,6 +65,7 @@ def draw_comparison(comparison: Comparison, file: Path, force: bool = False) -> 
 
 def _draw_panel(axes: Any, figure: str, comparison: Comparison) -> None:
     axes.set_title(_PANELS[figure], fontsize=10)
+    axes.use_sticky_edges = False
     axes.tick_params(axis="y", length=0)
     for band, scheme in enumerate(comparison.schemes.values()):
         if band % 2 == 0:
@@ -76,4 +81,3 @@ def _draw_panel(axes: Any, figure: str, comparison: Comparison) -> None:
             if estimate.high is not None and not estimate.bound:
                 axes.plot([estimate.low, estimate.high], [y, y], color=colour, linewidth=1)
             axes.plot(estimate.value, y, _MARKERS[estimate.bound], color=colour, markersize=6)
-    axes.use_sticky_edges = False
