@@ -20,7 +20,7 @@ _CUT_OFF: dict[Bound, str] = {"lower": "at least", "upper": "at most", "neither"
 _PANELS = {
     "energy": "Joules for a decision",
     "time": "Seconds to a decision",
-    "right": "Share of trials right\n(dotted: a guess)",
+    "right": "Share of trials right\n(dotted: a guess; bar: no answer)",
     "lead": "The legitimate centre's lead, s\n(tick: the network's; bar: the scheme's)",
 }
 _STEP = 0.2
@@ -78,6 +78,9 @@ def _draw_panel(axes: Any, figure: str, comparison: Comparison) -> None:
                 start = each.network_lead.value
                 axes.barh(y, estimate.value - start, 0.7 * _STEP, start, color=colour, alpha=0.3)
                 axes.plot(start, y, "|", color=colour, markersize=9)
+            if figure == "right" and not comparison.scenario.race:
+                open_share = each.undecided.value
+                axes.barh(y, open_share, 0.7 * _STEP, estimate.value, color=colour, alpha=0.3)
             if estimate.high is not None and not estimate.bound:
                 axes.plot([estimate.low, estimate.high], [y, y], color=colour, linewidth=1)
             axes.plot(estimate.value, y, _MARKERS[estimate.bound], color=colour, markersize=6)

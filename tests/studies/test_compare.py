@@ -68,7 +68,8 @@ def test_the_ciphers_leave_a_guess_and_cost_energy(raced):
 
 
 def test_a_delay_is_the_networks_lead_and_the_exact_gap_is_the_schemes():
-    comparison = netsim.compare("paper/optimal", QUICK | {"centres.efc.link.delay": 2})
+    efc = {"kind": "learning", "history": 0, "link": {"delay": 2}}
+    comparison = netsim.compare("paper/optimal", QUICK | {"centres.efc": efc})
     paper = comparison.schemes["paper"]
     seconds = netsim.analyze(paper.scenario).centres["efc"].gap.value / 10  # reports a second
     naive, informed = paper.eavesdroppers["naive"], paper.eavesdroppers["informed"]
@@ -79,16 +80,23 @@ def test_a_delay_is_the_networks_lead_and_the_exact_gap_is_the_schemes():
     assert comparison.trials == 2000
 
 
+def test_the_channel_cipher_keeps_the_scenarios_reciprocity_and_correlation():
+    near = {"sensors.0.reciprocity": 0.99, "centres.efc.link.correlation": 1, "race": {}}
+    schemes = netsim.compare("paper/optimal", QUICK | near, trials=100).schemes
+    assert schemes["channel"].legitimate.samples.value > schemes["keyed"].legitimate.samples.value
+    assert schemes["channel"].eavesdroppers["informed"].right.value > 0.9
+
+
 def test_a_scheme_that_does_not_apply_says_why(cli, tmp_path):
     scenario = netsim.Scenario(sensors=UNLIKE, centres={"hub": {}}, monitor={"duration": 9})
     (tmp_path / "unlike.toml").write_text(netsim.as_toml(scenario))
-    options = "--trials", 30, "--set", "test.alpha=0.01"
+    options = "--trials", 10, "--set", "test.alpha=0.01"
     done = cli("compare", "unlike.toml", *options, "--json", "--out", "out")
     printed = json.loads(done.stdout)
     reasons = {name: scheme.get("reason") for name, scheme in printed["schemes"].items()}
     assert [name for name in reasons if reasons[name]] == ["paper", "joint"]
     assert "unlike sensors" in reasons["joint"]
-    assert (printed["trials"], len(printed["schemes"]["keyed"]["eavesdroppers"])) == (30, 3)
+    assert (printed["trials"], len(printed["schemes"]["keyed"]["eavesdroppers"])) == (10, 3)
     comparison = netsim.Comparison(**printed, scenario=scenario)
     assert f"joint: does not apply: {reasons['joint']}" in " ".join(str(comparison).split())
     frame = comparison.to_frame()
