@@ -173,9 +173,10 @@ def _protected(
 def _runs(protected: Scenario, given: Scenario) -> Iterator[tuple[str, Result]]:
     """A run for each eavesdropper, so that all three meet the very same link."""
     _, name = protected.centres
-    history = given.centres[name].history if name in given.centres else None
+    own = given.centres.get(name, protected.centres[name])
+    learnt = own.model_dump(include={"history", "outcomes"})
     for label, kind in EAVESDROPPERS.items():
-        keys = {"kind": kind, "history": history if kind == "learning" else None}
+        keys = {"kind": kind} | (learnt if kind == "learning" else {})
         try:
             yield label, run(protected, {f"centres.{name}.{key}": v for key, v in keys.items()})
         except Interrupted:  # One run's figures are no part of a comparison.
