@@ -39,7 +39,7 @@ def as_recordings_allow(
         figures, changes = centres[centre.name], dict[str, object]()
         if centre.calibration.supports and figures.calibration:
             changes["shown"] = tuple(each.shown for each in centre.calibration.supports)
-        if recorded:
+        if recorded and any(centre.traffic):  # A cipher's noise owes nothing to the recording.
             supports = support_of(
                 centre.traffic, centre.settings, centre.calibration, centre.bounds
             )

@@ -111,6 +111,16 @@ def test_energy_is_a_bound_if_the_legitimate_centre_was_cut_off():
     assert [each.network.energy_per_decision.bound for each in (whole, cut)] == [None, "lower"]
 
 
+def test_a_recording_under_a_cipher_has_a_lead(tmp_path):
+    for name, mean in (("off", 0), ("on", 1)):
+        readings = np.random.default_rng(mean).normal(mean, size=4000)
+        np.savetxt(tmp_path / f"{name}.csv", readings, header="watts", comments="")
+    source = {"kind": "recorded", "h0": tmp_path / "off.csv", "h1": tmp_path / "on.csv"}
+    keys = {"sensors.0.source": source, "sensors.0.cipher": "keyed", "sensors.0.count": 1}
+    keys |= {"test.alpha": 0.05, "test.beta": 0.05, "centres.efc.kind": "informed"}
+    assert netsim.run("paper/optimal", keys, trials=20).centres["efc"].lead.bound == "lower"
+
+
 def test_a_forced_guess_is_scored_among_the_guesses():
     deaf = netsim.run("paper/optimal", {"centres.efc.link.loss": 1, "race": {}}, trials=40)
     efc = deaf.centres["efc"]
