@@ -39,7 +39,8 @@ def as_recordings_allow(
         figures, changes = centres[centre.name], dict[str, object]()
         if centre.calibration.supports and figures.calibration:
             changes["shown"] = tuple(each.shown for each in centre.calibration.supports)
-        if recorded and any(centre.traffic):  # A cipher's noise owes nothing to the recording.
+        # A centre that a cipher blinds hears nothing of the recording.
+        if recorded and any(heard and heard.real.recorded for heard in centre.traffic):
             supports = support_of(
                 centre.traffic, centre.settings, centre.calibration, centre.bounds
             )
