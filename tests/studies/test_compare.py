@@ -64,7 +64,8 @@ def test_the_ciphers_leave_a_guess_and_cost_energy(raced):
         assert scheme.legitimate.right.value > 0.98
         for each in scheme.eavesdroppers.values():
             assert each.right.value == pytest.approx(0.5, abs=0.06)
-    assert all(each.right.value > 0.9 for each in plain.eavesdroppers.values())
+    assert all(plain.eavesdroppers[name].right.value > 0.9 for name in ("naive", "informed"))
+    assert plain.eavesdroppers["learning"].right.low > 0.6  # it starts with no belief
 
 
 def test_a_delay_is_the_networks_lead_and_the_exact_gap_is_the_schemes():
