@@ -10,13 +10,14 @@ from typing import Annotated, Any
 import typer
 
 from netsim import mqtt
-from netsim.cli import common
+from netsim.cli import common, keys
 from netsim.cli.live import (
     Ca,
     Cert,
     Duration,
     JournalArgument,
     Key,
+    KeyringOption,
     PasswordFile,
     Url,
     fail,
@@ -100,6 +101,7 @@ def meters(
     linger: Annotated[
         float, typer.Option(metavar="SECONDS", help="At the end, how long to wait for an answer.")
     ] = 30.0,
+    keyring: KeyringOption = None,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
     **login: Any,
@@ -119,6 +121,7 @@ def meters(
         speed=math.inf if flat_out else speed,
         acks=acks,
         linger=linger,
+        keyring=keyring,
         watch=freezing(text.logged(text.fleet_line)),
         stop=stop,
     )
@@ -183,6 +186,7 @@ def gateway(
     from_ca: Ca = None,
     from_cert: Cert = None,
     from_key: Key = None,
+    keyring: KeyringOption = None,
     duration: Duration = None,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
@@ -231,6 +235,7 @@ def gateway(
         outbox,
         common.overrides_from(settings),
         duration=duration,
+        keyring=keyring,
         watch=freezing(text.logged(text.gateway_line)),
         stop=serve(),
     )
@@ -274,6 +279,7 @@ def fuse(
         str, typer.Option(metavar="h0|h1", help="The truth for simulated sensors.")
     ] = "h0",
     speed: Annotated[float, typer.Option(help="Simulated seconds in a real one.")] = 1.0,
+    keyring: KeyringOption = None,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
     **login: Any,
@@ -303,6 +309,7 @@ def fuse(
             accept_gaps=accept_gaps,
             listen=listen,
             publish_decisions=publish_decisions,
+            keyring=keyring,
             simulation=simulation,
             on_decision=screen.on_decision,
             watch=freezing(screen.watch),
@@ -367,3 +374,7 @@ def replay(
     show(summary, as_json, text.centres_text)
     if any(each["matches"] is False for each in summary["centres"].values()):
         fail(f"{journal}: the stored decisions do not follow from the stored symbols")
+
+
+for command in (keys.keygen, keys.keys, keys.decisions):
+    group.command()(command)
