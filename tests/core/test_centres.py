@@ -30,7 +30,8 @@ def exact_error(centre, hypothesis):
 
 def test_an_informed_eavesdropper_has_no_gap():
     result = netsim.run("paper/optimal", {"centres.efc.kind": "informed"})
-    assert result.centres["efc"].h1 == result.centres["lfc"].h1
+    assert result.centres["efc"].h1.samples == result.centres["lfc"].h1.samples
+    assert result.centres["efc"].lead.value == 0
     assert result.centres["efc"].gap.value == 0
 
 
@@ -39,7 +40,8 @@ def test_without_cover_the_last_symbol_gives_the_decision_away():
     efc = netsim.run("paper/optimal", overrides, trials=100_000).centres["efc"]
     assert efc.h1.undecided.value > 0.3
     assert efc.h0.forced_error.last_symbol.value == efc.h1.forced_error.best.value == 0
-    assert efc.h1.forced_error.statistic.low < 3e-4 < efc.h1.forced_error.statistic.high
+    wrong = efc.h1.forced_error.statistic
+    assert wrong.low < 3e-4 / efc.h1.undecided.value < wrong.high
 
 
 def test_by_default_cover_hides_the_last_symbol():
@@ -48,7 +50,7 @@ def test_by_default_cover_hides_the_last_symbol():
     efc = result.centres["efc"]
     for outcome, misleading in ((efc.h0, 0.45), (efc.h1, 0.55)):
         wrong = outcome.forced_error.last_symbol.value
-        assert wrong == pytest.approx(misleading * outcome.undecided.value, rel=0.15)
+        assert wrong == pytest.approx(misleading, rel=0.15)
 
 
 @pytest.mark.parametrize("kind", ["matched", "mismatched"])
