@@ -2,12 +2,13 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 from typing import Annotated, Any
 
 import typer
@@ -46,7 +47,13 @@ Duration = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop af
 KeyringOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Keyed meters' keys, from `mqtt keygen`.")
 ]
-JournalArgument = Annotated[Path, typer.Argument(metavar="JOURNAL", help="A file that fuse wrote.")]
+HttpOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[HOST:]PORT",
+        help="Serve the live page and /metrics. Off loopback, set NETSIM_HTTP_TOKEN.",
+    ),
+]
 
 
 class _StandardError(logging.Handler):
@@ -83,6 +90,30 @@ def freezing(watch: Callable[[Any], None]) -> Callable[[Any], None]:
         watch(state)
 
     return watch_frozen
+
+
+def has_desktop() -> bool:
+    """Whether someone is at a terminal beside which a browser could open."""
+    screen = (
+        sys.platform in ("darwin", "win32") or os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")
+    )
+    return bool(screen) and sys.stderr.isatty() and not os.getenv("SSH_CONNECTION")
+
+
+def opening(watch: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Once the command is ready, open its live page in a browser."""
+    import webbrowser
+
+    opened = False
+
+    def watch_opened(snapshot: Any) -> None:
+        nonlocal opened
+        if not opened:
+            opened = True
+            Thread(target=webbrowser.open, args=[snapshot.page], daemon=True).start()
+        watch(snapshot)
+
+    return watch_opened
 
 
 def show(summary: dict[str, Any], as_json: bool, as_text: Callable[[dict[str, Any]], str]) -> None:

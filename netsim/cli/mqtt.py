@@ -3,26 +3,28 @@
 import math
 import sys
 import time
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from netsim import mqtt
-from netsim.cli import common, keys
+from netsim.cli import common, journals, keys
 from netsim.cli.live import (
     Ca,
     Cert,
     Duration,
-    JournalArgument,
+    HttpOption,
     Key,
     KeyringOption,
     PasswordFile,
     Url,
     fail,
     freezing,
+    has_desktop,
     logs_in,
+    opening,
     serve,
     show,
 )
@@ -32,18 +34,29 @@ commands = typer.Typer()
 group = typer.Typer(help="Real and emulated meters over MQTT.", no_args_is_help=True)
 commands.add_typer(group, name="mqtt")
 
+_PAGE_RATE, _TERMINAL_RATE = 50, 250
+"""The demo's symbols a second: slow enough to watch."""
+
 
 @group.command()
 def demo(
     scenario: common.ScenarioArgument = "paper/optimal",
-    seconds: Annotated[float, typer.Option(help="How long the race lasts.")] = 8.0,
+    seconds: Annotated[
+        float | None,
+        typer.Option(help="By default 8 or, once the live page is opened, until Ctrl-C."),
+    ] = None,
     hypothesis: Annotated[str, typer.Option(metavar="h0|h1", help="The truth.")] = "h0",
+    http: HttpOption = None,
+    browser: Annotated[
+        bool, typer.Option(help="On a desktop, and with no --seconds, open the live page.")
+    ] = True,
     settings: common.SetOption = None,
     as_json: common.JsonOption = False,
 ) -> None:
     """Race a legitimate centre and an eavesdropper over a broker of their own."""
     from netsim.mqtt import text
 
+    opens = browser and seconds is None and not as_json and has_desktop()
     common.announce_compiling()
     with text.View(sys.stderr if as_json else sys.stdout) as screen:
         summary = mqtt.demo(
@@ -51,8 +64,10 @@ def demo(
             common.overrides_from(settings),
             seconds=seconds,
             hypothesis=hypothesis,
+            rate=_PAGE_RATE if opens or http else _TERMINAL_RATE,
+            http=http or 0,
             on_decision=screen.on_decision,
-            watch=freezing(screen.watch),
+            watch=freezing(opening(screen.watch) if opens else screen.watch),
             stop=serve(),
         )
     show(summary, as_json, text.centres_text)
@@ -271,6 +286,24 @@ def fuse(
     publish_decisions: Annotated[
         bool, typer.Option("--publish-decisions", help="On PREFIX/decisions/CENTRE.")
     ] = False,
+    home_assistant: Annotated[
+        bool, typer.Option("--home-assistant", help="Publish them, and announce them to it.")
+    ] = False,
+    home_assistant_in_clear: Annotated[
+        bool,
+        typer.Option("--home-assistant-in-clear", help="The same, unsealed despite a cipher."),
+    ] = False,
+    home_assistant_prefix: Annotated[
+        str | None, typer.Option(metavar="TOPIC", help="Its discovery prefix, if it was changed.")
+    ] = None,
+    http: HttpOption = None,
+    http_token_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Holds the page's token.")
+    ] = None,
+    http_name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Another host name of the page; may be repeated."),
+    ] = None,
     simulate: Annotated[
         list[str] | None,
         typer.Option(metavar="ID|GROUP", help="Simulate these with SimPy; may be repeated."),
@@ -287,7 +320,16 @@ def fuse(
     """Run fusion centres on the live stream."""
     from netsim.mqtt import text
 
-    simulation = None
+    simulation = page = assistant = None
+    if http is not None:
+        page = replace(mqtt.Http.of(http), token_file=http_token_file, names=http_name or ())
+    elif http_token_file or http_name:
+        raise InputError("--http-token-file and --http-name belong to --http; add it")
+    if home_assistant or home_assistant_in_clear:
+        prefix = home_assistant_prefix or mqtt.HomeAssistant.prefix
+        assistant = mqtt.HomeAssistant(prefix, home_assistant_in_clear)
+    elif home_assistant_prefix:
+        raise InputError("--home-assistant-prefix belongs to --home-assistant; add it")
     if simulate:
         simulation = mqtt.Simulation(simulate, hypothesis, speed)
     elif (hypothesis, speed) != ("h0", 1):
@@ -309,6 +351,8 @@ def fuse(
             accept_gaps=accept_gaps,
             listen=listen,
             publish_decisions=publish_decisions,
+            home_assistant=assistant or False,
+            http=page,
             keyring=keyring,
             simulation=simulation,
             on_decision=screen.on_decision,
@@ -320,61 +364,7 @@ def fuse(
         fail(summary["failure"])
 
 
-@group.command()
-def status(journal: JournalArgument, as_json: common.JsonOption = False) -> None:
-    """Show what a journal holds. Its centre may be running."""
-    from netsim.mqtt import text
-
-    show(mqtt.status(journal), as_json, text.status_text)
-
-
-@group.command()
-def replay(
-    journal: JournalArgument,
-    centre: Annotated[str | None, typer.Option(metavar="NAME", help="By default, all.")] = None,
-    thresholds: Annotated[
-        tuple[float, float] | None,
-        typer.Option(metavar="LOWER UPPER", help="Try these, in natural-log units."),
-    ] = None,
-    scenario: Annotated[
-        str | None, typer.Option("--scenario", metavar="SCENARIO", help="Try its centres.")
-    ] = None,
-    settings: common.SetOption = None,
-    listed: Annotated[bool, typer.Option("--list", help="Print every decision.")] = False,
-    truth: Annotated[
-        str | None, typer.Option(metavar="h0|h1|FILE", help="Score the decisions against this.")
-    ] = None,
-    truth_column: Annotated[str | None, typer.Option(metavar="NAME", help="Of that file.")] = None,
-    truth_above: Annotated[float, typer.Option(help="H1 holds where it is over this.")] = 0.0,
-    refit: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Save the symbols and their truth, to learn from."),
-    ] = None,
-    as_json: common.JsonOption = False,
-) -> None:
-    """Recompute every decision from a journal. Exits 1 if they differ from the stored ones."""
-    from netsim.mqtt import text
-
-    output, from_file = sys.stderr if as_json else sys.stdout, truth not in (None, "h0", "h1")
-    if (truth_column or truth_above) and not from_file:
-        raise InputError("--truth-column and --truth-above need --truth FILE")
-    with common.showing_unsaved(as_json, partial(show, as_text=text.centres_text)):
-        summary = mqtt.replay(
-            journal,
-            scenario,
-            common.overrides_from(settings),
-            centre=centre,
-            thresholds=thresholds,
-            truth=mqtt.Truth(truth, truth_column, truth_above) if truth and from_file else truth,
-            refit=refit,
-            on_decision=(lambda each: print(text.decision_line(each), file=output))
-            if listed
-            else None,
-        )
-    show(summary, as_json, text.centres_text)
-    if any(each["matches"] is False for each in summary["centres"].values()):
-        fail(f"{journal}: the stored decisions do not follow from the stored symbols")
-
-
+for command in (journals.status, journals.replay, journals.export, journals.prune):
+    group.command()(command)
 for command in (keys.keygen, keys.keys, keys.decisions):
     group.command()(command)

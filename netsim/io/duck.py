@@ -39,8 +39,8 @@ def write_csv(columns: Mapping[str, list[Any]], file: Path) -> None:
     """Write columns in which no text is a spreadsheet's formula. Floats are written in full."""
     with file.open("w", encoding="utf-8", newline="") as output:
         writer = csv.writer(output)
-        writer.writerow(map(_inert, columns))
-        cells = (map(_inert, each) if _type(each) is str else each for each in columns.values())
+        writer.writerow(map(inert, columns))
+        cells = (map(inert, each) if _type(each) is str else each for each in columns.values())
         writer.writerows(zip(*cells, strict=True))
 
 
@@ -62,7 +62,7 @@ def _type(cells: list[Any]) -> type:
     return next((type(cell) for cell in cells if cell is not None), float)
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
     """A spreadsheet takes a leading apostrophe to mean text."""
     formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
     return f"'{cell}" if formula else cell

@@ -22,6 +22,8 @@ class Store:
     KIND: ClassVar[str]
     APPLICATION_ID: ClassVar[int]
     VERSION: ClassVar[int]
+    LATER: ClassVar[tuple[int, ...]] = ()
+    """The versions that a file takes on only when it needs them, which are read and written too."""
     TABLES: ClassVar[tuple[str, ...]]
     MIGRATIONS: ClassVar[Mapping[int, tuple[str, ...]]] = {}
     """For each earlier version, the statements with which a writer brings it to the next."""
@@ -107,8 +109,8 @@ class Store:
         if self._pragma("application_id") != self.APPLICATION_ID:
             raise InputError(f"{self.path}: not a netsim {self.KIND}; name another file")
         version = self._pragma("user_version")
-        if not (writing and version in self.MIGRATIONS):
-            check_version(self.path, self.KIND, self.VERSION, version)
+        if version not in (self.VERSION, *(self.MIGRATIONS if writing else ()), *self.LATER):
+            check_version(self.path, self.KIND, max((self.VERSION, *self.LATER)), version)
 
     def _is_empty(self) -> bool:
         # SQLite takes a file of one byte for an empty database.

@@ -1,6 +1,11 @@
 from . import aio as aio
 from .broker import Broker as Broker
+from .centre.archive.pruning import prune as prune
+from .centre.archive.tables import export as export
+from .centre.archive.tables import frame as frame
 from .centre.fuse import fuse as fuse
+from .centre.home_assistant import HomeAssistant as HomeAssistant
+from .centre.page.address import Http as Http
 from .centre.publishing import decisions as decisions
 from .centre.replay import replay as replay
 from .centre.simulation import Simulation as Simulation

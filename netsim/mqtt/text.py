@@ -65,6 +65,8 @@ def _traffic_line(summary: Mapping[str, Any]) -> str:
 def centres_text(summary: Mapping[str, Any]) -> str:
     """The summary of `fuse` or `replay`."""
     lines = [_traffic_line(summary)]
+    if summary.get("pruned"):
+        lines.append(f"the journal's first {summary['pruned']:,} readings have been pruned")
     verdicts = {True: "; the same as journalled", False: "; NOT the same as journalled", None: ""}
     for name, centre in summary["centres"].items():
         decisions, mean = centre["decisions"], centre["mean_samples"]
@@ -108,7 +110,23 @@ def status_text(summary: Mapping[str, Any]) -> str:
         for name, each in meters[:_METERS_LISTED]
     ]
     rest = ["  ... --json lists them all"] * (len(meters) > _METERS_LISTED)
+    if unheard := summary["unheard"]:
+        more = f" and {unheard - _METERS_LISTED:,} more" * (unheard > _METERS_LISTED)
+        rest.append(f"never heard: {', '.join(summary['never_heard'][:_METERS_LISTED])}{more}")
     return "\n".join([centres_text(summary), heading, *lines, *rest])
+
+
+def export_text(summary: Mapping[str, Any]) -> str:
+    """What `export` wrote."""
+    return "\n".join(f"{its['file']}: {its['rows']:,} {table}" for table, its in summary.items())
+
+
+def prune_line(summary: Mapping[str, Any]) -> str:
+    """What `prune` did."""
+    return (
+        f"{summary['removed']:,} readings removed and {summary['kept']:,} kept; "
+        f"the journal has {summary['bytes'] / 1e6:,.1f} MB"
+    )
 
 
 def fleet_line(summary: Mapping[str, Any]) -> str:
@@ -216,7 +234,8 @@ class View:
             counts = (f"{count:,}" for count in centre["decisions"].values())
             now = (_track(standing), f"{standing.statistic:6.2f}") if standing else ("", "-")
             table.add_row(Text(name), *now, *counts, f"{mean:,.1f}" if mean else "-")
-        lines = ["", _health(snapshot), _traffic_line(snapshot.summary), ""]
+        page = [f"the live page is at {snapshot.page}"] * bool(snapshot.page)
+        lines = ["", _health(snapshot), _traffic_line(snapshot.summary), *page, ""]
         recent = [Text(decision_line(each), no_wrap=True) for each in list(self._recent)]
         return Group(table, *map(Text, lines), *recent)
 

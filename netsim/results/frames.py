@@ -90,16 +90,21 @@ def figure_rows(result: Row) -> list[Row]:
     ]
 
 
-def as_frame(columns: Mapping[str, list[Any]]) -> Any:
-    """Columns as a pandas DataFrame."""
+def require_pandas() -> Any:
+    """That module, which is optional."""
     try:
         import pandas  # noqa: PLC0415
     except ImportError:
         raise InputError(
             'data frames need pandas: in netsim\'s folder, run pip install ".[frames]"'
         ) from None
+    return pandas
+
+
+def as_frame(columns: Mapping[str, list[Any]]) -> Any:
+    """Columns as a pandas DataFrame."""
     empty = [name for name, column in columns.items() if all(cell is None for cell in column)]
-    return pandas.DataFrame(columns).astype(dict.fromkeys(empty, float))
+    return require_pandas().DataFrame(columns).astype(dict.fromkeys(empty, float))
 
 
 def setting_text(value: Any) -> str:

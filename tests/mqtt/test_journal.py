@@ -112,13 +112,13 @@ def test_another_scenario_is_refused(stored, rig, overrides, centre, cause):
 
 
 def test_other_files_are_refused_and_left_alone(stored, rig):
-    execute(stored, "PRAGMA user_version = 2")
+    execute(stored, "PRAGMA user_version = 3")
     execute(rig.folder / "theirs.db", "CREATE TABLE precious (x)")
     (rig.folder / "tiny").write_text("x")
     outbox = unpack("outbox-1.sql", rig.folder / "outbox.db")
     others = rig.scenario, rig.folder / "theirs.db", rig.folder / "tiny", outbox
     for path, cause in {
-        stored: "version 1, not 2",
+        stored: "version 2, not 3",
         **dict.fromkeys(others, "not a netsim"),
     }.items():
         before = path.read_bytes()

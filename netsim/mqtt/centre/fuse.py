@@ -22,9 +22,13 @@ from netsim.io.keyring import CENTRE
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.centre.claims import Claims
 from netsim.mqtt.centre.expectation import LISTENING_SECONDS, Expectation, Freshness, Goal
+from netsim.mqtt.centre.home_assistant import Announcer, HomeAssistant
 from netsim.mqtt.centre.intake import Intake
 from netsim.mqtt.centre.journal import Journal
 from netsim.mqtt.centre.metrics import Metrics, Snapshot
+from netsim.mqtt.centre.page import live_page
+from netsim.mqtt.centre.page.address import Http
+from netsim.mqtt.centre.page.board import Board
 from netsim.mqtt.centre.presence import ASKING_SECONDS, Presence, presence_topic
 from netsim.mqtt.centre.publishing import Publisher
 from netsim.mqtt.centre.records import LiveCentre, chosen, is_legitimate, records_of
@@ -59,6 +63,8 @@ def fuse(
     accept_gaps: bool = False,
     listen: bool = False,
     publish_decisions: bool = False,
+    home_assistant: HomeAssistant | bool = False,
+    http: Http | int | str | None = None,
     keyring: KeyringLike | None = None,
     simulation: "Simulation | None" = None,
     custom: Custom | None = None,
@@ -72,6 +78,7 @@ def fuse(
     `require` names meters or groups that `expect` must hear. `watch` is first called when the
     centre is ready. The result's "failure" says why `until` or `expect` was not met, or is None.
     One that only listens may have no `keyring`, and then gets nothing of keyed meters.
+    `http` serves the live page and /metrics on that port. `home_assistant` implies publishing.
     """
     check_positive(until=until, duration=duration)
     expected = None if expect is None else hypothesis_number(expect, "expect")
@@ -85,8 +92,16 @@ def fuse(
     facts = journal_facts(model, records := chosen(built_in, centre, custom))
     legitimate = [name for name, record in records.items() if is_legitimate(record)]
     answers, keyed = bool(legitimate) and not listen, keyed_groups(model)
+    assistant = HomeAssistant() if home_assistant is True else home_assistant or None
+    publish_decisions = publish_decisions or bool(assistant)
     if publish_decisions and not answers:
-        raise InputError("a centre that only listens publishes nothing; drop --publish-decisions")
+        option = "--home-assistant" if assistant else "--publish-decisions"
+        raise InputError(f"a centre that only listens publishes nothing; drop {option}")
+    if assistant and keyed and not assistant.in_clear:
+        raise InputError(
+            "this scenario seals its decisions, and Home Assistant cannot open them; to let "
+            "whoever reads the broker see them, give --home-assistant-in-clear"
+        )
     needs_keys = answers and bool(keyed) and (publish_decisions or _any_live(model, simulation))
     keys = keys_for(model, keyring, needs_keys, insider=bool(legitimate))
     if needs_keys and CENTRE not in keys:  # It would not notice a second centre.
@@ -96,9 +111,10 @@ def fuse(
         )
     is_sided = any(group.side for group in model.registry.groups)
     sides = [broker.topic(f"side/{name}", "+") for name in records if is_sided]
-    calls = [presence_topic(broker)] * answers
+    calls = [presence_topic(broker)] * answers + ([assistant.birth_topic] if assistant else [])
     connection = Connection(broker, broker.topic("reports", "+"), *sides, optional=calls)
-    with Journal(journal, facts) as stored, connection:
+    page = live_page(http, model, journal, (legitimate or list(records))[0])
+    with page as (board, address), Journal(journal, facts) as stored, connection:
         check_journal(stored, facts)
         journalled = JournalledCentres(stored, custom)
         lead, readings = journalled.lead.name, journalled.totals["readings"]
@@ -129,7 +145,13 @@ def fuse(
                 patience=duration or max(*facts["silences"], _LEAST_PATIENCE),
             )
         loop = _Loop(connection.establish(), intake, journalled, goal, world, keys)
-        loop.on_decision = on_decision
+        loop.on_decision, loop.board = on_decision, board
+        if board and model.homes:
+            board.decided(stored.decisions(lead))
+        if assistant:
+            homes = [group.name for group in model.registry.groups if group.home]
+            verdicts = stored.decisions(lead) if homes else ()
+            loop.announcer = Announcer(assistant, connection, legitimate, homes, verdicts)
         if publish_decisions:
             loop.publisher = Publisher(
                 broker, legitimate, keys if keyed else None, bool(model.homes)
@@ -142,9 +164,11 @@ def fuse(
         for note in stored.records[lead].get("notes", ()):
             log.warning("%s", note)
         role = "acknowledging" if answers else "only listening"
+        if address:
+            log.info("the live page is at %s", address)
         log.info("ready: %s on %s at %s", role, broker.topic("reports", "+"), broker)
         loop.run(
-            Metrics(model, connection, intake, journalled, watch),
+            Metrics(model, connection, intake, journalled, watch, board, address),
             duration or math.inf,
             stop or Event(),
         )
@@ -169,6 +193,8 @@ class _Loop:
     presence: Presence | None = None
     """If it acknowledges."""
     publisher: Publisher | None = None
+    announcer: Announcer | None = None
+    board: Board | None = None
     on_decision: Callable[[Decision], None] | None = None
     _ticked: float = 0.0
     _early: list[tuple[Message, float]] = field(default_factory=list)
@@ -188,11 +214,12 @@ class _Loop:
         if not (presence := self.presence):
             return self.connection.poll(seconds)
         presence.keep_calling()
-        messages, topic = self.connection.poll(seconds), presence.topic
-        reports = [message for message in messages if message.topic != topic]
+        hearers = {each.topic: each.hear for each in (presence, self.announcer) if each}
+        messages = self.connection.poll(seconds)
+        reports = [message for message in messages if message.topic not in hearers]
         for message in messages if len(reports) < len(messages) else ():
-            if message.topic == topic:
-                presence.hear(message)
+            if hear := hearers.get(message.topic):
+                hear(message)
         return reports
 
     def run(self, metrics: Metrics, duration: float, stop: Event) -> None:
@@ -213,6 +240,8 @@ class _Loop:
             metrics.turn_ended()
         if self.publisher:
             self.connection.publish(self.publisher.messages([], last=True))
+        if self.announcer:
+            self.announcer.take([], last=True)
         metrics.show()
 
     def _receive(self, messages: list[Message], now: float) -> list[tuple[str, str]]:
@@ -257,6 +286,10 @@ class _Loop:
         if self.publisher:
             self.connection.publish(self.publisher.messages(decisions))
         self.connection.publish([(acks + sensor, answer) for sensor, answer in answers])
+        if self.announcer:
+            self.announcer.take(decisions)
+        if self.board:
+            self.board.decided(decisions)
         for decision in decisions:
             if self.world:
                 self.world.announce(decision)

@@ -3,6 +3,8 @@
 Invariants:
 - `batches`, in the order of their ids, and the facts are the record. Everything else follows from
   them, and is written in the same transaction.
+- Pruning makes it version 2. Then each centre's row of `origins` stands for the runs up to the fact
+  "cut". Unlike a checkpoint it cannot be rebuilt, so every later release must read its state.
 - Doubts are only counted. `replay` finds each decision's again.
 - A run's `sides` are its centres' side readings end to end, in the order of the fact "centres".
 - It holds no quantizer, seed, address, password or key. It does hold its own centres' beliefs, side
@@ -10,11 +12,12 @@ Invariants:
 """
 
 import json
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from agents.centre import Verdict
 from agents.packet import SymbolBatch
@@ -30,10 +33,31 @@ DROPS = ("malformed", "oversized", "out_of_range", "unknown_sensor", "retained")
 _SYMBOLS_AT_ONCE, _RUNS_AT_ONCE = 1 << 18, 5000
 
 
+class Cut(NamedTuple):
+    """The last run that was pruned."""
+
+    run: int = 0
+    readings: int = 0
+    """How many symbols had come, with its own."""
+    time: float = 0.0
+    doubts: Sequence[tuple[int, str]] = ()
+    """Until then: after which reading each doubt held. "" is none."""
+
+
+class Origin(NamedTuple):
+    """Where a centre starts in a pruned journal. Its decisions up to there cannot be made again."""
+
+    reading: int
+    time: float
+    state: bytes | None
+    """None for one that starts afresh there, after a decision."""
+
+
 class Journal(Ledger):
     """The SQLite file of a centre's symbols and decisions."""
 
     KIND, APPLICATION_ID, VERSION = "journal", int.from_bytes(b"nsjr"), 1
+    LATER = (2,)
     TABLES = (
         *Ledger.TABLES,
         "CREATE TABLE streams (id INTEGER PRIMARY KEY, sensor TEXT NOT NULL, boot TEXT NOT NULL, "
@@ -65,6 +89,39 @@ class Journal(Ledger):
     def retired(self) -> dict[str, int]:
         """The group of each sensor that it has symbols of, and that has since been removed."""
         return dict(self.fact("retired") or {})
+
+    @cached_property
+    def cut(self) -> Cut:
+        """What has been pruned."""
+        return Cut(*self.fact("cut") or ())
+
+    def origin(self, centre: str) -> Origin | None:
+        """None if nothing has been pruned, or it is not a centre of this journal."""
+        query = "SELECT reading, time, state FROM origins WHERE centre = ?"
+        row = self.db.execute(query, (centre,)).fetchone() if self.cut.run else None
+        return Origin(*row) if row else None
+
+    def remove_until(self, cut: Cut, origins: Mapping[str, Origin]) -> None:
+        """Put the origins in the place of the runs up to a cut, and give back their space."""
+        execute = self.db.execute
+        with self.transaction():
+            execute("PRAGMA user_version = 2")
+            execute(
+                "CREATE TABLE IF NOT EXISTS origins (centre TEXT PRIMARY KEY, "
+                "reading INTEGER NOT NULL, time REAL NOT NULL, state BLOB)"
+            )
+            for centre, origin in origins.items():
+                execute("REPLACE INTO origins VALUES (?, ?, ?, ?)", (centre, *origin))
+            self.set_fact("cut", cut)
+            execute("DELETE FROM checkpoints WHERE run < ?", (cut.run,))
+            execute("DELETE FROM runs WHERE id < ?", (cut.run,))
+            # The last stays, empty, or SQLite could give its id to another.
+            execute(
+                "UPDATE runs SET symbols = x'', slots = x'', sides = NULL WHERE id = ?", cut[:1]
+            )
+        self.cut = cut
+        execute("VACUUM")
+        execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def group_of(self, sensor: str) -> int:
         """The group of a present or a retired sensor."""
@@ -132,15 +189,16 @@ class Journal(Ledger):
         query = "SELECT run, state FROM checkpoints WHERE centre = ?"
         return self.db.execute(query, (centre,)).fetchone() or (0, b"")
 
-    def blocks(self, after: int = 0) -> Iterator[list[SymbolBatch]]:
-        """The runs whose ids are above `after`, in order, a bounded number at a time."""
+    def blocks(self, after: int = 0, until: float = math.inf) -> Iterator[list[SymbolBatch]]:
+        """The runs with ids above `after` and up to `until`, in order, some at a time."""
         groups = {"": 0}  # A tick has no sensor.
         block: list[SymbolBatch] = []
         size = 0
         for sensor, boot, seq, gap, when, symbols, slots, sides in self.db.execute(
             "SELECT sensor, boot, seq, gap, time, symbols, slots, sides FROM runs "
-            "CROSS JOIN streams ON streams.id = stream WHERE runs.id > ? ORDER BY runs.id",
-            (after,),
+            "CROSS JOIN streams ON streams.id = stream WHERE runs.id > ? AND runs.id <= ? "
+            "ORDER BY runs.id",
+            (max(after, self.cut.run), until),
         ):
             if sensor not in groups:
                 groups[sensor] = self.group_of(sensor)
@@ -155,9 +213,12 @@ class Journal(Ledger):
         if block:
             yield block
 
-    def decisions(self, centre: str, only_verdicts: bool = False) -> Iterator[Decision]:
-        """One centre's decisions, in order."""
-        query = "SELECT * FROM decisions WHERE centre = ? AND (verdict NOT NULL OR NOT ?)"
+    def decisions(
+        self, centre: str | None = None, only_verdicts: bool = False
+    ) -> Iterator[Decision]:
+        """One centre's decisions, or all, in order."""
+        query = "SELECT * FROM decisions WHERE centre = coalesce(?, centre) "
+        query += "AND (verdict NOT NULL OR NOT ?)"
         for row in self.db.execute(f"{query} ORDER BY rowid", (centre, only_verdicts)):
             decision = Decision(*row)
             yield (
@@ -170,6 +231,22 @@ class Journal(Ledger):
         """How many symbols had come at a centre's latest decision."""
         query = "SELECT coalesce(max(reading), 0) FROM decisions WHERE centre = ?"
         return int(self.db.execute(query, (centre,)).fetchone()[0])
+
+    def next_decision(self, centre: str, reading: int) -> tuple[int, float]:
+        """The reading and the time of a centre's first decision from a reading on."""
+        query = "SELECT reading, time FROM decisions WHERE centre = ? AND reading >= ?"
+        row = self.db.execute(f"{query} ORDER BY rowid LIMIT 1", (centre, reading)).fetchone()
+        return row[0], row[1]
+
+
+def decision_row(decision: Decision) -> dict[str, Any]:
+    """A decision as `replay --list --json` gives it."""
+    centre, hypothesis, reading, sensor, when, samples, statistic, verdict, doubt = decision
+    row = {"centre": centre, "time": when, "reading": reading, "samples": samples}
+    if verdict:
+        return row | verdict.to_dict()
+    found = {"decision": f"h{hypothesis}", "statistic": statistic}
+    return row | found | {"sensor": sensor or None, "doubt": doubt or None}
 
 
 def tally(decisions: Sequence[Decision]) -> Counter[str]:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from netsim.mqtt.centre.intake import Intake
 from netsim.mqtt.centre.records import Standing
@@ -12,6 +12,10 @@ from netsim.mqtt.centre.status import JournalledCentres, silences_of
 from netsim.mqtt.client import Connection
 from netsim.scenario.model import Model
 
+if TYPE_CHECKING:
+    from netsim.mqtt.centre.page.board import Board
+
+_SECONDS_BETWEEN_PAGES = 0.25
 _SECONDS_BETWEEN_VIEWS, _SECONDS_BETWEEN_ROLL_CALLS, _SMOOTHING = 0.1, 2.0, 2.0
 _ROLL_CALL_SHARE = 0.02
 """A huge fleet is called less often, so that calling takes no more than this share of the time."""
@@ -31,10 +35,12 @@ class Snapshot(NamedTuple):
     """The most seconds that a report may lately have waited here before it was stored."""
     silent: int
     some_silent: list[str]
+    page: str | None = None
+    """The address of the live page."""
 
 
 class Metrics:
-    """Gives a watcher a `Snapshot` ten times a second."""
+    """Gives a watcher a `Snapshot` ten times a second, or a page four while it is looked at."""
 
     def __init__(
         self,
@@ -43,7 +49,11 @@ class Metrics:
         intake: Intake,
         journalled: JournalledCentres,
         watch: Callable[[Snapshot], None] | None,
+        board: "Board | None" = None,
+        page: str | None = None,
     ) -> None:
+        self._board, self._page = board, page
+        self._pause = _SECONDS_BETWEEN_VIEWS if watch else _SECONDS_BETWEEN_PAGES
         self._connection, self._intake, self._journalled = connection, intake, journalled
         self._watch, self._registry = watch, model.registry
         self._silences = silences_of(model)
@@ -62,12 +72,13 @@ class Metrics:
         """Note that they are stored."""
         now = time.monotonic()
         self._lag = max(self._lag, now - self._waiting_since)
-        if now - self._shown >= _SECONDS_BETWEEN_VIEWS:
+        if now - self._shown >= self._pause:
             self.show()
 
     def show(self) -> None:
         """Call the watcher now."""
-        if self._watch is None:
+        if not (self._watch or (self._board and self._board.wants())):
+            self._lag = 0.0
             return
         now, journalled = time.monotonic(), self._journalled
         seconds, readings = max(now - self._shown, 1e-9), journalled.totals["readings"]
@@ -78,7 +89,11 @@ class Metrics:
             self._called = now + (time.monotonic() - now) / _ROLL_CALL_SHARE
         standings = {centre.name: centre.standing() for centre in journalled.centres}
         state = self._connection.subscribed, self._rate, self._lag, *self._silent
-        self._watch(Snapshot(journalled.summary(), standings, *state))
+        snapshot = Snapshot(journalled.summary(), standings, *state, self._page)
+        if self._board:
+            self._board.show(snapshot)
+        if self._watch:
+            self._watch(snapshot)
         self._shown, self._readings = now, readings
         self._lag *= math.exp(-seconds / _SMOOTHING)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,7 @@ from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from agents.sequential import UNIT
 from netsim.engines.centres import Decision, RunningCentre
 from netsim.engines.custom import Custom
 from netsim.errors import InputError, suggestion
+from netsim.mqtt.centre.journal import Journal
 from netsim.mqtt.keying import keyed_groups
 from netsim.scenario.beliefs.centres import CentreModel
 from netsim.scenario.centres import Centre
@@ -77,6 +79,30 @@ class LiveCentre(RunningCentre):
             else hashlib.sha256(source.encode()).digest()
         )
 
+    @classmethod
+    def at_start(
+        cls,
+        journal: Journal,
+        name: str,
+        custom: Custom | None = None,
+        record: CentreRecord | None = None,
+    ) -> Self:
+        """As it stood before a journal's oldest symbol. With another `record` it starts afresh."""
+        record = record or journal.records[name]
+        centre = cls(name, record, journal.registry, list(journal.records), custom)
+        centre.readings = journal.cut.readings
+        if record == journal.records.get(name) and (origin := journal.origin(name)):
+            if origin.state is None:
+                centre.decided_at = origin.reading
+            else:
+                try:
+                    centre._set_state(origin.state)
+                except (ValueError, TypeError, zlib.error):
+                    raise InputError(
+                        f"{journal.path}: the stored state of {name} is damaged; restore a copy"
+                    ) from None
+        return centre
+
     def take(self, batches: Sequence[SymbolBatch]) -> list[Decision]:
         """The decisions that batches bring, of whose side readings it sees only its own."""
         if self._share:
@@ -119,16 +145,27 @@ class LiveCentre(RunningCentre):
             },
         }
 
+    @property
+    def has_state(self) -> bool:
+        """Whether its memory can be stored. A user's class may change, so its own is not."""
+        return bool(self._layout)
+
+    def state(self) -> bytes:
+        """Its memory."""
+        state = [self.readings, self.samples, self.agent.state] if self.has_state else None
+        return zlib.compress(json.dumps(state).encode(), 1)
+
+    def _set_state(self, state: bytes) -> None:
+        self.readings, self.samples, self.agent.state = json.loads(zlib.decompress(state))
+
     def checkpoint(self) -> bytes:
-        """Its state, which only spares a pass through the journal. A user's class may change."""
-        state = [self.readings, self.samples, self.agent.state] if self._layout else None
-        return self._layout + zlib.compress(json.dumps(state).encode(), 1)
+        """Its state for this release alone, which only spares a pass through the journal."""
+        return self._layout + self.state()
 
     def restore(self, checkpoint: bytes) -> bool:
         """Take up a checkpoint. If it is of another release, change nothing and return False."""
-        if usable := bool(self._layout) and checkpoint.startswith(self._layout):
-            state = zlib.decompress(checkpoint[len(self._layout) :])
-            self.readings, self.samples, self.agent.state = json.loads(state)
+        if usable := self.has_state and checkpoint.startswith(self._layout):
+            self._set_state(checkpoint[len(self._layout) :])
         return usable
 
 
@@ -139,14 +176,34 @@ def decisions_of(centres: Sequence[LiveCentre], batches: Sequence[SymbolBatch]) 
     """
     before = centres[0].readings
     decisions = sorted((d for each in centres for d in each.take(batches)), key=lambda d: d.reading)
-    doubts: list[tuple[int, str]] = next((each.agent.doubts for each in centres if each.checks), [])
+    doubts = _latest_doubts(centres, before)
     if not any(cause for _, cause in doubts):
         return decisions
-    starts = [before + place for place, _ in doubts]
+    starts = [start for start, _ in doubts]
     return [
         each._replace(doubt=doubts[max(bisect_left(starts, each.reading) - 1, 0)][1])
         for each in decisions
     ]
+
+
+def _latest_doubts(centres: Sequence[LiveCentre], before: int) -> list[tuple[int, str]]:
+    doubts: list[tuple[int, str]] = next((each.agent.doubts for each in centres if each.checks), [])
+    return [(before + place, cause) for place, cause in doubts]
+
+
+def doubts_until(
+    journal: Journal, centres: Sequence[LiveCentre], run: float = math.inf
+) -> list[tuple[int, str]]:
+    """Take centres from their start through a run, and say after which reading each doubt held."""
+    doubts = [(start, cause) for start, cause in journal.cut.doubts]
+    for block in journal.blocks(until=run) if centres else ():
+        before = centres[0].readings
+        for centre in centres:
+            centre.take(block)
+        for start, cause in _latest_doubts(centres, before):
+            if cause != (doubts[-1][1] if doubts else ""):
+                doubts.append((start, cause))
+    return doubts
 
 
 def is_legitimate(record: CentreRecord) -> bool:
@@ -264,7 +321,7 @@ def _built_in(name: str, record: CentreRecord) -> FusionCentre:
     if record["type"] == "custom":
         raise InputError(
             f"centre {name!r} is your own class {record['class']}; from Python, give "
-            f"custom=netsim.Custom(detectors={{{name!r}: {record['class']}}}), or else choose "
+            f"custom=netsim.Custom(detectors={{{name!r}: {record['class']}}}), or else replay "
             "another with --centre or --scenario"
         )
     if record["type"] != "sequential" or (rule := settings.get("rule", "sprt")) not in RULES:

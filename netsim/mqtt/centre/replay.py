@@ -1,7 +1,8 @@
 """`replay`: a fresh pass over a journal, with its own centres or with others."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from netsim.engines.centres import Decision
 from netsim.engines.custom import Custom, as_custom
 from netsim.errors import InputError
 from netsim.io.files import check_free, keeping, user_path
-from netsim.mqtt.centre.journal import Journal, summarise, tally
+from netsim.mqtt.centre.journal import Journal, decision_row, summarise, tally
 from netsim.mqtt.centre.records import CentreRecord, LiveCentre, chosen, decisions_of, records_of
 from netsim.mqtt.centre.truth import Truth, label, save_refit
 from netsim.results.scoring import score
@@ -29,6 +30,7 @@ def replay(
     thresholds: tuple[float, float] | None = None,
     truth: Truth | str | Path | None = None,
     refit: Path | str | None = None,
+    listed: bool = False,
     custom: Custom | None = None,
     on_decision: Callable[[Decision], None] | None = None,
 ) -> dict[str, Any]:
@@ -36,7 +38,8 @@ def replay(
 
     The centres are the journal's own, or those of `scenario`, with any detectors of `custom` in
     their places. For each that is as the journal records it,
-    "matches" says whether every decision equals the stored one; otherwise it is None.
+    "matches" says whether every decision equals the stored one; otherwise it is None. If `listed`,
+    "decisions" has each of them. Of a pruned journal it covers what remains.
 
     With a `truth`, each centre has a "score". `refit` names a file to which the symbols and their
     truth are added, for a scenario's centre to learn from.
@@ -55,11 +58,10 @@ def replay(
             records = {
                 name: _with_thresholds(name, each, *thresholds) for name, each in records.items()
             }
-        centres = [
-            LiveCentre(*each, stored.registry, list(known), custom) for each in records.items()
-        ]
+        centres = [LiveCentre.at_start(stored, n, custom, each) for n, each in records.items()]
+        pruned, rows = stored.cut.readings, list[dict[str, Any]]()
         originals = {
-            name: stored.decisions(name) for name in records if records[name] == known.get(name)
+            name: _remaining(stored, name) for name in records if records[name] == known.get(name)
         }
         matches = dict.fromkeys(originals, True)
         counts: Counter[str] = Counter()
@@ -68,13 +70,16 @@ def replay(
         for block in stored.blocks():
             for decision in (decisions := decisions_of(centres, block)):
                 if labels:
-                    made[decision.centre].append((decision.reading, decision.hypothesis or 0))
+                    made[decision.centre].append(
+                        (decision.reading - pruned, decision.hypothesis or 0)
+                    )
                 if decision.centre in originals:
                     matches[decision.centre] &= _same(
                         decision, next(originals[decision.centre], None)
                     )
                 if on_decision:
                     on_decision(decision)
+            rows += map(decision_row, decisions) if listed else ()
             verdicts += [each for each in decisions if each.verdict]
             counts.update(tally(decisions), readings=sum(len(batch.symbols) for batch in block))
         for name, rest in originals.items():
@@ -89,11 +94,18 @@ def replay(
         if labels:
             ends, hypotheses = np.array(made[name], np.int64).reshape(-1, 2).T
             each["score"] = score(labels.truth, ends, hypotheses).model_dump(mode="json")
-    summary |= {"centres": results, "health": health}
+    summary |= {"centres": results, "health": health, "pruned": pruned}
+    summary |= {"decisions": rows} if listed else {}
     if labels and refit is not None:
         with keeping(summary):
             summary["refit"] = save_refit(stored, labels, user_path(refit))
     return summary
+
+
+def _remaining(journal: Journal, centre: str) -> Iterator[Decision]:
+    """The stored decisions that follow from the stored symbols."""
+    start = (journal.origin(centre) or (-1, 0.0))[:2]
+    return dropwhile(lambda each: (each.reading, each.time) <= start, journal.decisions(centre))
 
 
 def _same(decision: Decision, stored: Decision | None) -> bool:

@@ -5,8 +5,9 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_CHECKPOINTS, _CHECKPOINT_SHARE = 1.0, 0.02
 _NAMED_AT_ONCE = 10
 _SILENT_PERIODS, _LEAST_SILENCE = {"periodic": 3, "poisson": 15}, 5.0
-_MOST_COUNTED = 2**63 - 1
+_MOST_COUNTED, _MOST_LISTED = 2**63 - 1, 100_000
 
 
 def silences_of(model: Model) -> list[float]:
@@ -102,9 +103,7 @@ def _other_shares(registry: SensorRegistry, stored: CentreRecord, record: Centre
 
 def _resumed(journal: Journal, name: str, custom: Custom | None = None) -> LiveCentre:
     """A centre as it stood after the journal's last symbol."""
-    centre = LiveCentre(
-        name, journal.records[name], journal.registry, list(journal.records), custom
-    )
+    centre = LiveCentre.at_start(journal, name, custom)
     centre.take([])  # Compile now, not on the first report.
     batch, state = journal.checkpoint(name)
     if not centre.persistent:
@@ -190,30 +189,48 @@ class JournalledCentres:
         return self.lead.findings(self._journal.decisions(self.lead.name, only_verdicts=True))
 
 
+def meters_of(journal: Journal, now: float | None = None) -> dict[str, dict[str, Any]]:
+    """Each meter that has been heard. Silence counts up to `now`, or else to the latest report."""
+    # As one row: beside a busy centre, a thread would wait for the interpreter after each.
+    [(rows,)] = journal.db.execute(
+        "SELECT json_group_array(json_array(sensor, readings, gaps, boots, heard)) FROM ("
+        "SELECT sensor, sum(readings) AS readings, "
+        "CAST(total(next - readings) AS INTEGER) AS gaps, "
+        "count(*) AS boots, max(heard) AS heard FROM streams WHERE sensor != '' "
+        "GROUP BY sensor ORDER BY length(sensor), sensor)"
+    )
+    meters = {
+        sensor: {"readings": readings, "gaps": gaps, "boots": boots, "heard": heard}
+        for sensor, readings, gaps, boots, heard in json.loads(rows)
+    }
+    health, silences = journal.fact("health") or {}, journal.fact("silences") or [math.inf]
+    now, least = now or max((each["heard"] for each in meters.values()), default=0), min(silences)
+    for sensor, each in meters.items():
+        each["health"] = problems = health.get(sensor, [])
+        overdue = (quiet := now - each["heard"]) > least and sensor not in journal.retired
+        if overdue and quiet > silences[journal.group_of(sensor)] and "silent" not in problems:
+            problems.append("silent")
+    return meters
+
+
+def never_heard(registry: SensorRegistry, heard: Container[str]) -> list[str]:
+    """The first 100,000 of the others."""
+    everyone = (each for group in range(len(registry.groups)) for each in registry.ids(group))
+    return list(islice((each for each in everyone if each not in heard), _MOST_LISTED))
+
+
 def status(journal: Path | str) -> dict[str, Any]:
     """What a journal holds, without recomputing any decision. Its centre may be running."""
     with Journal(journal) as stored:
-        rows = stored.db.execute(
-            "SELECT sensor, sum(readings), total(next - readings), count(*), max(heard) "
-            "FROM streams WHERE sensor != '' GROUP BY sensor ORDER BY length(sensor), sensor"
-        )
-        meters = {
-            sensor: {"readings": readings, "gaps": int(gaps), "boots": boots, "heard": heard}
-            for sensor, readings, gaps, boots, heard in rows
-        }
-        health, silences = stored.fact("health") or {}, stored.fact("silences")
-        latest = max((each["heard"] for each in meters.values()), default=0)
-        for sensor, each in meters.items():
-            each["health"] = problems = health.get(sensor, [])
-            silence = (
-                silences[stored.group_of(sensor)]
-                if silences and sensor not in stored.retired
-                else math.inf
-            )
-            if latest - each["heard"] > silence and "silent" not in problems:
-                problems.append("silent")
+        meters, health = meters_of(stored), stored.fact("health") or {}
         named = {sensor: each["health"] for sensor, each in meters.items() if each["health"]}
         summary = summarise(stored.counts(), stored.records) | {"health": health | named}
         if stored.records[lead := _lead(stored.records)]["type"] == "faults":
             summary |= _resumed(stored, lead).findings(stored.decisions(lead))
-        return summary | {"sensors": len(stored.registry), "meters": meters}
+        return summary | {
+            "pruned": stored.cut.readings,
+            "sensors": len(stored.registry),
+            "meters": meters,
+            "unheard": len(stored.registry) - len(meters.keys() - stored.retired.keys()),
+            "never_heard": never_heard(stored.registry, meters),
+        }
