@@ -11,18 +11,21 @@ import socket
 import struct
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 
 from benchmarks.harness import DATA, best_seconds, command, report
 from netsim import mqtt
 from tests.mqtt import sealed
-from tests.mqtt.rig import MOSQUITTO, Rig, eventually
+from tests.mqtt.rig import MOSQUITTO, Rig, eventually, free_port
 
 SCENARIO = """
 [test]
@@ -273,10 +276,68 @@ def gateway(seconds: float, devices: int = 1000) -> None:
         )
 
 
+@contextmanager
+def looking(port: int) -> Iterator[None]:
+    """The requests of an open page, a scrape each second, and a browser that has stalled."""
+    stop, fetch = threading.Event(), build_opener(ProxyHandler({})).open
+
+    def repeat(path: str, pause: float) -> None:
+        while not stop.is_set():
+            with fetch(f"http://127.0.0.1:{port}/{path}", timeout=60) as answer:
+                answer.read()
+            stop.wait(pause)
+
+    pauses = {"state": 0.25, "meters?find=meter-1": 1.5, "metrics": 1.0}
+    with socket.create_connection(("127.0.0.1", port)) as stalled, ThreadPoolExecutor(3) as pool:
+        stalled.sendall(b"GET /live.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1000)
+        readers = [pool.submit(repeat, *each) for each in pauses.items()]
+        try:
+            yield
+        finally:
+            stop.set()
+    for reader in readers:
+        reader.result()
+
+
+def page(meters: int = 10_000, reports: int = 8, pairs: int = 5) -> None:
+    """One centre takes equal bursts, by turns unwatched and watched, after one that warms it."""
+    with bench(meters) as rig:
+        centre = rig.command(
+            "fuse", "--journal", rig.journal, "--http", port := free_port()
+        ).ready()
+        last, data = (
+            rig.peer(f"netsim/acks/meter-{meters - 1}"),
+            burst(meters * reports, 1, 0, meters),
+        )
+        rates, megabytes = [], []
+        for turn in range(2 + 2 * pairs):
+            with looking(port) if turn % 2 else nullcontext():
+                boot = chr(ord("A") + turn)
+                fresh = data.replace(b'"boot": "b"', f'"boot": "{boot}"'.encode())
+                before, start = centre.cpu_seconds(), send(rig, fresh)
+                while last.next() != {"boot": boot, "next": reports}:
+                    pass
+                used = time.time() - start, centre.cpu_seconds() - before
+            rates.append(meters * reports / np.array(used))
+            megabytes.append(centre.megabytes())
+            time.sleep(turn % 2)  # The centre takes a page to be open for a second more.
+        assert mqtt.status(rig.journal)["readings"] == meters * reports * len(rates)
+    plain, watched = np.median(np.reshape(rates[2:], (pairs, 2, 2)), axis=0)
+    shares = watched / plain
+    report(
+        f"fuse with its page open and scraped, {meters:,} meters",
+        f"{watched[0]:,.0f} messages/s, {shares[0]:.0%} of the unwatched {plain[0]:,.0f}; "
+        f"{shares[1]:.0%} by processor time",
+        "90%",
+    )
+    sizes = ", ".join(f"{each:.0f}" for each in megabytes[1::2])
+    report("  its memory after each watched burst", f"{sizes} MB", "flat")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", help="review, throughput, latency, keyed, leakage, hold, gateway"
+        "cases", nargs="*", help="review, throughput, latency, keyed, leakage, page, hold, gateway"
     )
     parser.add_argument("--hold", type=float, default=300, metavar="SECONDS")
     parser.add_argument("--plain", type=int, nargs=3, help=argparse.SUPPRESS)
@@ -287,7 +348,7 @@ def main() -> None:
     if not MOSQUITTO:
         sys.exit("these benchmarks need Mosquitto")
     cases = {"review": review, "throughput": throughput, "latency": latency}
-    cases |= {"keyed": keyed, "leakage": leakage}
+    cases |= {"keyed": keyed, "leakage": leakage, "page": page}
     cases["hold"] = lambda: hold(options.hold)
     cases["gateway"] = lambda: gateway(options.hold)
     for name in options.cases or cases:

@@ -79,7 +79,7 @@ def test_both_tables_in_every_form(rig, cli):
         ]
     symbols = mqtt.frame(rig.journal, "symbols")
     assert ([*symbols.symbol], [*symbols.reading]) == (SAMPLE, [*range(1, len(SAMPLE) + 1)])
-    assert [*symbols[symbols.sensor == "meter-1"].seq] == [*range(40, 49)]
+    assert [*symbols[symbols.sensor == "meter-1"].seq] == [*range(40, 47), 0, 1]
     assert str(symbols.time.dt.tz) == "UTC"
     for name, lead in LEADS.items():
         own = frame[frame.centre == name]

@@ -23,7 +23,7 @@ class Assistant:
         self.peer, self.prefix, self.sensors, self.states = rig.peer("#"), prefix, {}, {}
 
     def read(self):
-        """Each sensor's latest message, by its name. Like Home Assistant it knows no earlier one."""
+        """Each sensor's latest message, by its name. It misses any before its announcement."""
         for message in self.peer.drain():
             if re.fullmatch(rf"{self.prefix}/binary_sensor/[a-zA-Z0-9_-]+/config", message.topic):
                 config = json.loads(message.payload)
