@@ -55,8 +55,8 @@ def deciphered(correlation: float, levels: int) -> Floats:
     """[symbol, symbol read] for a receiver that takes off the shift of its own gain.
 
     >>> deciphered(0.99, 2).round(3)
-    array([[0.944, 0.056],
-           [0.056, 0.944]])
+    array([[0.934, 0.066],
+           [0.066, 0.934]])
     """
     joint, symbols = joint_ranges(correlation, levels, levels), np.arange(levels)
     errors = np.bincount((np.subtract.outer(symbols, symbols) % levels).ravel(), joint.ravel())

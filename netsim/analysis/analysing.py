@@ -15,6 +15,7 @@ from netsim.errors import InputError
 from netsim.estimates import Estimate
 from netsim.results.recorded import source_notes
 from netsim.scenario.beliefs.centres import CentreModel
+from netsim.scenario.beliefs.ciphers import cipher_notes
 from netsim.scenario.centres import Bounds
 from netsim.scenario.files import ScenarioLike, naming
 from netsim.scenario.model import Model, load_model
@@ -165,6 +166,7 @@ def _notes(
     if model.scenario.mortal or model.scenario.test.max_time:
         yield "The figures are for tests that run to their end, past any cap or death of sensors."
     yield from source_notes(model)
+    yield from cipher_notes(model.scenario, model.groups)
     for centre in model.centres:
         yield from centre.notes()
         if within := centres[centre.name].within:

@@ -71,6 +71,11 @@ def design(
     loaded = load(scenario, overrides)
     with naming(scenario):
         loaded.require_sensors("a design")
+        if any(group.cipher for group in loaded.sensors):
+            raise InputError(
+                "a design is of flips, which add nothing under a cipher; remove cipher, or weigh "
+                "the two with `netsim compare`"
+            )
         spec = DesignSpec.of(loaded, budget, margin)
         result = _result(spec, _choose(spec, method, tip, progress or (lambda _: None)))
         if spec.plain.has_memory:

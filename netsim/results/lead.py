@@ -145,7 +145,8 @@ def _on_average(
         (legitimate, name, low > 0, 1, "lower"),
         (name, legitimate, high < 0, -1, "upper"),
     ):
-        if clear and lead.bound in (None, safe):
+        # With no cover, the silence follows the decision by a nanosecond, which is no lead.
+        if clear and lead.bound in (None, safe) and not (lead.bound and abs(lead.value) < 1e-8):
             seconds = mean_text(weighted_sum([(sign, lead)]).censored(None))
             least = "at least " * bool(lead.bound)
             return f"{ahead} {verbs[0]} {least}{seconds} s before {behind} on average"

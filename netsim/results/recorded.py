@@ -18,6 +18,7 @@ from netsim.engines.centres import RunningCentre
 from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
 from netsim.estimates import Estimate, share
+from netsim.results.lead import overall
 from netsim.results.result import CentreResult, Outcome
 from netsim.results.scoring import Score, score
 from netsim.scenario.beliefs.memory import support_of
@@ -35,16 +36,17 @@ def as_recordings_allow(
     """The centres' figures, with intervals for other readings of the same kind."""
     model, found = plan.model, dict(centres)
     recorded = any(isinstance(sensor.process, Recording) for sensor in model.sensors)
-    for index, centre in enumerate(model.centres):
+    every = [
+        support_of(c.traffic, c.settings, c.calibration, c.bounds) if recorded else ()
+        for c in model.centres
+    ]
+    for index, (centre, supports) in enumerate(zip(model.centres, every, strict=True)):
         figures, changes = centres[centre.name], dict[str, object]()
         if centre.calibration.supports and figures.calibration:
             changes["shown"] = tuple(each.shown for each in centre.calibration.supports)
         if recorded:
             changes["score"] = _score(model, index, custom)
-        # A centre that a cipher blinds has no support.
-        if supports := recorded and support_of(
-            centre.traffic, centre.settings, centre.calibration, centre.bounds
-        ):
+        if supports:  # A centre that a cipher blinds has none.
             for key, support in zip(("h0", "h1"), (supports[0], supports[-1]), strict=True):
                 if outcome := getattr(figures, key):
                     changes[key] = _outcome(outcome, support, trials)
@@ -58,7 +60,28 @@ def as_recordings_allow(
                     update={"share": rate, "mean_time": mean_time}
                 )
         found[centre.name] = figures.model_copy(update=changes)
+    legitimate = found[model.centres[model.reference].name] if model.centres else None
+    for centre, supports in zip(model.centres, every, strict=True):
+        if (
+            recorded
+            and legitimate
+            and legitimate.h0
+            and not supports
+            and (lead := found[centre.name].lead)
+        ):
+            time = overall(legitimate, "time", model.scenario.test.prior_h1)
+            found[centre.name] = found[centre.name].model_copy(
+                update={"lead": _no_surer(lead, time)}
+            )
     return found
+
+
+def _no_surer(lead: Estimate, time: Estimate) -> Estimate:
+    """A lead over a blind centre is as unsure as the legitimate centre's own time."""
+    if lead.low is None or lead.high is None or time.low is None or time.high is None:
+        return lead
+    low, high = lead.value - (time.high - time.value), lead.value + (time.value - time.low)
+    return lead.model_copy(update={"low": min(lead.low, low), "high": max(lead.high, high)})
 
 
 def _outcome(outcome: Outcome, support: Support, trials: int) -> Outcome:

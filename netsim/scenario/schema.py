@@ -266,7 +266,8 @@ class Scenario(Table):
         network, groups, centres = self.network, self.hardware, self.centres.values()
         placed = any(g.placement for g in groups) or any(c.position or c.gateways for c in centres)
         aimed = any(c.link and c.link.antenna_db for c in centres)
-        if not network.path_loss and (aimed or (placed and not network.links)):
+        matter = network.links or any(group.cipher == "channel" for group in self.sensors)
+        if not network.path_loss and (aimed or (placed and not matter)):
             yield "Positions and antennas have no effect without network.path_loss."
         if any(group.reciprocity < 1 and group.cipher != "channel" for group in self.sensors):
             yield 'reciprocity has no effect without cipher = "channel".'

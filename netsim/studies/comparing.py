@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -158,16 +159,26 @@ def _protected(
         if any(s > most + 1e-9 for s, most in zip(found.slowdown, max_slowdown, strict=True)):
             notes.append("The slowdown is over the budget; `netsim design` says why.")
         return found.scenario, words, notes
+    if name == "none":
+        return plain, SCHEMES[name], []
+    table = _under(name, given, plain)
+    if not plain.test.max_time:
+        # On noise the others would run on far beyond the cap that suits the best of them. Both
+        # ciphers get one cap, or their leads would differ by their caps alone.
+        caps, informed = [], {f"centres.{list(plain.centres)[1]}.kind": "informed"}
+        for cipher in ("channel", "keyed"):
+            with suppress(InputError):
+                ciphered = validated(_under(cipher, given, plain), Path())
+                caps.append(prepare(ciphered, informed).config.horizon / SECOND)
+        table["test"]["max_time"] = max(caps, default=None)
+    return validated(table, Path()), SCHEMES[name], []
+
+
+def _under(cipher: str, given: Scenario, plain: Scenario) -> dict[str, Any]:
     table = as_table(plain)
     for group, own in zip(table["sensors"], given.sensors, strict=True):
-        if name != "none":
-            group.update(cipher=name, reciprocity=own.reciprocity if name == "channel" else 1)
-    if name != "none" and not plain.test.max_time:
-        # On noise the others would run on far beyond the cap that suits the best of them.
-        _, other = plain.centres
-        informed = prepare(validated(table, Path()), {f"centres.{other}.kind": "informed"})
-        table["test"]["max_time"] = informed.config.horizon / SECOND
-    return validated(table, Path()), SCHEMES[name], []
+        group.update(cipher=cipher, reciprocity=own.reciprocity if cipher == "channel" else 1)
+    return table
 
 
 def _runs(protected: Scenario, given: Scenario) -> Iterator[tuple[str, Result]]:

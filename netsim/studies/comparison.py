@@ -92,7 +92,7 @@ class Comparison(Answer):
             "",
             "The lead is the seconds by which the legitimate centre decides sooner: the network "
             "gives that with no protection, and the scheme adds the rest. It means little against "
-            f"one who is right no more often than a guess ({percent_text(self.guess)}).",
+            f"one whose decisions are no better than a guess ({percent_text(self.guess)}).",
             *self._precision(),
             *(f"Note: {note}" for note in self.notes),
         ]
@@ -104,8 +104,8 @@ class Comparison(Answer):
             times = max(_margin(each.time) / (each.time.value or 1) for each in self.contenders)
             shares = max(_margin(each.right) for each in self.contenders)
             yield (
-                f"With 95% confidence, each time is within {100 * times:.2g}% and each share right "
-                f"within {100 * shares:.2g} points. --json has every interval."
+                f"With 95% confidence, each time is within {percent_text(times)} and each share "
+                f"right within {100 * shares:.2g} points. --json has every interval."
             )
 
     def _table(self) -> str:

@@ -97,6 +97,7 @@ def test_an_eavesdropper_beside_the_centre_shares_its_key():
     lfc, on, near, far = run("channel", 2000, centres).centres.values()
     assert on.h1.samples.value == pytest.approx(lfc.h1.samples.value, rel=0.03)
     assert far.h1.undecided.value == 1
+    assert lfc.calibration == "exact"
     # Its own gain says how sure each inversion is, so it beats one that only inverts back.
     outright = run("channel", 2000, {"lfc": {}}, group_reciprocity=0.9352).centres["lfc"]
     assert 1.2 * lfc.h1.samples.value < near.h1.samples.value < 0.95 * outright.h1.samples.value
@@ -150,3 +151,25 @@ def test_a_cipher_costs_airtime_and_energy(cipher, sending, receiving, medium):
 def test_a_cipher_that_cannot_work_is_refused(cipher, network, message):
     with pytest.raises(netsim.InputError, match=message):
         run(cipher, network=network)
+
+
+def test_flips_are_not_designed_under_a_cipher():
+    with pytest.raises(netsim.InputError, match="netsim compare"):
+        netsim.design("paper/plain", (0.2, 0.2), {"sensors.0.cipher": "keyed"})
+
+
+def test_a_lead_over_a_blind_centre_is_no_surer_than_the_recording(tmp_path):
+    rng, source = np.random.default_rng(2), {"kind": "recorded"}
+    for key, mean in (("h0", 0), ("h1", 1)):
+        np.savetxt(file := tmp_path / f"{key}.csv", rng.normal(mean, 1, 3000))
+        source[key] = file
+    lfc, efc = run(
+        "keyed",
+        5000,
+        {"lfc": {}, "efc": {"kind": "informed"}},
+        group_source=source,
+        group_quantizer={},
+    ).centres.values()
+    assert efc.lead.high - efc.lead.low >= 0.49 * max(
+        o.time.high - o.time.low for o in (lfc.h0, lfc.h1)
+    )

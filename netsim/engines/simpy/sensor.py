@@ -119,6 +119,8 @@ class Sensor:
                     seq += self._sensed(turn, self._hypothesis()) >= MISSING
                 turn, timer.callbacks = turn + 1, []
                 schedule(timer, rank, wait)
+            if medium and not world.over:
+                medium.take_turn(self.number, not self._on)  # It is silent, but may yet die.
         except simpy.Interrupt:
             return
 

@@ -180,7 +180,11 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
         llrs, received = llr_table(belief), _groups_heard(scenario, centre).tolist()
         plain = [group for group in received if not traffic[group]]
         remembered = [heard for group in received if (heard := traffic[group])]
-        calibration = _thresholds(centre, scenario.test, llrs[plain], truth[plain], remembered)
+        steps, pmf = llrs[plain], truth[plain]
+        if soft and not any(ciphers.weighs_gains(scenario, g, centre) for g in scenario.sensors):
+            # Its cells say nothing, and without them it may be calibrated exactly.
+            steps, pmf = steps[:, ::CELLS].copy(), CELLS * pmf[..., ::CELLS]
+        calibration = _thresholds(centre, scenario.test, steps, pmf, remembered)
         faulty_stream = bool(scenario.monitor and scenario.garbles and centre.kind == "matched")
         centres.append(
             CentreModel(

@@ -75,7 +75,9 @@ def cipher_notes(scenario: Scenario, groups: Iterable[NodeGroup]) -> Iterator[st
     for group, (name, centre) in product(ciphered.values(), scenario.centres.items()):
         known = correlation(scenario, group, centre)
         if not known:
-            yield f"The {group.cipher} cipher makes its symbols pure noise to {name}."
+            timing = " It can still read when reports come, and when they stop."
+            noise = f"The {group.cipher} cipher makes its symbols pure noise to {name}."
+            yield noise + timing * (centre.kind == "learning")
         elif known < 1 or centre.kind != "matched":
             yield (
                 f"{name}'s fading has a correlation of {known:.4g} with the sensors' estimates, so "
