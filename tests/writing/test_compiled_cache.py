@@ -11,7 +11,7 @@ import pytest
 import agents
 
 HEADER = "from agents._jit import rule\n"
-PROGRAM = "from agents.outer import outer; print(outer(1), len(outer.stats.cache_hits))"
+PROGRAM = "from agents.outer import inner, outer; inner(); print(outer(1), len(outer.stats.cache_hits))"
 
 
 class Project:
@@ -20,7 +20,8 @@ class Project:
     def __init__(self, folder):
         self.folder, self.package, self.cache = folder, folder / "agents", folder / "cache"
         self.package.mkdir()
-        shutil.copy(Path(agents.__file__).with_name("_jit.py"), self.package)
+        for name in ("_jit.py", "_inlining.py", "_references.py"):
+            shutil.copy(Path(agents.__file__).with_name(name), self.package)
         (self.package / "__init__.py").touch()
         (self.package / "outer.py").write_text(
             f"{HEADER}from agents.inner import inner\n@rule\ndef outer(n): return n * inner()"
