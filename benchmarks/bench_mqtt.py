@@ -299,7 +299,7 @@ def looking(port: int) -> Iterator[None]:
         reader.result()
 
 
-def page(meters: int = 10_000, reports: int = 8, pairs: int = 5) -> None:
+def page(meters: int = 10_000, reports: int = 7, pairs: int = 4) -> None:
     """One centre takes equal bursts, by turns unwatched and watched, after one that warms it."""
     with bench(meters) as rig:
         centre = rig.command(

@@ -364,7 +364,7 @@ def fuse(
         fail(summary["failure"])
 
 
-for command in (journals.status, journals.replay, journals.export, journals.prune):
-    group.command()(command)
+for on_journal in (journals.status, journals.replay, journals.export, journals.prune):
+    group.command()(on_journal)
 for command in (keys.keygen, keys.keys, keys.decisions):
     group.command()(command)

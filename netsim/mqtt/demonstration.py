@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -53,7 +52,7 @@ def demo(
     model = build_model(loaded)
     speed, keyed = rate / model.report_rate, [model.groups[n].name for n in keyed_groups(model)]
     keyring = Keyring.generate(model.registry.choose(keyed)) if keyed else None
-    open_ended, ended, end = seconds is None and http is not None, Event(), math.inf
+    open_ended, ended = seconds is None and http is not None, Event()
     duration = None if open_ended else (seconds or _SECONDS) * speed
     traffic = Traffic(hypothesis=hypothesis, duration=duration)
     names = sorted(loaded.centres, key=lambda name: loaded.centres[name].kind != "matched")
@@ -75,8 +74,8 @@ def demo(
         if on_decision:
             on_decision(decision)
 
-    def end_when_due(_: object) -> None:
-        if stop.is_set() or (board and math.isinf(board.looked) and time.monotonic() > end):
+    def end_when_due(fleet: dict[str, Any]) -> None:
+        if stop.is_set() or (board and math.isinf(board.looked) and fleet["seconds"] > _SECONDS):
             ended.set()
 
     with (
@@ -104,7 +103,6 @@ def demo(
                         failed.result()
                 if address:
                     log.info("the live page is at %s", address)
-                end = time.monotonic() + _SECONDS
                 fleet = meters(
                     loaded,
                     url,

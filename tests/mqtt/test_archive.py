@@ -204,6 +204,16 @@ def test_only_a_pruned_journal_has_the_version_that_the_first_release_refuses(ri
         mqtt.prune(rig.folder / "missing.db", timedelta())
 
 
+@pytest.mark.parametrize("sample", ["journal-1-learner", "side-1", "homes-1"])
+def test_any_version_1_journal_can_be_pruned(rig, sample):
+    times = mqtt.frame(unpack(f"{sample}.sql", rig.journal), "symbols").time
+    before = mqtt.status(rig.journal)
+    removed = mqtt.prune(rig.journal, times[len(times) // 2] + timedelta(microseconds=2))["removed"]
+    assert removed > len(times) // 2
+    assert mqtt.status(rig.journal) == before | {"pruned": removed}
+    assert all(each["matches"] for each in mqtt.replay(rig.journal)["centres"].values())
+
+
 def test_a_version_2_journal_is_replayed_and_carried_on(rig):
     """If this fails, a centre's `state` has changed: the old form needs a migration."""
     replayed = mqtt.replay(unpack("journal-2.sql", rig.journal))

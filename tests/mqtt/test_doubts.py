@@ -33,7 +33,7 @@ def test_doubtful_decisions_are_counted_and_not_published(live):
 
 def test_doubtful_decisions_do_not_satisfy_expect(live):
     fuse = live.command("fuse", "--journal", live.journal, "--expect", "h0", "--until", 500).ready()
-    live.peer().report("meter-0", 0, [0] * 3000)
+    live.peer().report("meter-0", 0, [0] * 3000, age=0)
     assert fuse.wait() == 1
     assert "does not fit the model" in fuse.stderr
     assert "doubtful" in fuse.stdout

@@ -74,12 +74,30 @@ def test_slow_devices_under_one_id_do_not_take_it_in_turns():
 
 
 def test_a_slowly_sent_backlog_is_not_fresh():
-    freshness = Freshness()
+    freshness = Freshness(lambda _: 1.0)
     reports = [{"boot": "b", "seq": 0, "symbols": [1] * size} for size in (200, 200, 200, 30, 1)]
     assert not freshness.holds("plug", reports[0], time.time())
     freshness.begin()
     found = [freshness.holds("plug", each, time.time() + n) for n, each in enumerate(reports)]
     assert found == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("sent", "fresh"),
+    [
+        ([(5, 200), (5.1, 200), (5.2, 9), (6.2, 1)], [False, False, False, True]),
+        ([(60, 60), (120, 60)], [True, True]),
+        ([(5, 60), (65, 60)], [False, True]),
+    ],
+    ids=["a backlog", "a minute's readings at a time", "the same, begun earlier"],
+)
+def test_a_late_meter_without_an_age_must_have_had_time_to_make_its_symbols(sent, fresh):
+    freshness, seq, found = Freshness(lambda _: 1.0), 0, []
+    freshness.begin()
+    for seconds, count in sent:
+        report, seq = {"boot": "b", "seq": seq, "symbols": [1] * count}, seq + count
+        found.append(freshness.holds("plug", report, time.time() + seconds))
+    assert found == fresh
 
 
 def test_a_meter_with_another_quantizer_is_refused_and_no_secret_shows(live):
@@ -129,7 +147,7 @@ def test_expect_needs_the_live_meters_own_word(live, monkeypatch, symbols, optio
     fuse = live.job(mqtt.fuse, live.journal, expect="h1", until=1, simulation=simulation, **options)
     eventually(lambda: fuse.latest.summary["centres"]["lfc"]["decisions"]["h1"])
     if symbols:
-        live.peer().report("meter-0", 0, symbols * (1 + 2 * (symbols is H0)))
+        live.peer().report("meter-0", 0, symbols * (1 + 2 * (symbols is H0)), age=0)
     found = fuse.result()["failure"]
     assert failure in found if failure else found is None
 

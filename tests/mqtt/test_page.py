@@ -178,6 +178,9 @@ def test_the_demo_goes_on_once_its_page_is_open(page, monkeypatch):
             lambda: {row[1] for row in page.rows("recent")[:30] if row[1:]} == {"lfc", "efc"}
         )
         page.says("fleet", "10 sound")
+        monkeypatch.setattr("netsim.mqtt.demonstration._SECONDS", 0)
+        enough = series(port)["netsim_readings_total",] + 200
+        eventually(lambda: series(port)["netsim_readings_total",] > enough)
     finally:
         stop.set()
         demo.join()

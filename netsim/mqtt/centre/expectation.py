@@ -20,7 +20,7 @@ from netsim.mqtt.wire import FRESH, ReportMessage
 log = logging.getLogger(__name__)
 
 _REMEDY = "make a recording of the device its source, or use `replay --refit`"
-_FULL = 50
+_FULL, _LEAST_PACE = 50, 0.9
 LISTENING_SECONDS = 2.2
 """Longer than a meter waits before it sends its backlog again."""
 _TO_AGREE, _TO_DISAGREE = 1e-3, 1e-6
@@ -30,12 +30,13 @@ _TO_AGREE, _TO_DISAGREE = 1e-3, 1e-6
 class Freshness:
     """Tells readings that were made since the start from a backlog.
 
-    netsim's meters give a report's age. Any other meter that was already running is taken to send
-    its backlog first, in large reports or without a pause.
+    netsim's meters give a report's age. Any other meter is taken to send its backlog first, in
+    large reports or without a pause. It has one if it was already running, or if it starts with a
+    large report that it had no time to make.
     """
 
-    def __init__(self) -> None:
-        self._start = math.inf
+    def __init__(self, period_of: Callable[[str], float]) -> None:
+        self._start, self._period_of = math.inf, period_of
         self._draining: dict[tuple[str, str], tuple[float, int] | None] = {}
         """When each boot last sent part of its backlog, and how many symbols."""
         self._warned = False
@@ -53,15 +54,15 @@ class Freshness:
         if now < self._start:
             self._draining[key] = math.inf, count
             return False
-        if key not in self._draining and not report["seq"] and count >= _FULL and not self._warned:
+        first = (math.inf, 0) if report["seq"] else (self._start, count) if count >= _FULL else None
+        old = False
+        if last := self._draining.get(key, first):
+            pause, before = now - last[0], last[1]
+            had_time = pause >= _LEAST_PACE * max(count, before) * self._period_of(sensor)
+            old = pause < 0 or (not had_time if before >= _FULL else pause < FRESH and count > 1)
+        if old and not self._warned:
             self._warned = True
-            log.warning(
-                "%s gives no `age`, so its first %d symbols are taken as fresh", sensor, count
-            )
-        last = self._draining.get(key, (math.inf, 0) if report["seq"] else None)
-        old = last is not None and (
-            last[0] == math.inf or last[1] >= _FULL or (now - last[0] < FRESH and count > 1)
-        )
+            log.warning("%s gives no `age`, so a burst of its symbols counts as a backlog", sensor)
         self._draining[key] = (now, count) if old else None
         return not old
 

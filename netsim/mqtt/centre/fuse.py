@@ -126,7 +126,8 @@ def fuse(
         gaps, sided = accept_gaps or not answers, list(stored.records) * is_sided
         unsealer = Unsealer(keys, keyed, stored.keyed_since() if keyed else None)
         intake = Intake(stored.registry, stored.next_of, gaps, simulated, sided, claims, unsealer)
-        goal, freshness, journalled.refused = Goal(lead, until), Freshness(), claims.refused
+        goal, journalled.refused = Goal(lead, until), claims.refused
+        freshness = Freshness(lambda sensor: model.groups[model.registry.require(sensor)].period)
         if expected is not None:
             intake.is_fresh = freshness.holds
             goal = Expectation(

@@ -78,7 +78,6 @@ class Metrics:
     def show(self) -> None:
         """Call the watcher now."""
         if not (self._watch or (self._board and self._board.wants())):
-            self._lag = 0.0
             return
         now, journalled = time.monotonic(), self._journalled
         seconds, readings = max(now - self._shown, 1e-9), journalled.totals["readings"]

@@ -16,7 +16,7 @@ from netsim.mqtt.centre.journal import decision_row
 from netsim.mqtt.centre.metrics import Snapshot
 from netsim.scenario.model import Model
 
-_RECENT, _POINTS, _SECONDS_OF_INTEREST, _LONG_ABSENCE = 30, 200, 1.0, 5.0
+_RECENT, _POINTS, _SECONDS_OF_INTEREST, _LONG_ABSENCE = 30, 150, 1.0, 5.0
 
 
 class Board:
@@ -60,9 +60,10 @@ class Board:
             path, last = self._paths[name], latest.get(name)
             if missed:
                 path.clear()
-            if standing and (fresh or not path):
-                if path and last and path[-1][0] < last.time <= now:
-                    path.append((last.time, last.statistic))
+            if path and before and last and _made(before, name) != _made(snapshot, name):
+                when = min(max(last.time, path[-1][0]), now)
+                path += [(when, last.statistic), (when, 0.0)]
+            if standing and (not path or path[-1][1] != standing.statistic):
                 path.append((now, standing.statistic))
         self.snapshot, self.shown = snapshot, time.monotonic()
 
@@ -85,6 +86,10 @@ class Board:
             "centres": centres,
             "recent": [decision_row(each) for each in reversed(self._recent.copy())],
         }
+
+
+def _made(snapshot: Snapshot, centre: str) -> int:
+    return int(sum(snapshot.summary["centres"][centre]["decisions"].values()))
 
 
 def _rounded(path: Sequence[tuple[float, float]], now: float) -> list[tuple[float, float]]:

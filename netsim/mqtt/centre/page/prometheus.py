@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -31,7 +32,7 @@ def registry_of(board: Board) -> CollectorRegistry:
     return registry
 
 
-def _family(name: str, about: str, labels: str, values: Mapping[tuple[str, ...], float]) -> Metric:
+def _family(name: str, about: str, labels: str, values: Mapping[Any, float]) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"netsim_{name}", about, labels=labels.split())
     for key, value in values.items():

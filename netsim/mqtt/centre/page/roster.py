@@ -14,7 +14,7 @@ from netsim.mqtt.centre.status import meters_of, never_heard
 ROWS = 50
 _SECONDS_BETWEEN_READS, _READING_SHARE = 1.5, 0.02
 """A large fleet is read less often, so that reading takes no more than this share of the time."""
-_NEVER_HEARD = {"readings": 0, "gaps": 0, "boots": 0, "heard": None}
+_NEVER_HEARD: dict[str, Any] = {"readings": 0, "gaps": 0, "boots": 0, "heard": None}
 
 
 class _Meter(NamedTuple):

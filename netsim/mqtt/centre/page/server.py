@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from importlib.resources import files
 from socket import socket
 from threading import Thread
@@ -50,6 +51,12 @@ _FILES = {
 }
 
 
+@cache
+def _file(name: str) -> tuple[str, bytes]:
+    kind, parts = _FILES[name]
+    return f"{kind}; charset=utf-8", b"".join(each.read_bytes() for each in parts)
+
+
 class _Handler(RequestHandler):
     SUPPORTED_METHODS = ("GET",)
 
@@ -75,8 +82,7 @@ class _Handler(RequestHandler):
 
     async def get(self, path: str) -> None:
         if path in _FILES:
-            kind, parts = _FILES[path]
-            self._send(f"{kind}; charset=utf-8", b"".join(each.read_bytes() for each in parts))
+            self._send(*_file(path))
         elif path == "state":
             self._send_json(self.settings["board"].state(await self._snapshot()))
         elif path == "metrics":

@@ -15,7 +15,7 @@ const counted = (counts) =>
   Object.entries(counts).filter(([, n]) => n).map(([name, n]) => `${count(n)} ${name.replaceAll("_", " ")}`).join(", ");
 const made = (centre) => centre.decisions.h0 + centre.decisions.h1;
 const day = (time) => time.slice(0, 10);
-const sentSince = (seconds) => {
+const ago = (seconds) => {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${count(Math.max(0, seconds) / size)} ${unit} ago`;
 };
@@ -92,7 +92,7 @@ function showFigures() {
     [count(state.readings), "readings"],
     [count(state.rate, state.rate < 100 ? 1 : 0), "a second"],
     [`${count(1000 * state.lag)} ms`, "lag"],
-    [fleet ? count(fleet.meters - fleet.sound) : "…", `of ${fleet ? count(fleet.meters) : "the"} meters need a look`, fleet?.sound < fleet?.meters],
+    [fleet ? count(fleet.meters - fleet.sound) : "…", `of ${fleet ? count(fleet.meters) : "the"} meters flagged`, fleet?.sound < fleet?.meters],
     [count(state.gaps), "missed", state.gaps],
     [count(dropped), dropped ? `dropped: ${counted(state.dropped)}` : "dropped", dropped],
   ];
@@ -119,15 +119,16 @@ function showState() {
     ["H0", (row) => count(row.decisions.h0)],
     ["H1", (row) => count(row.decisions.h1)],
     ["Mean samples", (row) => count(row.mean_samples, 1)],
-    ["Doubtful", (row) => counted(row.doubts) || "none", badIf((row) => row.doubtful)],
+    ["Doubtful", (row) => count(row.doubtful)],
     ["Kind", (row) => row.kind, asText],
   ], state.centres);
+  say("causes", state.centres.filter((each) => each.doubtful).map((each) => `Doubts of ${each.name}: ${counted(each.doubts)}.`).join(" "));
   showRecent([
     time,
     ["Centre", (row) => row.centre, asText],
     ["For", (row) => row.decision.toUpperCase(), asText],
     ["Samples", (row) => count(row.samples)],
-    ["Doubt", (row) => row.doubt ?? "", badIf((row) => row.doubt)],
+    ["Doubt", (row) => row.doubt ?? "", () => "text bad"],
   ], state.recent, "None since the centre started.");
 }
 
@@ -146,7 +147,7 @@ function showMeters() {
     ["Id", (row) => row.id, asName],
     ["Health", (row) => row.health.join(", ") || "sound", badIf((row) => row.health.length)],
     ...(rows[0]?.home ? ofHomes : []),
-    ["Heard", (row) => (known(row.heard) ? sentSince(fleet.time - row.heard) : "")],
+    ["Heard", (row) => (known(row.heard) ? ago(fleet.time - row.heard) : "")],
     ["Readings", (row) => count(row.readings)],
     ["Missed", (row) => count(row.gaps)],
     ["Boots", (row) => count(row.boots)],
