@@ -19,29 +19,48 @@ RULES = {
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """The judgement of one home in one window. Times are on the home's clock."""
+    """The judgement of one home in one window, or over an incident. Times are on its clock.
+
+    An incident is one lasting fault. It has a verdict when it is raised, and one when it ends.
+    """
 
     meter: str
     start: datetime
+    """Of the window, or the estimated one of the incident."""
     alarm: bool | None
-    """None if too few of the window's symbols came."""
+    """None if too few of the window's symbols came. False once an incident has ended."""
     tests: tuple[str, ...]
     """Those that raised the alarm."""
     coverage: float
-    """The share of the window's slots whose symbol came."""
+    """The share of the window's slots whose symbol came. For an incident, of its last window's."""
     samples: int = field(default=0, compare=False, repr=False)
+    evidence: float | None = None
+    """Of an alarm: the natural logarithm of the odds that its bits give for a fault."""
+    factor: float | None = None
+    """Under `low` and `high`: the estimated ratio of the readings to the true ones."""
+    raised: datetime | None = None
+    """Only of an incident: the end of the symbols that showed it."""
+    ended: datetime | None = None
 
     @classmethod
     def from_dict(cls, found: dict[str, Any]) -> Self:
         """The inverse of `to_dict`."""
         start, tests = datetime.fromisoformat(found["start"]), tuple(found.get("tests", ()))
-        return cls(found["meter"], start, found.get("alarm"), tests, found["coverage"])
+        more: dict[str, Any] = {key: found.get(key) for key in ("evidence", "factor")}
+        more |= {k: datetime.fromisoformat(found[k]) for k in ("raised", "ended") if k in found}
+        return cls(found["meter"], start, found.get("alarm"), tests, found["coverage"], **more)
 
     def to_dict(self) -> dict[str, Any]:
         """As `netsim meters check --json` lists it."""
-        found = {"meter": self.meter, "start": self.start.isoformat()}
-        judged = {} if self.alarm is None else {"alarm": self.alarm, "tests": list(self.tests)}
-        return found | judged | {"coverage": round(self.coverage, 3)}
+        found: dict[str, Any] = {"meter": self.meter, "start": self.start.isoformat()}
+        if self.alarm is not None:
+            found |= {"alarm": self.alarm, "tests": list(self.tests)}
+        found["coverage"] = round(self.coverage, 3)
+        if self.evidence is not None:
+            more = {"evidence": self.evidence, "factor": self.factor}
+            more |= {k: t.isoformat() for k in ("raised", "ended") if (t := getattr(self, k))}
+            found |= {key: value for key, value in more.items() if value is not None}
+        return found
 
 
 Judgement = int | Sequence[Verdict] | None

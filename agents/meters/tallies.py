@@ -1,35 +1,31 @@
-"""All that the centre keeps of a window's bits."""
+"""All that the centre keeps of a day's bits, and what a run of days adds up to."""
 
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agents._jit import compiled
+from agents._jit import compiled, rule
 from agents.arrays import Floats
-from agents.meters.encoding import FIXED_THRESHOLDS, SHAPE, TURNS, Symbols
+from agents.meters.encoding import CHANGING, REACH, RUNGS, SHAPE, Scheme, Symbols, dither, turn_of
 from agents.packet import MISSING
 
+Counts = NDArray[np.int16]
+"""[home, day, field]. They add up over days."""
+Flags = NDArray[np.bool_]
+
 COVERAGE = 0.75
-"""The share of its slots that a window needs for a verdict."""
+"""The share of its slots that a window needs for its bits to be judged."""
+LEAST_LIFE = 3.0
+HOURS, LAGS = 24, 8
 
-LAGS = 9
-"""Order is sought at lags of one to eight slots, and of one day."""
-
-_MOST_TIMES_OF_DAY = 48
-
-
-class Calendar(NamedTuple):
-    """How slots make up days and windows."""
-
-    slots_a_day: int
-    slots_a_window: int
-
-    @property
-    def times_of_day(self) -> int:
-        """How many parts a day's pattern has."""
-        return min(self.slots_a_day, _MOST_TIMES_OF_DAY)
+SYMBOLS, MOVING, STILL, _BITS = range(4)
+_ONES, _EXPECTED, _HOUR_BITS = (_BITS + n * RUNGS for n in (1, 2, 3))
+_HOUR_ONES = _HOUR_BITS + HOURS
+_PAIRS = _HOUR_ONES + HOURS
+"""For each lag, the pairs of shape bits with no, one and two ones."""
+FIELDS = _PAIRS + 3 * LAGS
 
 
 @dataclass(frozen=True)
@@ -40,86 +36,129 @@ class Tallies:
     life: Floats
     """How far the shape bits' ones exceed what flips alone make, in standard deviations."""
     order: Floats
-    """A portmanteau statistic: chi-squared with LAGS degrees if the bits are independent."""
+    """A portmanteau statistic: chi-squared with LAGS degrees if the shape bits are independent."""
     levels: Floats
-    """The arcsine root of the share of ones at each threshold, which evens out its variance."""
-    ones: NDArray[np.int32]
-    """Shape bits that were 1, at each time of day."""
-    counts: NDArray[np.int32]
+    """The day's base load, median and peak, in doublings above their rungs, within REACH."""
+    days: Floats
+    """For each hour, how far the shape bits' ones exceed their mean, in standard deviations."""
 
     @property
-    def covered(self) -> NDArray[np.bool_]:
-        """Whether enough of each window's bits came for a verdict."""
+    def covered(self) -> Flags:
+        """Whether enough of each window's bits came to judge them."""
         return self.coverage >= COVERAGE
+
+    @property
+    def lively(self) -> Flags:
+        """The windows that say something about a home's habits and about its neighbourhood."""
+        return self.covered & (self.life >= LEAST_LIFE)
 
     def __getitem__(self, which: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
-def tally(symbols: Symbols, first_slot: int, calendar: Calendar, flip: float) -> Tallies:
-    """Cuts bits [home, slot] into windows. The first slot is the start of a day."""
-    shape = len(symbols), -(-symbols.shape[1] // calendar.slots_a_window)
-    by_turn = np.zeros((2, *shape, FIXED_THRESHOLDS + 2))
-    by_time = np.zeros((2, *shape, calendar.times_of_day), np.int32)
-    order = np.zeros(shape)
-    _count(np.ascontiguousarray(symbols), first_slot, *calendar, by_turn, by_time, order)
-    ones, counts = by_turn
-    noise = counts[..., -1] * flip
-    return Tallies(
-        coverage=counts[..., :-1].sum(axis=-1) / calendar.slots_a_window,
-        life=(ones[..., -1] - noise) / np.sqrt(noise * (1 - flip) + 0.25),
-        order=order,
-        levels=np.arcsin(
-            np.sqrt((ones[..., :FIXED_THRESHOLDS] + 0.25) / (counts[..., :FIXED_THRESHOLDS] + 0.5))
-        ),
-        ones=by_time[0],
-        counts=by_time[1],
-    )
+def unit(vectors: Floats) -> Floats:
+    """Each of the last axis's vectors, at length one."""
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12))
+
+
+def tally(counts: Counts, scheme: Scheme, sliding: bool = False) -> Tallies:
+    """Windows side by side or, if `sliding`, the whole one that ends with each day."""
+    span = scheme.calendar.days_a_window
+    homes, days, _ = counts.shape
+    shape = homes, days - span + 1 if sliding else -(-days // span)
+    found = [np.zeros((*shape, *more)) for more in ((), (), (), (RUNGS,), (HOURS,))]
+    _add_up(np.ascontiguousarray(counts), span, 1 if sliding else span, scheme.flip, *found)
+    found[0] /= scheme.calendar.slots_a_window
+    return Tallies(*found)
+
+
+def count_days(symbols: Symbols, first_slot: int, slots_a_day: int) -> Counts:
+    """From bits [home, slot]. The first slot is the start of a day."""
+    counts = np.zeros((len(symbols), -(-symbols.shape[1] // slots_a_day), FIELDS), np.int16)
+    _count(np.ascontiguousarray(symbols), first_slot, slots_a_day, counts)
+    return counts
 
 
 @compiled
-def _count(
-    symbols: Symbols,
-    first_slot: int,
-    day: int,
-    length: int,
-    by_turn: Floats,
-    by_time: NDArray[np.int32],
+def _count(symbols: Symbols, first_slot: int, day: int, counts: Counts) -> None:
+    for number in range(counts.shape[1]):
+        slots = first_slot + number * day + np.arange(day)
+        turns = np.array([turn_of(slot) for slot in slots])
+        expected = np.array([dither(slot) < 0 for slot in slots])
+        hours = np.arange(day) * HOURS // day
+        shapes = np.full(LAGS + day, MISSING)
+        for home in range(len(symbols)):
+            own, bits = counts[home, number], symbols[home, number * day : (number + 1) * day]
+            for index in range(len(bits)):
+                bit, turn = bits[index], turns[index]
+                shapes[LAGS + index] = bit if turn == SHAPE else MISSING
+                if bit == MISSING:
+                    continue
+                own[SYMBOLS] += 1
+                if turn == SHAPE:
+                    own[_HOUR_BITS + hours[index]] += 1
+                    own[_HOUR_ONES + hours[index]] += bit
+                elif turn == CHANGING:
+                    own[MOVING if bit else STILL] += 1
+                else:
+                    own[_BITS + turn] += 1
+                    own[_ONES + turn] += bit
+                    own[_EXPECTED + turn] += expected[index]
+            for lag in range(LAGS):
+                pairs = both = neither = 0
+                for index in range(len(bits)):
+                    now, before = shapes[LAGS + index], shapes[LAGS - 1 - lag + index]
+                    pairs += (now != MISSING) & (before != MISSING)
+                    both += (now == 1) & (before == 1)
+                    neither += (now == 0) & (before == 0)
+                place = _PAIRS + 3 * lag
+                own[place], own[place + 1], own[place + 2] = neither, pairs - both - neither, both
+
+
+@compiled
+def _add_up(
+    counts: Counts,
+    span: int,
+    stride: int,
+    flip: float,
+    symbols: Floats,
+    life: Floats,
     order: Floats,
+    levels: Floats,
+    days: Floats,
 ) -> None:
-    """The last turn counts shape bits after the first half day, when a stuck meter's are all 0."""
-    centred = np.zeros(length)
-    for home, window in np.ndindex(order.shape):
-        bits = symbols[home, window * length : (window + 1) * length]
-        start = first_slot + window * length
-        ones, counts = by_turn[0, home, window], by_turn[1, home, window]
-        for index, bit in enumerate(bits):
-            if bit == MISSING:
-                continue
-            turn = TURNS[(start + index) % len(TURNS)]
-            ones[turn] += bit
-            counts[turn] += 1
-            if turn == SHAPE:
-                time = index % day * by_time.shape[-1] // day
-                by_time[0, home, window, time] += bit
-                by_time[1, home, window, time] += 1
-                ones[-1] += bit * (index > day // 2)
-                counts[-1] += index > day // 2
-        centred[:] = 0
-        for index, bit in enumerate(bits):
-            if bit != MISSING:
-                turn = TURNS[(start + index) % len(TURNS)]
-                centred[index] = bit - ones[turn] / counts[turn]
-        for lag in range(1, LAGS + 1):
-            order[home, window] += _squared_correlation(centred, lag if lag < LAGS else day)
+    total = np.zeros(FIELDS, np.int32)
+    for home, window in np.ndindex(life.shape):
+        run = counts[home, window * stride : window * stride + span]
+        total[:] = 0
+        for each in run:
+            for field in range(FIELDS):
+                total[field] += each[field]
+        symbols[home, window] = total[SYMBOLS]
+        for rung in range(RUNGS):
+            # Less the ones that a reading at the rung would make, uneven dither cancels out.
+            ones = (total[_ONES + rung] - flip * total[_BITS + rung]) / (1 - 2 * flip)
+            level = 2 * REACH * (ones - total[_EXPECTED + rung]) / max(total[_BITS + rung], 1)
+            levels[home, window, rung] = min(max(level, -REACH), REACH)
+        bits, ones = total[_HOUR_BITS:_HOUR_ONES].sum(), total[_HOUR_ONES:_PAIRS].sum()
+        share = ones / max(bits, 1)
+        spread = np.sqrt(share * (1 - share) * bits / HOURS) + 1e-12
+        for hour in range(HOURS):
+            excess = total[_HOUR_ONES + hour] - share * total[_HOUR_BITS + hour]
+            days[home, window, hour] = excess / spread
+        for place in range(_PAIRS, FIELDS, 3):
+            order[home, window] += _squared_correlation(total[place : place + 3], share)
+        # A meter that has just stuck makes ones until the past day's median has caught up.
+        bits -= run[0, _HOUR_BITS : _HOUR_BITS + HOURS // 2 + 1].sum()
+        ones -= run[0, _HOUR_ONES : _HOUR_ONES + HOURS // 2 + 1].sum()
+        life[home, window] = (ones - bits * flip) / np.sqrt(bits * flip * (1 - flip) + 0.25)
 
 
-@compiled
-def _squared_correlation(centred: Floats, lag: int) -> float:
+@rule
+def _squared_correlation(pairs: NDArray[np.int32], share: float) -> float:
     """Scaled by its own variance, so that it is nearly chi-squared whatever the share of ones."""
     total, squares = 0.0, 1e-12
-    for index in range(len(centred) - lag):
-        product = centred[index] * centred[index + lag]
-        total += product
-        squares += product * product
+    for ones, product in enumerate((share**2, -share * (1 - share), (1 - share) ** 2)):
+        total += pairs[ones] * product
+        squares += pairs[ones] * product**2
     return total * total / squares

@@ -1,0 +1,310 @@
+"""The watch for lasting faults: one incident for each, with its estimated start.
+
+Three tests run side by side for each home. Silence and stillness are followed slot by slot. All
+else is Page's CUSUM across days, on the evidence of the window that ends with each day. A day's
+step is bounded, so that no holiday's depth makes up for its shortness.
+
+The incidents depend on the bits alone, and not on how they are cut into calls.
+"""
+
+import math
+from base64 import b64decode, b64encode
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents._jit import compiled, kernel
+from agents.arrays import Floats, Ints
+from agents.meters.encoding import CHANGING, CYCLE, Scheme, Symbols, patience, turn_of
+from agents.meters.evidence import (
+    CERTAIN,
+    DEAD,
+    DISORDERED,
+    FEWEST_TO_COMPARE,
+    FLAT,
+    HIGH,
+    INTERMITTENT,
+    LOW,
+    TESTS,
+    Evidence,
+    Habits,
+    Limits,
+    median_home,
+    weigh,
+)
+from agents.meters.tallies import COVERAGE, FIELDS, MOVING, STILL, SYMBOLS, Counts, Flags, tally
+from agents.packet import MISSING
+
+_WEEK = 7
+_MOST_A_WEEK, _ALLOWANCE = 3.0, 1.0
+"""Sound windows' evidence is far under zero, so a fault is favoured from a little under it."""
+_YEARS_TO_LIMIT = 1.5
+_FALSE_STILLNESS = 1e-6
+_DAYS_AT_ONCE = 32
+
+_LAST, _QUIET, _RUN, _RUN_START = range(4)
+_OPEN = 4
+"""Then, for silence and for stillness: the incident's start, when it was raised, and last seen."""
+_NONE = -1
+_SUM, _FIRST, _LATEST, _RAISED, _KIND, _TOTAL, _DAYS, _DOUBLINGS, _VOTES = range(9)
+
+
+class Incident(NamedTuple):
+    """A lasting fault, as it is raised or as it ends. Times are slots."""
+
+    home: int
+    test: int
+    start: int
+    raised: int
+    ended: int | None = None
+    evidence: float = CERTAIN
+    doublings: float = 0.0
+    coverage: float = 1.0
+
+
+class Watch:
+    """The sequential tests of a neighbourhood's homes."""
+
+    def __init__(
+        self, scheme: Scheme, habits: Habits, stillness: Ints, limits: Limits, rate: float
+    ) -> None:
+        """`rate` is the false incidents aimed at for each home and year.
+
+        Of `limits`, the evidence is what a sound window's is held against.
+        """
+        self._scheme, self._habits, self._limits = scheme, habits, limits
+        # Homes' own changes last so long that false incidents thin out only as 1 / limit.
+        self._limit, self._day = _YEARS_TO_LIMIT / rate, scheme.calendar.slots_a_day
+        odds = scheme.flip / (1 - scheme.flip)
+        self._needed = stillness + (math.ceil(math.log(_FALSE_STILLNESS, odds)) if odds else 1)
+        homes, span = len(stillness), scheme.calendar.days_a_window
+        self._slots = np.full((homes, _OPEN + 6), _NONE)
+        self._slots[:, [_QUIET, _RUN]] = 0
+        self._sums = np.zeros((homes, _VOTES + len(TESTS)))
+        self._recent = np.zeros((homes, span - 1, FIELDS), np.int16)
+
+    @property
+    def state(self) -> list[Any]:
+        """Its memory, as JSON."""
+        return [b64encode(each.tobytes()).decode() for each in self._memory]
+
+    @state.setter
+    def state(self, state: list[Any]) -> None:
+        for each, text in zip(self._memory, state, strict=True):
+            each[...] = np.frombuffer(b64decode(text), each.dtype).reshape(each.shape)
+
+    @property
+    def _memory(self) -> tuple[Ints, Floats, Counts]:
+        return self._slots, self._sums, self._recent
+
+    @property
+    def silent(self) -> Flags:
+        """The homes that are dead now."""
+        return np.asarray(self._slots[:, _QUIET] >= patience(self._day))
+
+    def scan(self, bits: Symbols, first_slot: int, street: Symbols | None = None) -> list[Incident]:
+        """Follow silence and stillness through the next bits [home, slot].
+
+        A slot in which nobody of the `street` reported is an outage, and no meter's silence. A
+        home that was never heard is dead only once most have been, since it may be no part of a
+        pilot.
+        """
+        present = (bits if street is None else street) != MISSING
+        firsts = np.where(present.any(axis=1), present.argmax(axis=1), bits.shape[1])
+        firsts[self._slots[:, _LAST] != _NONE] = 0
+        heard = np.cumsum(np.bincount(firsts, minlength=bits.shape[1] + 1))[:-1]
+        counts = present.any(axis=0) | (heard < FEWEST_TO_COMPARE)
+        everyone = counts & (2 * heard > len(bits))
+        bits = np.ascontiguousarray(bits)
+        found = _scan(bits, first_slot, counts, everyone, self._day, self._needed, self._slots)
+        return list(map(_incident, found))
+
+    def catch_up(self, home: int, slot: int, bit: int) -> list[Incident]:
+        """Take a bit that came after `scan` had passed its slot."""
+        if slot <= self._slots[home, _LAST]:
+            return []
+        bits, yes, own = np.full((1, 1), bit, np.int8), np.ones(1, bool), slice(home, home + 1)
+        found = _scan(bits, slot, yes, yes, self._day, self._needed[own], self._slots[own])
+        return [_incident(each)._replace(home=home) for each in found]
+
+    def give_up(self, home: int, start: int) -> list[Incident]:
+        """A clock shows that a home has been silent for too long, since the slot `start`."""
+        own, wait = self._slots[home], patience(self._day)
+        own[_QUIET] = wait
+        if _note(own[_OPEN : _OPEN + 3], start, start + wait):
+            return [Incident(home, DEAD, start, start + wait, coverage=0.0)]
+        return []
+
+    def add_days(
+        self, counts: Counts, first_slot: int, street: Counts | None = None
+    ) -> list[Incident]:
+        """Take the next whole days. Any `street` has the neighbours' counts of all days so far."""
+        found, past = [], self._recent.shape[1]
+        # Silent and still days have their own incidents, which must not be raised twice.
+        counts = np.concatenate([self._recent, _without_still_days(counts)], axis=1)
+        if street is not None:
+            street = np.concatenate([0 * self._recent, _without_still_days(street)], axis=1)
+        self._recent = counts[:, counts.shape[1] - past :].copy()
+        for first in range(0, counts.shape[1] - past, _DAYS_AT_ONCE):
+            days = np.s_[:, first : first + past + _DAYS_AT_ONCE]
+            around = None if street is None else tally(street[days], self._scheme, sliding=True)
+            evidence = weigh(self._habits, tally(counts[days], self._scheme, sliding=True), around)
+            reported = counts[days][..., SYMBOLS]
+            others = reported if street is None else street[days][..., SYMBOLS]
+            found += self._add_up(evidence, self._patchy(reported, others), first_slot, first)
+        return found
+
+    def _patchy(self, own: Counts, others: Counts) -> Flags:
+        """[home, day]: whether a home sent some of its symbols, but far fewer than is usual."""
+        past = self._recent.shape[1]
+        own, others = own[:, past:], others[:, past:]
+        usual = usual_symbols(others, self._day)
+        return np.asarray((own > 0) & (own < COVERAGE * usual) & (2 * usual >= self._day))
+
+    def _add_up(
+        self, evidence: Evidence, patchy: Flags, first_slot: int, first_day: int
+    ) -> list[Incident]:
+        failed, tallies = evidence.failed(self._limits), evidence.tallies
+        weights = np.minimum(evidence.total - self._limits.evidence, CERTAIN) * tallies.lively
+        kinds = LOW + evidence.odds.argmax(axis=-1)
+        for test, certain in ((DISORDERED, failed[..., DISORDERED]), (INTERMITTENT, patchy)):
+            weights[certain], kinds[certain] = CERTAIN, test
+        span = self._scheme.calendar.days_a_window
+        steps = np.clip(weights + _ALLOWANCE, -_MOST_A_WEEK, _MOST_A_WEEK)
+        steps *= (tallies.lively | patchy) / max(span, _WEEK)
+        day = first_slot // self._day + first_day
+        arrays = steps, weights / max(span, _WEEK), kinds, evidence.doublings
+        return [
+            Incident(
+                *(home, test, start * self._day, raised * self._day),
+                None if ended == _NONE else ended * self._day,
+                max(total, 0),
+                doublings if test in (LOW, HIGH) else 0.0,
+                float(tallies.coverage[home, place]),
+            )
+            for home, place, test, start, raised, ended, total, doublings in _cusum(
+                *arrays, day, span // 2, self._limit, self._sums
+            )
+        ]
+
+
+def usual_symbols(symbols: Counts, slots_a_day: int) -> Floats:
+    """[day]: how many the median home that reported sent. With too few to tell, all or none."""
+    medians = median_home(symbols.astype(float), symbols > 0, FEWEST_TO_COMPARE)
+    return np.where(medians > 0, medians, slots_a_day * symbols.any(axis=0))
+
+
+def _without_still_days(counts: Counts) -> Counts:
+    return np.asarray(counts * (counts[..., STILL] <= counts[..., MOVING])[..., None])
+
+
+def _incident(found: tuple[int, int, int, int, int]) -> Incident:
+    home, test, start, raised, ended = found
+    ends = ended != _NONE
+    return Incident(
+        home, test, start, raised, ended if ends else None, coverage=float(ends or test == FLAT)
+    )
+
+
+@kernel
+def _note(incident: Ints, start: int, now: int) -> bool:
+    """Note that a fault shows now, and say whether that raises an incident."""
+    new = incident[0] == _NONE
+    if new:
+        incident[0], incident[1] = start, now
+    incident[2] = max(incident[2], now)
+    return bool(new)
+
+
+@compiled
+def _scan(
+    bits: Symbols,
+    first_slot: int,
+    counts: Flags,
+    everyone: Flags,
+    day: int,
+    needed: Ints,
+    memory: Ints,
+) -> list[tuple[int, int, int, int, int]]:
+    """An incident ends after a week without its fault, so that one which comes and goes is one."""
+    found, wait = [], patience(day)
+    for home, own in enumerate(memory):
+        dead, flat = own[_OPEN : _OPEN + 3], own[_OPEN + 3 :]
+        for index, bit in enumerate(bits[home]):
+            slot = first_slot + index
+            if slot <= own[_LAST]:
+                continue
+            if bit == MISSING:
+                own[_QUIET] += everyone[index] if own[_LAST] == _NONE else counts[index]
+                start = slot + 1 - own[_QUIET] if own[_LAST] == _NONE else own[_LAST] + 1
+                if own[_QUIET] >= wait and _note(dead, start, slot + 1):
+                    found.append((home, DEAD, dead[0], dead[1], _NONE))
+                elif own[_QUIET] >= day // 8 and dead[0] != _NONE:
+                    _note(dead, start, slot + 1)
+                continue
+            own[_LAST], own[_QUIET] = slot, 0
+            if turn_of(slot) != CHANGING:
+                continue
+            if not own[_RUN]:
+                own[_RUN_START] = slot - wait + CYCLE // 2
+            own[_RUN] = min(max(own[_RUN] + 1 - 2 * bit, 0), needed[home])
+            if own[_RUN] == needed[home] and _note(flat, own[_RUN_START], slot + 1):
+                found.append((home, FLAT, flat[0], flat[1], _NONE))
+            for test, incident in ((DEAD, dead), (FLAT, flat)):
+                if incident[0] != _NONE and slot - incident[2] >= _WEEK * day:
+                    found.append((home, test, incident[0], incident[1], incident[2]))
+                    incident[:] = _NONE
+    return found
+
+
+@compiled
+def _cusum(
+    steps: Floats,
+    weights: Floats,
+    kinds: Ints,
+    doublings: Floats,
+    first_day: int,
+    lag: int,
+    limit: float,
+    memory: Floats,
+) -> list[tuple[int, int, int, int, int, int, float, float]]:
+    """A window shows a fault once about half of it is faulty, which is `lag` days late."""
+    found = []
+    for home, place in np.ndindex(steps.shape):
+        own, step, day = memory[home], steps[home, place], first_day + place
+        if step > 0:
+            late = lag * (kinds[home, place] != INTERMITTENT)
+            if not own[_SUM]:
+                own[_FIRST] = day - late
+            own[_LATEST] = day + 1 - late
+            own[_VOTES + kinds[home, place]] += step
+            own[_TOTAL] += weights[home, place]
+            # A window that began before the fault would make its size look smaller.
+            weight = step * (1 if day - own[_FIRST] >= 2 * lag else 0.01)
+            own[_DAYS] += weight
+            own[_DOUBLINGS] += weight * doublings[home, place]
+        # The ceiling lets an incident end within weeks of its fault, however long that lasted.
+        own[_SUM] = min(max(own[_SUM] + step, 0), limit + _MOST_A_WEEK)
+        raises, ends = own[_SUM] > limit and not own[_RAISED], own[_RAISED] and not own[_SUM]
+        if raises:
+            own[_RAISED], own[_KIND] = day + 1, own[_VOTES:].argmax()
+        if raises or ends:
+            times = int(own[_FIRST]), int(own[_RAISED]), int(own[_LATEST]) if ends else _NONE
+            size = own[_DOUBLINGS] / own[_DAYS]
+            found.append((home, place, int(own[_KIND]), *times, own[_TOTAL], size))
+        if not own[_SUM]:
+            own[:] = 0
+    return found
+
+
+@compiled
+def longest_stillness(bits: Symbols, first_slot: int, length: int) -> Ints:
+    """[home, window]: the longest run of bits that say that the reading does not change."""
+    longest = np.zeros((len(bits), -(-bits.shape[1] // length)), np.int64)
+    for home in range(len(bits)):
+        run = 0
+        for index in range(bits.shape[1]):
+            if turn_of(first_slot + index) == CHANGING and bits[home, index] != MISSING:
+                run = 0 if bits[home, index] else run + 1
+                longest[home, index // length] = max(longest[home, index // length], run)
+    return longest
