@@ -59,6 +59,8 @@ class Centre(Table):
     """The length of a fixed test."""
     history: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
     """How many decisions a learning centre has overheard before a trial starts; 10 if unset."""
+    outcomes: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
+    """Of how many of those it has since found out the truth; half, rounded up, if unset."""
     memory: bool = True
     """Whether its steps depend on each sensor's recent symbols, where the source has memory."""
     screening: bool | None = None
@@ -99,8 +101,9 @@ class Centre(Table):
             raise ValueError("gateways takes the place of position; remove one of them")
         if (self.rule == "fixed") != (self.samples is not None):
             raise ValueError('rule = "fixed" and samples go together')
-        if self.history is not None and self.kind != "learning":
-            raise ValueError('history is for kind = "learning"')
+        for key in ("history", "outcomes"):
+            if getattr(self, key) is not None and self.kind != "learning":
+                raise ValueError(f'{key} is for kind = "learning"')
         if self.kind == "learning" and self.rule != "sprt":
             raise ValueError('a learning centre needs rule = "sprt"')
         if self.screening and self.kind not in ("matched", "informed"):
@@ -137,4 +140,9 @@ DEFAULT_KINDS = {"lfc": "matched", "efc": "mismatched"}
 
 def default_centres(table: Mapping[str, Any]) -> dict[str, Any]:
     """The `centres` of a scenario's table that lists none."""
-    return {name: {} for name in (DEFAULT_KINDS if table.get("meters") is None else ["faults"])}
+    if table.get("meters") is not None:
+        return {"faults": {}}
+    groups = table.get("sensors") if isinstance(table.get("sensors"), list | tuple) else ()
+    given = (getattr(group, "model_fields_set", group) for group in groups or [{"source"}])
+    sourced = any(not isinstance(keys, dict | set) or "source" in keys for keys in given)
+    return {name: {} for name in (DEFAULT_KINDS if sourced else ["lfc"])}

@@ -25,7 +25,6 @@ from netsim.engines.batch import (
     STOP,
     Accounts,
     Batch,
-    close_record,
     record_decision,
 )
 from netsim.engines.compiled.playback import Detectors
@@ -40,6 +39,7 @@ from netsim.engines.plan import (
     TrialConfig,
 )
 from netsim.engines.trial import (
+    end_test,
     listens,
     observed,
     regime_at,
@@ -48,13 +48,14 @@ from netsim.engines.trial import (
     start_state,
     start_test,
     take,
+    trial_number,
 )
 from netsim.network import protocol, state
+from netsim.network.heap import ROW, push, replace_first
 from netsim.network.layout import doubled, with_room
-from netsim.network.routing import push, replace_first
 from netsim.network.state import NOBODY, Net, node_key, prefetch
 
-_REPORTS_IN_A_SLOT = 0.5
+_REPORTS_IN_A_SLOT = 1
 _SLOTS_AHEAD = 4
 _ARRIVALS_AT_ONCE, _LARGEST_PACKET = 1 << 18, 256
 _DRIVER = record_type(
@@ -67,7 +68,7 @@ _DRIVER = record_type(
 class _Queue(NamedTuple):
     driver: Records
     """Where the run stands, so that it can go on after its arrays have been enlarged."""
-    heap: Ints
+    heap: Records
     slots: Ints
     """The first sensor in each slot of the wheel."""
     waiting: Ints
@@ -99,7 +100,7 @@ def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = No
     sensors, accounts = len(net.nodes), Accounts(net, batch)
     queue = _Queue(
         driver=np.zeros(1, _DRIVER),
-        heap=np.empty((3 * sensors + 1024, 3), np.int64),
+        heap=np.empty(3 * sensors + 1024, ROW),
         slots=np.empty(4 << sensors.bit_length(), np.int64),
         waiting=np.empty((sensors, 2), np.int64),
         slot_bits=int(_REPORTS_IN_A_SLOT * SECOND / plan.rate).bit_length(),
@@ -148,10 +149,12 @@ def _run(
 ) -> bool:
     """Fill in a batch. False if it must first be given more room."""
     driver, progress = queue.driver[0], net.progress[0]
+    learners = setting.observation.learners
     while driver.trial < traffic.shape[1] and not controls[STOP]:
         trial = driver.trial
         if not driver.begun:
-            _begin(setting, net, queue, trial_key(setting.config.seed, first + trial, hypothesis))
+            number = trial_number(learners, first, trial)
+            _begin(setting, net, queue, trial_key(setting.config.seed, number, hypothesis))
             for centre in range(len(records)):
                 start_state(kept, centre)
         while _load(net, queue) and not controls[STOP]:
@@ -159,7 +162,7 @@ def _run(
             full |= driver.logged + _LARGEST_PACKET > len(setting.arrivals) > 0
             if full or progress.cramped or _crowded(len(queue.heap), driver.size, len(net.nodes)):
                 return False
-            time, rank, item = queue.heap[0, 0], queue.heap[0, 1], queue.heap[0, 2]
+            time, rank, item = queue.heap[0].key, queue.heap[0].tie, queue.heap[0].item
             controls[CLOCK] = time
             if rank >> KIND_SHIFT == REPORT:
                 sensor = rank >> COUNTER_BITS & SENSOR_MASK
@@ -177,9 +180,9 @@ def _run(
         for count in range(len(net.counts)):
             setting.counts[count, trial] = net.counts[count]
         for centre in range(len(records)):
-            close_record(
-                records[centre, :, trial], setting.tests[centre], min(end, progress.quiet_at)
-            )
+            test, record = setting.tests[centre], records[centre, :, trial]
+            until = min(end, progress.quiet_at)
+            end_test(learners, trial, centre, test, record, until, setting.config.change_at)
         traffic[fields.SENT, trial], traffic[fields.DELIVERED, trial] = (
             progress.sent,
             driver.delivered,
@@ -196,9 +199,8 @@ def _begin(setting: _Setting, net: Net, queue: _Queue, key: int) -> None:
     driver.listening = centres if setting.config.focus == EVERYONE else 1
     queue.slots[:] = NOBODY
     for centre in range(centres):
-        start_test(
-            setting.observation, centre, setting.fresh_tests[centre], setting.tests[centre], key
-        )
+        fresh, test = setting.fresh_tests[centre], setting.tests[centre]
+        start_test(setting.observation.learners, driver.trial, centre, fresh, test)
     protocol.begin_trial(net, key, setting.config.quiet_at)
     for sensor in range(len(net.nodes)):
         _await_report(queue, sensor, protocol.wake(net, sensor))
@@ -212,10 +214,12 @@ def _replace_first(net: Net, queue: _Queue) -> None:
     if progress.emitted:
         progress.emitted -= 1
         row = net.outbox[unsigned(progress.emitted)]
+        time, rank, item = row[0], row[1], row[2]
     else:
         driver.size -= 1
-        row = queue.heap[unsigned(driver.size)]
-    replace_first(queue.heap, driver.size, row[0], row[1], row[2])
+        last = queue.heap[unsigned(driver.size)]
+        time, rank, item = last.key, last.tie, last.item
+    replace_first(queue.heap, driver.size, time, rank, item)
     _take_outbox(net, queue)
 
 
@@ -245,7 +249,7 @@ def _load(net: Net, queue: _Queue) -> bool:
     """Turn the wheel until the heap's first event is the next. False if none is left in time."""
     driver = queue.driver[0]
     while (
-        not (driver.size and queue.heap[0, 0] < driver.loaded_until)
+        not (driver.size and queue.heap[0].key < driver.loaded_until)
         and driver.waiting
         and driver.loaded_until < driver.horizon
     ):
@@ -262,7 +266,7 @@ def _load(net: Net, queue: _Queue) -> bool:
             protocol.expect(net, following)
             _await_report(queue, sensor, time)
             sensor = following
-    return bool(driver.size and queue.heap[0, 0] < driver.horizon)
+    return bool(driver.size and queue.heap[0].key < driver.horizon)
 
 
 @inner
@@ -327,7 +331,8 @@ def _receive(
             row, driver.logged = setting.arrivals[driver.logged], driver.logged + 1
             row[0], row[1], row[2], row[3] = centre, packet.origin, counter, code & 1
             continue
-        decision = take(kept, centre, test, packet.origin + 0, counter, code)
+        heard, repeats = (packet.origin + 0, counter, code, time), net.receivers[centre].repeats
+        decision = take(kept, observation.learners, centre, test, heard, repeats)
         if decision != UNDECIDED:
             record_decision(record, decision, test[FINAL_SAMPLES], time, config.change_at)
             if not config.monitoring:

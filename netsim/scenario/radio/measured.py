@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 _NAMES = {
     "sender": ("src", "source", "sender", "from", "tx"),
     "receiver": ("dst", "destination", "dest", "receiver", "to", "rx", "target"),
-    "delivery": ("pdr", "prr", "delivery", "quality", "probability"),
-    "dbm": ("mean_rssi", "rssi", "rssi_dbm", "dbm", "rss"),
+    "delivery": ("pdr", "prr", "delivery", "quality", "probability", "pdr (%)", "prr (%)"),
+    "dbm": ("mean_rssi", "rssi", "rssi_dbm", "dbm", "rss", "rssi (dbm)"),
     "time": ("datetime", "time", "timestamp", "seconds"),
     "channel": ("channel",),
 }
@@ -55,6 +56,14 @@ class LinkFile:
     delivery: Floats
     length: float = 0
     """The seconds that a trace covers; 0 if nothing changes."""
+
+    def __str__(self) -> str:
+        links = len(np.unique(self.senders * len(self.nodes) + self.receivers))
+        parts = [f"{self.path.name} gives {links:,} one-way links among {len(self.nodes):,} nodes"]
+        for values, what in ((self.delivery, "deliveries"), (self.dbm, "dBm")):
+            if not np.isnan(values).all():
+                parts.append(f"{what} from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}")
+        return ", ".join(parts) + f", over {self.length:,.0f} s" * bool(self.length)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -104,9 +113,9 @@ def _from_matrix(table: TableFile) -> LinkFile:
     if not table.has_header:
         top = table.sample[0][1:]
         # Numbers for names leave a header that looks like data.
-        headed = not labels[0] and top == labels[1:] and all(map(str.isdigit, top))
+        headed = not labels[0] and {*top} == {*labels[1:]} and all(map(str.isdigit, top))
         headed &= len({*top}) == len(top)
-        names = labels if headed or first_column else [str(n) for n in range(width)]
+        names = top if headed else labels if first_column else [str(n) for n in range(width)]
         names = [""] * (width - len(names)) + names
         first_row, first_column = int(headed), first_column or int(headed)
     if len(labels) - first_row != width - first_column:
@@ -133,7 +142,9 @@ def _from_list(table: TableFile, columns: dict[str, int], links: MeasuredLinks) 
         found.get(role, np.full(len(senders), np.nan)) for role in ("dbm", "delivery", "channel")
     )
     in_dbm, delivery = _as_qualities(delivery)
-    dbm = np.where(np.isnan(dbm), in_dbm, dbm)
+    # As in a matrix, a power of 0 is how people write that nothing was heard.
+    delivery = np.where((dbm == 0) & np.isnan(delivery), 0, delivery)
+    dbm = np.where(np.isnan(dbm) | (dbm == 0), in_dbm, dbm)
     if np.nanmax(dbm, initial=-1) > 30:
         raise InputError(f"a received power of {np.nanmax(dbm):g} is not in dBm, such as -85")
     seconds = _seconds(table, columns["time"]) if "time" in columns else np.zeros(len(dbm))
@@ -206,7 +217,8 @@ def _as_qualities(values: Floats) -> tuple[Floats, Floats]:
         np.nanmax(values, initial=0),
         np.nan * values,
     )
-    if (least < 0 < most) or most > 100:
+    # A ratio just over 1, as repeated frames give, would make percentages of all the rest.
+    if (least < 0 < most) or 1 < most < 10 or most > 100:
         raise InputError(
             f"qualities run from {least:g} to {most:g}; give delivery ratios from 0 to 1, "
             "percentages, or powers in dBm"
@@ -231,5 +243,10 @@ def _seconds(table: TableFile, column: int) -> Floats:
 def _numbered(names: list[str]) -> tuple[list[str], Ints]:
     """The distinct names, with 2 before 10, and each one's place among them."""
     nodes = sorted(set(names), key=lambda name: (len(name), name))
+    spellings: dict[str, str] = {}
+    for name in nodes:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if other != name:
+            raise InputError(f"{other!r} and {name!r} look like one node; spell it in one way")
     numbers = {name: number for number, name in enumerate(nodes)}
     return nodes, np.array([numbers[name] for name in names], np.int64)
