@@ -43,6 +43,11 @@ class Verdict:
     """Only of an incident: the end of the symbols that showed it."""
     ended: datetime | None = None
 
+    @property
+    def hypothesis(self) -> int | None:
+        """What it counts as among a centre's decisions, of which each judged window is one."""
+        return None if self.alarm is None or self.raised else int(self.alarm)
+
     @classmethod
     def from_dict(cls, found: dict[str, Any]) -> Self:
         """The inverse of `to_dict`."""

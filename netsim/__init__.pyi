@@ -16,6 +16,7 @@ from .engines.simpy.world import build_world as build_world
 from .errors import InputError as InputError
 from .errors import NotSaved as NotSaved
 from .reports.sharing import share as share
+from .reports.worklist import save_work_list as save_work_list
 from .results.result import Interrupted as Interrupted
 from .results.result import Result as Result
 from .scenario.centres import Bounds as Bounds

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -120,7 +122,8 @@ def test_real_recordings(data, engine):
 def test_homes(tmp_path, leakage, overrides, packets, digest, engine):
     readings, scenario = tmp_path / "homes.csv", tmp_path / "street.toml"
     meters.generate(readings, homes=12, days=84, faults=["2=stuck", "5=shuffled", "8=zeroed"])
-    meters.train(readings, end="2024-03-04", leakage=leakage).save(tmp_path / "model.json")
+    released = f"meters/samples/street{'-flipped' * bool(leakage)}-v1.json"
+    shutil.copy(Path(__file__).parent / released, tmp_path / "model.json")
     scenario.write_text("[meters]\nmodel='model.json'\nreadings='homes.csv'\nstart=2024-03-04\n")
     printed = netsim.run(scenario, overrides, engine=engine).to_dict()
     assert tuple(printed["packets"].values()) == packets

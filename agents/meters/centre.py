@@ -1,5 +1,6 @@
-"""The fault detector as a fusion centre: it gathers homes' bits, and judges each window."""
+"""The fault detector as a fusion centre: it gathers homes' bits, judges each window, and keeps watch."""
 
+import math
 from array import array
 from base64 import b64decode, b64encode
 from collections import Counter, defaultdict
@@ -11,13 +12,12 @@ import numpy as np
 
 from agents.arrays import Ints
 from agents.centre import Found, Verdict
-from agents.meters.detector import Scheme
-from agents.meters.encoding import Symbols
-from agents.meters.tallies import Tallies, tally
+from agents.meters.encoding import Scheme, Symbols, patience
+from agents.meters.incidents import Incident, Watch, last_heard
+from agents.meters.lookout import LONGEST_PAUSE, Lookout
 from agents.packet import MISSING, Packet, SymbolBatch
 
 _FEWEST_AT_ONCE = 256
-_LONGEST_PAUSE = 1.0
 _WITNESSES, _FAR_DAYS = 3, 60
 
 
@@ -32,8 +32,14 @@ class Judge(Protocol):
     def scheme(self) -> Scheme:
         """How their bits are made and counted."""
 
-    def verdicts(self, tallies: Tallies, first_slot: int) -> list[Verdict]:
-        """A verdict on each home in each window of the tallies."""
+    def verdicts(self, bits: Symbols, first_slot: int) -> list[Verdict]:
+        """A verdict on each home in each window of the bits."""
+
+    def new_watch(self) -> Watch | None:
+        """Its tests for lasting faults, if it has any."""
+
+    def verdict_on(self, incident: Incident) -> Verdict:
+        """An incident in the homes' names and times."""
 
 
 class FaultDetector:
@@ -45,12 +51,17 @@ class FaultDetector:
 
     persistent = True
 
-    def __init__(self, judge: Judge, start: int | None, horizon: int, grace: float = 0.0) -> None:
+    def __init__(
+        self, judge: Judge, start: int | None, horizon: int, grace: float = 0.0, prompt: bool = True
+    ) -> None:
         """Windows count from the midnight before slot `start`, or else before the first symbol
         that agrees with most homes' clocks.
 
         A symbol that is `horizon` or more windows ahead of the oldest open one is ignored. An
         overdue window stays open for `grace` seconds, of which any silence counts as one.
+
+        If `prompt`, incidents come within the hour, and only homes that are heard count towards
+        the half. A simulation need not be: the same incidents then come as each window closes.
         """
         self._judge, self._horizon, self._grace = judge, horizon, grace
         self.ignored: Counter[str] = Counter()
@@ -65,6 +76,12 @@ class FaultDetector:
         self._witnesses: Counter[int] = Counter()
         self._finished = self._beyond = self._witnessed = 0
         self._waited = self._heard = 0.0
+        watch = judge.new_watch()
+        self._lookout = watch and Lookout(watch, judge.scheme.calendar, len(judge.meters))
+        self._prompt = self._lookout if prompt else None
+        self._taken = self._reporting = 0
+        if self._lookout and self._start is not None:
+            self._lookout.skip_to(self._start)
 
     @property
     def state(self) -> list[Any]:
@@ -79,11 +96,16 @@ class FaultDetector:
             windows,
             list(self._previous),
             list(self._waiting),
+            self._taken,
+            self._lookout and self._lookout.state,
         ]
 
     @state.setter
     def state(self, state: list[Any]) -> None:
-        self._start, self._waited, self._heard, latest, ignored, windows, previous, waiting = state
+        self._start, self._waited, self._heard, latest, ignored, windows = state[:6]
+        previous, waiting, self._taken, lookout = state[6:]
+        if self._lookout:
+            self._lookout.state = lookout
         self._previous, self._waiting = list(previous), []
         self._witnesses, self._witnessed = Counter(), 0
         for each in waiting:
@@ -95,31 +117,34 @@ class FaultDetector:
 
     @property
     def deadline(self) -> float | None:
-        """While a window is overdue, time alone may close it."""
-        return self._heard + _LONGEST_PAUSE / 2 if self._overdue else None
+        """Time alone may close an overdue window, or show that a meter is dead."""
+        lookout = self._prompt
+        if self._overdue or (lookout and (self._hour_is_over or lookout.due <= self._heard)):
+            return self._heard + LONGEST_PAUSE / 2
+        return lookout.due if lookout and lookout.due < math.inf else None
 
     def update(self, packet: Packet) -> list[Verdict] | None:
-        """Take one home's bit, and give the verdicts of any windows that it closes."""
+        """Take one home's bit, and give the verdicts of any windows and incidents that it brings."""
         assert packet.slot is not None, "a home's packet has a slot"
-        return self.take(packet.group, packet.slot, packet.symbol, self._waits(packet.time)) or None
+        wait = self._waits(packet.time, packet.group)
+        verdicts = self.take(packet.group, packet.slot, packet.symbol, wait)
+        return verdicts + self._look_out() or None
 
     def tick(self, time: float) -> list[Verdict] | None:
-        """Close the overdue windows whose grace has run out."""
-        return self._close_due(self._waits(time)) or None
+        """Close the overdue windows whose grace has run out, and give up on silent homes."""
+        return self._close_due(self._waits(time)) + self._look_out() or None
 
     def update_many(self, batches: Sequence[SymbolBatch]) -> list[Found]:
         """The same for many symbols, with no packets made."""
         found: list[Found] = []
         for number, batch in enumerate(batches):
-            wait, bits = (
-                self._waits(batch.time),
-                zip(array("q", batch.slots), batch.symbols, strict=True),
-            )
+            wait = self._waits(batch.time, batch.group if batch.symbols else None)
+            bits = zip(array("q", batch.slots), batch.symbols, strict=True)
             for taken, (slot, symbol) in enumerate(bits, 1):
                 if verdicts := self.take(batch.group, slot, symbol, wait):
                     found.append((number, taken, verdicts, 0.0))
-            if not batch.symbols and (verdicts := self._close_due(wait)):
-                found.append((number, 0, verdicts, 0.0))
+            if verdicts := ([] if batch.symbols else self._close_due(wait)) + self._look_out():
+                found.append((number, len(batch.symbols), verdicts, 0.0))
         return found
 
     def take(self, home: int, slot: int, symbol: int, wait: bool = False) -> list[Verdict]:
@@ -136,7 +161,42 @@ class FaultDetector:
         last, self._latest[home] = self._start + self._length - 1, latest
         self._finished += (latest >= last) - (before >= last)
         self._beyond += (latest >= last + self._day) - (before >= last + self._day)
+        if not (lookout := self._prompt):
+            return self._close_due(wait)
+        self._taken += 1
+        self._reporting += (latest >= 0) - (before >= 0)
+        mark = lookout.mark
+        lookout.passed += (latest >= mark) - (before >= mark)
+        if cause in (None, "late") and before < slot < lookout.scanned:
+            return self._named(lookout.watch.catch_up(home, slot, symbol)) + self._close_due(wait)
         return self._close_due(wait)
+
+    def _look_out(self) -> list[Verdict]:
+        """The incidents that the latest hours show, once laggards have had their grace."""
+        lookout, found = self._prompt, []
+        if not lookout or not (self._hour_is_over or lookout.due <= self._heard):
+            return []
+        patient = lookout.waited < self._grace
+        if self._hour_is_over and (lookout.passed >= self._quorum or not patient):
+            slots = sorted(self._latest)[-self._quorum :]
+            middle = slots[0 if patient else (len(slots) - 1) // 2]
+            settled = max(slots[0], middle - self._day) + 1
+            found += lookout.advance(self._bits, middle, settled, self._latest)
+            lookout.waited *= lookout.due <= self._heard
+        if lookout.due <= self._heard and (silent := lookout.overdue(self._heard)) and not patient:
+            found += lookout.give_up(silent, self._latest)
+        return self._named(found)
+
+    def _named(self, incidents: list[Incident]) -> list[Verdict]:
+        return list(map(self._judge.verdict_on, incidents))
+
+    def _bits(self, first: int, end: int) -> Symbols:
+        """Those from one slot towards another, as far as the first one's window goes."""
+        assert self._start is not None
+        index = (first - self._start) % self._length
+        if (bits := self._open.get(first - index)) is None:
+            bits = np.full((len(self._latest), self._length), MISSING, np.int8)
+        return bits[:, index : index + end - first]
 
     def _hold(self, home: int, slot: int, symbol: int) -> bool:
         """Keep a symbol, and say whether the windows can now be placed."""
@@ -160,6 +220,8 @@ class FaultDetector:
             if slot >= max(middles[home] - self._length, usual - reach)
         )
         self._start = start - start % self._day
+        if self._lookout:
+            self._lookout.skip_to(self._start)
         return [verdict for each in waiting for verdict in self.take(*each, wait)]
 
     def take_all(self, homes: Ints, slots: Ints, symbols: Ints) -> list[Verdict]:
@@ -181,35 +243,70 @@ class FaultDetector:
         verdicts = self._place_windows(True) if self._waiting else []
         if self._start is None:
             return []
+        ends = None
         if slot is None:
-            slot = max(self._open) + self._length if self._open else 0
-        self._start += max(0, slot - self._start) // self._length * self._length
-        scheme = self._judge.scheme
+            last = max(self._open, default=-self._length)
+            slot, ends = (
+                last + self._length,
+                last + last_heard(self._bits(last, last + self._length)),
+            )
+        start = self._start + max(0, slot - self._start) // self._length * self._length
+        if lookout := self._lookout:
+            end = start if ends is None else ends
+            incidents = lookout.advance(self._bits, end, end + self._day - 1, self._latest)
+            verdicts += self._named(incidents)
+            lookout.skip_to(start)
+        self._start = start
         self._recount()
-        for first in sorted(first for first in self._open if first < self._start):
-            tallies = tally(self._open.pop(first), first, scheme.calendar, scheme.flip)
-            verdicts += self._judge.verdicts(tallies, first)
+        for first in sorted(first for first in self._open if first < start):
+            verdicts += self._judge.verdicts(self._open.pop(first), first)
         return verdicts
+
+    def reach(self, slot: int) -> list[Verdict]:
+        """A clock says that this slot has come: close the windows before it, and keep watch."""
+        verdicts, lookout = self.close_before(slot), self._lookout
+        if not lookout or self._start is None:
+            return verdicts
+        found = lookout.advance(self._bits, slot, slot, self._latest)
+        since = slot - patience(self._day)
+        silent = [home for home, latest in enumerate(self._latest) if 0 <= latest < since]
+        return verdicts + self._named(found + lookout.give_up(silent, self._latest))
 
     def _recount(self) -> None:
         last = (self._start or 0) + self._length - 1
         self._finished = sum(latest >= last for latest in self._latest)
         self._beyond = sum(latest >= last + self._day for latest in self._latest)
+        self._reporting = sum(latest >= 0 for latest in self._latest)
+
+    @property
+    def _quorum(self) -> int:
+        """How many homes' clocks count. It takes a day of symbols to show that the rest are away."""
+        if self._prompt and self._taken >= self._day * self._reporting > 0:
+            return self._reporting - self._prompt.silent or self._reporting
+        return len(self._latest)
 
     @property
     def _overdue(self) -> bool:
-        return 2 * self._beyond > len(self._latest)
+        return self._beyond > 0 and 2 * self._beyond > self._quorum
 
-    def _waits(self, time: float) -> bool:
-        pause, self._heard = min(max(time - self._heard, 0), _LONGEST_PAUSE), time
+    @property
+    def _hour_is_over(self) -> bool:
+        return self._prompt is not None and 2 * self._prompt.passed > self._quorum
+
+    def _waits(self, time: float, home: int | None = None) -> bool:
+        pause, self._heard = min(max(time - self._heard, 0), LONGEST_PAUSE), time
         self._waited = self._waited + pause if self._overdue else 0.0
+        if lookout := self._prompt:
+            if home is not None:
+                lookout.hear(home, time)
+            behind = self._hour_is_over or lookout.due <= time
+            lookout.waited = lookout.waited + pause if behind else 0.0
         return self._waited < self._grace
 
     def _close_due(self, wait: bool) -> list[Verdict]:
-        homes = len(self._latest)
-        if self._finished < homes and (wait or not self._overdue):
+        if self._finished < len(self._latest) and (wait or not self._overdue):
             return []
-        middle = 0 if wait else sorted(self._latest)[(homes - 1) // 2]
+        middle = 0 if wait else sorted(self._latest)[-1 - self._quorum // 2]
         return self.close_before(max(min(self._latest), middle - self._day) + 1)
 
     def _store(self, home: int, since: int, symbol: int, start: int) -> str | None:

@@ -15,8 +15,8 @@ import numpy as np
 
 from agents._jit import compiled, rule
 from agents.arrays import Floats
-from agents.meters.encoding import REACH, RUNGS
-from agents.meters.tallies import COVERAGE, LAGS, LEAST_LIFE, Flags, Tallies, unit
+from agents.meters.encoding import REACH, RUNGS, Calendar
+from agents.meters.tallies import COVERAGE, LAGS, LEAST_LIFE, Counts, Flags, Tallies, unit
 
 TESTS = ("flat", "disordered", "low", "high", "unfamiliar", "intermittent", "dead")
 FLAT, DISORDERED, LOW, HIGH, UNFAMILIAR, INTERMITTENT, DEAD = range(len(TESTS))
@@ -33,7 +33,7 @@ _EMPTY_CHANCE, _EMPTY_FALL, _EMPTY_LIKENESS = 0.02, 0.7, 0.2
 _STRANGER_SPREAD = 1.2
 _WEIGHTS = (1 / 3, 1 / 3, 1 / 6, 1 / 6)
 """Of low, high, unfamiliar and intermittent among the faults."""
-_ORDER_TAIL, _USUAL_TENTH = 0.45, -1.0
+_ORDER_TAIL, _USUAL_TENTH = 0.41, -1.0
 _UNSEEN_SEASON = 0.4
 """How far the levels may have moved with the season, where no neighbours show it."""
 _MOST_DULLING = 0.4
@@ -75,7 +75,7 @@ class Limits(NamedTuple):
         noise = freedom * (1 - variance + NormalDist().inv_cdf(1 - missed) * variance**0.5) ** 3
         return cls(
             math.log(0.1 / alpha) + excess(evidence),
-            min(noise, order * (5 * alpha) ** _ORDER_TAIL),
+            min(noise, order * (4 * alpha) ** _ORDER_TAIL),
         )
 
 
@@ -92,8 +92,6 @@ class Evidence:
     """The likeliest scaling."""
     order: Floats
     """That of the tallies, with what the home's usual day adds."""
-    usual_coverage: Floats
-    """[window]: that of the median home that reported."""
 
     def failed(self, limits: Limits) -> Flags:
         """[home, window, test]. Of the faults that compete, only the likeliest is named."""
@@ -103,8 +101,6 @@ class Evidence:
         likeliest = self.odds.argmax(axis=-1)[..., None] == np.arange(len(_WEIGHTS))
         alarms = tallies.lively & (self.total > limits.evidence)
         failed[..., LOW:DEAD] = likeliest & alarms[..., None]
-        lacking = (tallies.coverage < COVERAGE * self.usual_coverage) & (self.usual_coverage >= 0.5)
-        failed[..., INTERMITTENT] |= lacking & (tallies.coverage > 0)
         return failed
 
 
@@ -126,6 +122,31 @@ def median_home(values: Floats, used: Flags, fewest: int = FEWEST_NEIGHBOURS) ->
     return medians
 
 
+def usual_symbols(symbols: Counts, slots_a_day: int) -> Floats:
+    """[day]: how many the median home that reported sent. With too few to tell, all or none."""
+    medians = median_home(symbols.astype(float), symbols > 0, FEWEST_TO_COMPARE)
+    return np.where(medians > 0, medians, slots_a_day * symbols.any(axis=0))
+
+
+def missing(symbols: Counts, street: Counts, calendar: Calendar) -> Flags:
+    """[home, window, test] from the symbols of each [home, day]: who sent far fewer than is usual.
+
+    Where most homes send nothing, as in a pilot, silence is left to the watch.
+    """
+    usual, span = usual_symbols(street, calendar.slots_a_day), calendar.days_a_window
+    firsts = np.arange(0, len(usual), span)
+    sent, expected = np.add.reduceat(symbols, firsts, 1, int), np.add.reduceat(usual, firsts)
+    reporting = np.logical_or.reduceat(street > 0, firsts, axis=1).sum(axis=0)
+    least = np.where(reporting < FEWEST_TO_COMPARE, 1, 0.5) * calendar.slots_a_window
+    lacking = (sent < COVERAGE * expected) & (expected >= least)
+    lacking &= (sent > 0) | (2 * reporting > len(street))
+    last = np.maximum.reduceat(np.arange(len(usual)) * (usual > 0), firsts)
+    failed = np.zeros((*sent.shape, len(TESTS)), bool)
+    failed[..., DEAD] = lacking & (symbols[:, last] == 0)
+    failed[..., INTERMITTENT] = lacking & ~failed[..., DEAD]
+    return failed
+
+
 def weigh(habits: Habits, tallies: Tallies, neighbours: Tallies | None = None) -> Evidence:
     """The homes are each other's neighbours unless other tallies of theirs are given."""
     around, patterns = tallies if neighbours is None else neighbours, habits.patterns[:, None]
@@ -142,9 +163,8 @@ def weigh(habits: Habits, tallies: Tallies, neighbours: Tallies | None = None) -
     own = habits.levels, habits.spreads, habits.likeness
     _odds(levels, alike, *own, shift, doubt, dulling, odds, doublings)
     fit = np.maximum(np.einsum("...h,...h", tallies.days, patterns), 0)
-    usual = median_home(around.coverage, around.coverage > 0, FEWEST_TO_COMPARE)
     total = np.log(odds.sum(axis=-1))
-    return Evidence(tallies, np.log(odds), total, doublings, tallies.order + fit**2, usual)
+    return Evidence(tallies, np.log(odds), total, doublings, tallies.order + fit**2)
 
 
 @compiled
@@ -188,7 +208,9 @@ def _odds(
             high += _scaled(seen, centres, widths, gains, size) * own_day / len(_DOUBLINGS)
         stranger *= _student(max(day - their_mean, 0), their_spread)
         # Spells of zeros take away the base load, part of the median, and little of the peak.
-        gaps = _student(seen[0] + REACH, _EMPTY_LIKENESS) * _student(seen[2] - centres[2], widths[2])
+        gaps = _student(seen[0] + REACH, _EMPTY_LIKENESS) * _student(
+            seen[2] - centres[2], widths[2]
+        )
         gaps *= _normal(seen[1] - centres[1] + _EMPTY_FALL, _STRANGER_SPREAD)
         gaps *= _normal(day - mean / 2, 2 * _EMPTY_LIKENESS) * gains[0]
         for fault, chance in enumerate((low, high, stranger, gaps)):

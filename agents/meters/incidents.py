@@ -29,7 +29,8 @@ from agents.meters.evidence import (
     Evidence,
     Habits,
     Limits,
-    median_home,
+    excess,
+    usual_symbols,
     weigh,
 )
 from agents.meters.tallies import COVERAGE, FIELDS, MOVING, STILL, SYMBOLS, Counts, Flags, tally
@@ -38,7 +39,7 @@ from agents.packet import MISSING
 _WEEK = 7
 _MOST_A_WEEK, _ALLOWANCE = 3.0, 1.0
 """Sound windows' evidence is far under zero, so a fault is favoured from a little under it."""
-_YEARS_TO_LIMIT = 1.5
+_YEARS_TO_LIMIT = 2.0
 _FALSE_STILLNESS = 1e-6
 _DAYS_AT_ONCE = 32
 
@@ -66,13 +67,16 @@ class Watch:
     """The sequential tests of a neighbourhood's homes."""
 
     def __init__(
-        self, scheme: Scheme, habits: Habits, stillness: Ints, limits: Limits, rate: float
+        self,
+        scheme: Scheme,
+        habits: Habits,
+        stillness: Ints,
+        tenth: tuple[float, float],
+        rate: float,
     ) -> None:
-        """`rate` is the false incidents aimed at for each home and year.
-
-        Of `limits`, the evidence is what a sound window's is held against.
-        """
-        self._scheme, self._habits, self._limits = scheme, habits, limits
+        """`rate` is the false incidents aimed at for each home and year."""
+        self._scheme, self._habits = scheme, habits
+        self._limits = Limits.at(0.01, *tenth)._replace(evidence=excess(tenth[0]))
         # Homes' own changes last so long that false incidents thin out only as 1 / limit.
         self._limit, self._day = _YEARS_TO_LIMIT / rate, scheme.calendar.slots_a_day
         odds = scheme.flip / (1 - scheme.flip)
@@ -126,6 +130,12 @@ class Watch:
         bits, yes, own = np.full((1, 1), bit, np.int8), np.ones(1, bool), slice(home, home + 1)
         found = _scan(bits, slot, yes, yes, self._day, self._needed[own], self._slots[own])
         return [_incident(each)._replace(home=home) for each in found]
+
+    def review(self, bits: Symbols, counts: Counts, first_slot: int) -> list[Incident]:
+        """All the incidents of a whole record."""
+        return self.scan(bits[:, : last_heard(bits)], first_slot) + self.add_days(
+            counts, first_slot
+        )
 
     def give_up(self, home: int, start: int) -> list[Incident]:
         """A clock shows that a home has been silent for too long, since the slot `start`."""
@@ -188,10 +198,9 @@ class Watch:
         ]
 
 
-def usual_symbols(symbols: Counts, slots_a_day: int) -> Floats:
-    """[day]: how many the median home that reported sent. With too few to tell, all or none."""
-    medians = median_home(symbols.astype(float), symbols > 0, FEWEST_TO_COMPARE)
-    return np.where(medians > 0, medians, slots_a_day * symbols.any(axis=0))
+def last_heard(bits: Symbols) -> int:
+    """How many slots there are up to the last in which anybody reported."""
+    return int(np.flatnonzero((bits != MISSING).any(axis=0)).max(initial=-1)) + 1
 
 
 def _without_still_days(counts: Counts) -> Counts:

@@ -61,9 +61,7 @@ def tally(symbols: Symbols, first_slot: int, calendar: Calendar, flip: float) ->
         coverage=counts[..., :-1].sum(axis=-1) / calendar.slots_a_window,
         life=(ones[..., -1] - noise) / np.sqrt(noise * (1 - flip) + 0.25),
         order=order,
-        levels=np.arcsin(
-            np.sqrt((ones[..., :RUNGS] + 0.25) / (counts[..., :RUNGS] + 0.5))
-        ),
+        levels=np.arcsin(np.sqrt((ones[..., :RUNGS] + 0.25) / (counts[..., :RUNGS] + 0.5))),
         ones=by_time[0],
         counts=by_time[1],
     )

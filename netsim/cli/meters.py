@@ -55,6 +55,9 @@ SeedOption = Annotated[int, typer.Option(help="For whatever is drawn at random."
 HomeOption = Annotated[str | None, typer.Option(metavar="ID", help="One meter of several.")]
 AlphaOption = Annotated[float, typer.Option(help="False alarms for one home in one window.")]
 WindowOption = Annotated[str, typer.Option(help="Whole days for each verdict.")]
+IncidentsOption = Annotated[
+    float, typer.Option(help="Lasting false alarms for one home in a year.")
+]
 LeakageOption = Annotated[
     float | None, typer.Option(metavar="BITS", help="The most that a symbol may tell.")
 ]
@@ -125,6 +128,7 @@ def train(
     window: WindowOption = "7d",
     leakage: LeakageOption = None,
     step: StepOption = None,
+    false_incidents: IncidentsOption = 0.5,
     cipher: Annotated[
         str, typer.Option(metavar="keyed|none", help="Whether live reports are sealed.")
     ] = "keyed",
@@ -137,7 +141,9 @@ def train(
     common.check_outputs(out, force=force)
     settings: dict[str, Any] = {"alpha": alpha, "window": window, "leakage": leakage, "step": step}
     settings["cipher"] = None if cipher == "none" else cipher
-    model = meters.train(_homes(file, options), **settings, seed=seed)
+    model = meters.train(
+        _homes(file, options), **settings, false_incidents=false_incidents, seed=seed
+    )
     with common.saving(model, as_json):
         model.save(out, force)
 
@@ -163,14 +169,30 @@ def part(
 def check(
     model: ModelArgument,
     file: FileArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Write the work list and its report.")
+    ] = None,
+    fail_on_alarm: Annotated[
+        bool, typer.Option("--fail-on-alarm", help="Exit 1 if any home is on the work list.")
+    ] = False,
     seed: SeedOption = 0,
+    force: common.ForceOption = False,
     as_json: common.JsonOption = False,
     **options: Any,
 ) -> None:
-    """Give a verdict on each home in each window of new readings."""
+    """Give a verdict on each home in each window of new readings, and list the homes to visit."""
+    if out:
+        from netsim.reports import worklist
+
+        worklist.check_folder(out, force)
     trained = meters.FaultModel.load(model)
     options["timezone"] = options["timezone"] or trained.timezone
-    common.show(meters.check(trained, _homes(file, options), seed=seed), as_json)
+    checked = meters.check(trained, _homes(file, options), seed=seed)
+    with common.saving(checked, as_json):
+        if out:
+            worklist.save_work_list(checked, out, force)
+    if fail_on_alarm and checked.work_list:
+        raise typer.Exit(1)
 
 
 @group.command()
@@ -181,6 +203,11 @@ def audit(
     window: WindowOption = "7d",
     leakage: LeakageOption = None,
     step: StepOption = None,
+    false_incidents: IncidentsOption = 0.5,
+    faults: Annotated[
+        list[str] | None,
+        typer.Option("--fault", metavar="KIND", help="Inject only these, such as '35% low'."),
+    ] = None,
     seed: SeedOption = 0,
     plot: PlotOption = None,
     force: common.ForceOption = False,
@@ -189,9 +216,9 @@ def audit(
 ) -> None:
     """Train on the first half, inject faults into the second, and report what is caught."""
     common.check_outputs(None, plot, force=force)
-    found = meters.audit(
-        _homes(file, options), alpha=alpha, window=window, leakage=leakage, step=step, seed=seed
-    )
+    settings: dict[str, Any] = {"alpha": alpha, "window": window, "leakage": leakage, "step": step}
+    settings |= {"false_incidents": false_incidents, "faults": faults or ()}
+    found = meters.audit(_homes(file, options), **settings, seed=seed)
     with common.saving(found, as_json):
         if plot:
             meters.draw_roc(found, plot, force)

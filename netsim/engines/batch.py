@@ -93,7 +93,7 @@ class Batch:
     def add_verdicts(self, plan: Plan, centre: int, verdicts: list[Verdict], late: int) -> None:
         """Record what a fault detector found in the one trial, and how many symbols were late."""
         self.verdicts[centre], record = verdicts, self.records[centre, :, 0]
-        for verdict in (each for each in verdicts if each.alarm is not None):
+        for verdict in (each for each in verdicts if each.hypothesis is not None):
             record_decision(record, int(bool(verdict.alarm)), verdict.samples, 0, NEVER)
         if centre == plan.config.reference:
             self.counts["late"] = np.array([late])

@@ -17,7 +17,7 @@ class Decision(NamedTuple):
 
     centre: str
     hypothesis: int | None
-    """0 or 1. Of a verdict, 1 is an alarm, and None says that too few symbols came."""
+    """0 or 1. Of a verdict, 1 is an alarm, and None is an incident or too few symbols."""
     reading: int
     """How many symbols had come, up to and including the one that decided."""
     sensor: str
@@ -30,10 +30,6 @@ class Decision(NamedTuple):
     """A fault model's verdict on one home."""
     doubt: str = ""
     """Why the traffic that it rests on did not fit the model; empty if it did."""
-
-
-def _as_hypothesis(alarm: bool | None) -> int | None:
-    return None if alarm is None else int(alarm)
 
 
 class RunningCentre:
@@ -115,10 +111,7 @@ class RunningCentre:
         """The decisions in a judgement that the centre has just made."""
         where = self.readings, sensor, time
         if isinstance(judgement, list) and all(isinstance(v, Verdict) for v in judgement):
-            return [
-                Decision(self.name, _as_hypothesis(v.alarm), *where, v.samples, 0.0, v)
-                for v in judgement
-            ]
+            return [Decision(self.name, v.hypothesis, *where, v.samples, 0.0, v) for v in judgement]
         if judgement not in (0, 1):
             raise InputError(f"{self._title} returned {judgement!r:.60}, not 0, 1 or None")
         statistic = self.statistic if statistic is None else statistic

@@ -5,13 +5,13 @@ from ._exports import read_column as read_column
 from ._exports import read_columns as read_columns
 from .appliances import hide as hide
 from .auditing import audit as audit
+from .checking import check as check
 from .fitting import Fit as Fit
 from .fitting import fit as fit
 from .fitting import load_fit as load_fit
 from .live import Centre as Centre
 from .live import Encoder as Encoder
 from .model import FaultModel as FaultModel
-from .monitoring import check as check
 from .monitoring import train as train
 from .pictures import draw_frontier as draw_frontier
 from .pictures import draw_readings as draw_readings

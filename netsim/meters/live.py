@@ -10,6 +10,7 @@ from agents.centre import Verdict
 from agents.meters.centre import FaultDetector
 from netsim.errors import InputError
 from netsim.meters.model import FaultModel
+from netsim.meters.worklist import incidents_in
 
 
 class Encoder:
@@ -41,14 +42,21 @@ class Centre(FaultDetector):
         start: float | datetime | None = None,
         horizon: int = 8,
         grace: float = 0.0,
+        prompt: bool = True,
     ) -> None:
         model = model.with_keys(None)  # It may be pickled.
         self.model, self._places = model, {meter: n for n, meter in enumerate(model.meters)}
-        super().__init__(model, None if start is None else self.slot(start), horizon, grace)
+        super().__init__(model, None if start is None else self.slot(start), horizon, grace, prompt)
+        self._incidents: list[Verdict] = []
 
     def slot(self, time: float | datetime) -> int:
         """The slot that a time falls in."""
         return self.model.slots.of(self.model.clock(time))
+
+    @property
+    def incidents(self) -> list[Verdict]:
+        """The lasting faults that `receive` and `close` have found so far."""
+        return incidents_in(self._incidents)
 
     def receive(self, meter: str, time: float | datetime, symbol: int) -> list[Verdict]:
         """Take one symbol. Returns the verdicts of any windows that it closes."""
@@ -57,8 +65,14 @@ class Centre(FaultDetector):
         if (home := self._places.get(meter)) is None:
             self.ignored["unmonitored"] += 1
             return []
-        return self.take(home, self.slot(time), symbol)
+        return self._windows(self.take(home, self.slot(time), symbol) + self._look_out())
 
     def close(self, until: float | datetime | None = None) -> list[Verdict]:
         """Judge the windows that have ended by `until`, or else all that are open."""
-        return self.close_before(None if until is None else self.slot(until))
+        return self._windows(self.close_before() if until is None else self.reach(self.slot(until)))
+
+    def _windows(self, verdicts: list[Verdict]) -> list[Verdict]:
+        if verdicts:
+            self._incidents += [each for each in verdicts if each.raised]
+            return [each for each in verdicts if not each.raised]
+        return verdicts

@@ -1,20 +1,42 @@
 """A trained fault model, as it is stored, and the verdicts that it gives."""
 
-import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
+from itertools import compress
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from agents.arrays import Floats
 from agents.centre import Verdict
 from agents.entropy import secret_uniforms
-from agents.meters.detector import TESTS, FaultTests, Habits, Scheme, limits_in
-from agents.meters.encoding import HomeEncoder, Slots
-from agents.meters.tallies import Calendar, Tallies
+from agents.meters import version1
+from agents.meters.encoding import Calendar, HomeEncoder, Scheme, Slots, Symbols
+from agents.meters.evidence import (
+    CERTAIN,
+    DISORDERED,
+    HIGH,
+    LOW,
+    TESTS,
+    Evidence,
+    Habits,
+    Limits,
+    missing,
+    weigh,
+)
+from agents.meters.incidents import Incident, Watch
+from agents.meters.tallies import COVERAGE, HOURS, SYMBOLS, Counts, Flags, count_days, tally
 from netsim.errors import InputError, suggestion
 from netsim.io.files import File, Record, Stored, versioned_json, write_text
 from netsim.io.keyring import Keyring
@@ -30,21 +52,34 @@ from netsim.io.tables.times import (
 )
 
 LONGEST_WINDOW = 366 * DAY_MS
+_OF_ONE_VERSION = {"usual", "scale", "limits", "likeness", "stillness"}
+_OF_ONE_VERSION |= {"tenth", "false_incidents", "left_out"}
+_MOST_LINES = 20
 
-Limits = tuple[float, float, float, float | None]
+FixedLimits = tuple[float, float, float, float | None]
 
 
-class Home(Record):
-    """One home's fixed thresholds, and what its bits are usually like."""
+class _Versioned(Record):
+    """Each version has keys that the other lacks, and a journal compares them all."""
+
+    @model_serializer(mode="wrap")
+    def _without_absent(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {k: v for k, v in dump(self).items() if v is not None or k not in _OF_ONE_VERSION}
+
+
+class Home(_Versioned):
+    """One home's rungs, and what its bits are usually like."""
 
     rungs: tuple[float, float, float]
-    """The quantizer's fixed thresholds, in the readings' unit."""
+    """What the quantizer compares with, in the readings' unit."""
     levels: tuple[float, float, float]
     spreads: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     pattern: list[float]
+    likeness: tuple[float, PositiveFloat, float, PositiveFloat] | None = None
+    stillness: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
 
 
-class FaultModel(Stored):
+class FaultModel(Stored, _Versioned):
     """Each home's quantizer and habits, and the limits of the centre's tests."""
 
     KIND, VERSION, ALSO_READS = "meter model", 2, (1,)
@@ -61,10 +96,16 @@ class FaultModel(Stored):
     flip: Annotated[float, Field(ge=0, lt=0.5)]
     held_out_windows: int
     held_out_alarms: int
-    usual: tuple[float, float]
-    scale: tuple[PositiveFloat, PositiveFloat]
-    limits: tuple[Limits, Limits]
-    """For a home alone and for one among neighbours. None turns a test off."""
+    usual: tuple[float, float] | None = None
+    scale: tuple[PositiveFloat, PositiveFloat] | None = None
+    limits: tuple[FixedLimits, FixedLimits] | None = None
+    """Of version 1, for a home alone and for one among neighbours. None turns a test off."""
+    tenth: tuple[float, Annotated[float, Field(ge=0)]] | None = None
+    """The evidence and the order that a tenth of the held-out windows were past."""
+    false_incidents: PositiveFloat | None = None
+    """The rate aimed at, for each home and year."""
+    left_out: dict[str, dict[str, list[str]]] | None = None
+    """For each home, the first days of the history's windows that looked faulty, and the tests."""
     homes: Annotated[dict[str, Home], Field(min_length=1)]
     unmonitored: dict[str, str]
     """The reason for each home that is left out."""
@@ -76,21 +117,23 @@ class FaultModel(Stored):
     @model_validator(mode="after")
     def _check(self) -> Self:
         calendar = calendar_for(self.step_seconds * SECOND_MS, self.window_days * DAY_MS)
-        if {len(home.pattern) for home in self.homes.values()} != {calendar.times_of_day}:
-            raise ValueError(f"each pattern needs {calendar.times_of_day} numbers")
+        hours, homes = HOURS if self.tenth else version1.times_of_day(calendar), self.homes.values()
+        if {len(home.pattern) for home in homes} != {hours}:
+            raise ValueError(f"each pattern needs {hours} numbers")
+        newer = [self.false_incidents, *(n for h in homes for n in (h.likeness, h.stillness))]
+        if None in (newer if self.tenth else [self.usual, self.scale, self.limits]):
+            raise ValueError("some of its tests' numbers are missing")
         if self.timezone:
             zone_named(self.timezone)
         return self
 
     def save(self, path: File, force: bool = False) -> None:
-        """Write it, readable by its owner alone. Only `force` replaces a file.
-
-        A keyed one is of version 2, lest a netsim that knows no cipher send its bits plain.
-        """
+        """Write it, readable by its owner alone. Only `force` replaces a file."""
         content = self.model_dump(mode="json", exclude=None if self.cipher else {"cipher"})
         if self.keyring:
             content["keyring"] = self.keyring.model_dump(mode="json")
-        write_text(path, versioned_json(self.KIND, 2 if self.cipher else 1, content), force)
+        version = self.VERSION if self.tenth or self.cipher else 1
+        write_text(path, versioned_json(self.KIND, version, content), force)
 
     def with_keys(self, keyring: Keyring | None) -> Self:
         """The same with other keys, or with none."""
@@ -100,6 +143,7 @@ class FaultModel(Stored):
         """All that these homes' gateway needs, with nothing of any other home or of the centre."""
         homes, keyring = {meter: self.home(meter) for meter in meters}, self.keyring
         own = {"homes": homes, "unmonitored": {}, "keyring": keyring and keyring.part(meters)}
+        own["left_out"] = self.left_out and {}
         return self.model_validate(self.model_dump(exclude={"homes"}) | own)
 
     @cached_property
@@ -115,7 +159,8 @@ class FaultModel(Stored):
     @cached_property
     def scheme(self) -> Scheme:
         """How its bits are made and counted."""
-        return Scheme(calendar_for(self.slots.step, self.window_days * DAY_MS), self.flip)
+        calendar = calendar_for(self.slots.step, self.window_days * DAY_MS)
+        return Scheme(calendar, self.flip, dithered=self.tenth is not None)
 
     def home(self, meter: str) -> Home:
         """A monitored home's part."""
@@ -139,45 +184,89 @@ class FaultModel(Stored):
         """One meter's encoder, which holds that meter's thresholds and no other's."""
         rungs = np.array(self.home(meter).rungs)
         zoned = self.timezone is not None
-        return HomeEncoder(rungs, self.slots, self.flip, self.clock, increases, uniforms, zoned)
+        how = increases, uniforms, zoned, self.scheme.dithered
+        return HomeEncoder(rungs, self.slots, self.flip, self.clock, *how)
 
-    def detector(self) -> FaultTests:
-        """Its tests, as arrays."""
-        rungs, *habits = (
-            np.array([getattr(home, name) for home in self.homes.values()])
-            for name in ("rungs", "levels", "spreads", "pattern")
-        )
-        limits = np.array([[math.inf if n is None else n for n in row] for row in self.limits])
-        return FaultTests(
-            rungs, Habits(*habits), np.array(self.usual), np.array(self.scale), limits
+    def _column(self, name: str) -> Any:
+        return np.array([getattr(home, name) for home in self.homes.values()])
+
+    @property
+    def rungs(self) -> Floats:
+        """[home, rung]"""
+        return np.asarray(self._column("rungs"))
+
+    @property
+    def habits(self) -> Habits:
+        """Those of all its homes, as arrays."""
+        return Habits(*map(self._column, ("levels", "spreads", "pattern", "likeness")))
+
+    def new_watch(self) -> Watch | None:
+        """The tests for lasting faults, which a model of version 1 lacks."""
+        if not (self.tenth and self.false_incidents):
+            return None
+        stillness = self._column("stillness")
+        return Watch(self.scheme, self.habits, stillness, self.tenth, self.false_incidents)
+
+    def time_of(self, slot: int) -> datetime:
+        """When a slot starts, on the homes' clock."""
+        return as_datetime(slot * self.slots.step)
+
+    def verdict_on(self, incident: Incident) -> Verdict:
+        """An incident in the homes' names and times."""
+        return Verdict(
+            *(self.meters[incident.home], self.time_of(incident.start), incident.ended is None),
+            *((TESTS[incident.test],), incident.coverage),
+            evidence=round(incident.evidence, 1),
+            factor=round(2**incident.doublings, 2) if incident.test in (LOW, HIGH) else None,
+            raised=self.time_of(incident.raised),
+            ended=None if incident.ended is None else self.time_of(incident.ended),
         )
 
-    def verdicts(self, tallies: Tallies, first_slot: int) -> list[Verdict]:
+    def verdicts(
+        self, bits: Symbols, first_slot: int, counts: Counts | None = None
+    ) -> list[Verdict]:
         """By window, and then in the order of `meters`. A window that nobody reported has none."""
-        detector, length, verdicts = self.detector(), self.scheme.calendar.slots_a_window, []
-        failed = detector.scores(tallies) > limits_in(detector.limits, tallies)
-        codes = (failed & tallies.covered[..., None]) @ (1 << np.arange(len(TESTS)))
-        named = [tuple(t for n, t in enumerate(TESTS) if code >> n & 1) for code in range(16)]
-        for window in np.flatnonzero(tallies.coverage.any(axis=0)).tolist():
-            start = as_datetime(first_slot * self.slots.step + window * self.window_days * DAY_MS)
-            columns = (a[:, window].tolist() for a in (codes, tallies.covered, tallies.coverage))
-            verdicts += [
+        calendar, verdicts = self.scheme.calendar, []
+        if not self.tenth:
+            tallies = version1.tally(bits, first_slot, calendar, self.flip)
+            failed, coverages = self._fixed_rung_tests().failed(tallies), tallies.coverage
+        else:
+            if counts is None:
+                counts = count_days(bits, first_slot, calendar.slots_a_day)
+            found = weigh(self.habits, tally(counts, self.scheme))
+            failed = found.failed(Limits.at(self.alpha, *self.tenth))
+            failed |= missing(counts[..., SYMBOLS], counts[..., SYMBOLS], calendar)
+            coverages = found.tallies.coverage
+        for window in np.flatnonzero(coverages.any(axis=0)).tolist():
+            start = self.time_of(first_slot + window * calendar.slots_a_window)
+            row = [
                 Verdict(
                     meter,
                     start,
-                    bool(code) if covered else None,
-                    named[code],
-                    coverage,
-                    round(coverage * length),
+                    False if share >= COVERAGE else None,
+                    (),
+                    share,
+                    round(share * calendar.slots_a_window),
                 )
-                for meter, code, covered, coverage in zip(self.meters, *columns, strict=True)
+                for meter, share in zip(self.meters, coverages[:, window].tolist(), strict=True)
             ]
+            for home in np.flatnonzero(failed[:, window].any(axis=-1)).tolist():
+                names = TESTS if self.tenth else version1.TESTS
+                tests = tuple(compress(names, failed[home, window]))
+                sizes = _sizes(found, failed, (home, window)) if self.tenth else {}
+                row[home] = replace(row[home], alarm=True, tests=tests, **sizes)
+            verdicts += row
         return verdicts
+
+    def _fixed_rung_tests(self) -> version1.FixedRungTests:
+        limits = np.nan_to_num(np.array(self.limits, float), nan=np.inf)
+        habits = map(self._column, ("levels", "spreads", "pattern"))
+        return version1.FixedRungTests(*habits, np.array(self.usual), np.array(self.scale), limits)
 
     def to_dict(self) -> dict[str, Any]:
         """What `netsim meters train --json` prints."""
         shown = {"alpha", "window_days", "step_seconds", "leakage", "flip", "cipher"}
-        shown |= {"held_out_windows", "held_out_alarms"}
+        shown |= {"held_out_windows", "held_out_alarms", "false_incidents", "left_out"}
         homes = {"monitored": len(self.homes), **unmonitored_as_json(self.unmonitored)}
         return self.model_dump(include=shown) | homes
 
@@ -192,9 +281,29 @@ class FaultModel(Stored):
                 "Live reports are sealed, with keys that the model's file holds."
                 if self.cipher
                 else "Live reports are plain: whoever hears them can tell when a home is empty.",
+                *self._left_out_lines(),
                 *unmonitored_as_lines(self.unmonitored),
             ]
         )
+
+    def _left_out_lines(self) -> list[str]:
+        lines = [
+            f"Left out of training: {meter}: "
+            + ", ".join(f"{day} ({' and '.join(tests)})" for day, tests in windows.items())
+            for meter, windows in (self.left_out or {}).items()
+        ]
+        more = len(lines) - _MOST_LINES
+        return lines[:_MOST_LINES] + [f"--json lists those of {more:,} more homes."] * (more > 0)
+
+
+def _sizes(found: Evidence, failed: Flags, place: tuple[int, int]) -> dict[str, Any]:
+    """An alarm's evidence and factor. Only the faults that compete have odds of their own."""
+    by_odds = found.tallies.lively[place] and not failed[place][DISORDERED]
+    scaled = failed[place][LOW] or failed[place][HIGH]
+    return {
+        "evidence": round(min(float(found.total[place]), CERTAIN), 1) if by_odds else CERTAIN,
+        "factor": round(2 ** float(found.doublings[place]), 2) if scaled else None,
+    }
 
 
 def unmonitored_as_json(reasons: dict[str, str]) -> dict[str, Any]:

@@ -55,8 +55,11 @@ def draw_readings(readings: Readings, path: File, force: bool = False) -> None:
 def draw_roc(audit: "Audit", path: File, force: bool = False) -> None:
     """An audit's faults caught against false alarms, for each kind of fault."""
     kinds = list(audit.detectors["netsim"].faults)
-    with picture(path, 11, 6.5, force) as figure:
-        panels = figure.subplots(2, 3, sharex=True, sharey=True)
+    rows = max(-(-len(kinds) // 3), 1)
+    with picture(path, 11, 1 + 2.75 * rows, force) as figure:
+        panels = figure.subplots(rows, 3, sharex=True, sharey=True, squeeze=False)
+        for unused in panels.flat[len(kinds) :]:
+            unused.set_visible(False)
         for kind, axes in zip(kinds, panels.flat, strict=False):
             for name, found in audit.detectors.items():
                 (line,) = axes.plot(found.roc, found.faults[kind].roc, label=name)

@@ -18,6 +18,7 @@ def clustered_share(hits: NDArray[np.bool_], *labellings: NDArray[Any]) -> Estim
     It is Korn and Graubard's interval: Clopper-Pearson's, on the count over the design effect.
     The first labelling also allows for a cluster unlike any that was seen, so that with no hits
     each of its clusters counts as about one outcome. Further ones add what their own spread shows.
+    One with two columns puts each outcome in two clusters, such as both homes of a swap.
 
     >>> round(clustered_share(np.zeros(1000, bool), np.arange(1000) // 10).high, 3)
     0.037
@@ -26,14 +27,16 @@ def clustered_share(hits: NDArray[np.bool_], *labellings: NDArray[Any]) -> Estim
 
     value, effect = float(hits.mean()), 1.0
     for place, labels in enumerate(labellings):
-        cluster = np.unique(labels, return_inverse=True)[1]
+        cluster = np.unique(labels.ravel(), return_inverse=True)[1]
+        counted = np.repeat(hits, labels.size // len(hits))
         sizes = np.bincount(cluster).astype(float)
         size, unseen = float(sizes @ sizes) / len(hits), _UNSEEN_CLUSTER * (place == 0)
         independent = len(hits) * value * (1 - value) + unseen * size
         if len(sizes) == 1 or not independent:
             effect += (size - 1) * (place == 0)
             continue
-        seen = ratio_variance(np.asarray(np.bincount(cluster, hits), float), sizes) * len(hits) ** 2
+        sums = np.asarray(np.bincount(cluster, counted), float)
+        seen = ratio_variance(sums, sizes) * len(counted) ** 2
         effect += min(max((seen + unseen * size**2) / independent, 1), size) - 1
     freedom = np.maximum([len(hits), len(np.unique(labellings[0]))], 2) - 1
     by_outcome, by_cluster = stdtrit(freedom, 1 - TAIL)

@@ -7,11 +7,12 @@ import numpy as np
 
 from agents.arrays import Floats
 from agents.meters import homes as simulation
-from agents.meters.faults import FAULTS
-from netsim.errors import InputError, suggestion
+from agents.meters.faults import Fault
+from netsim.errors import InputError
 from netsim.io.duck import connect, literal
 from netsim.io.files import File, check_free, writing
 from netsim.io.tables.times import DAY_MS, HOUR_MS, LATEST, MINUTE_MS, duration, iso_time
+from netsim.meters.monitoring import named_fault
 
 MOST_READINGS = 100_000_000
 MOST_DAYS = 3660
@@ -50,15 +51,16 @@ def generate(
         for name, load in loads.items():
             load[home] = watts[name].reshape(-1, length // MINUTE_MS).mean(axis=1)
     last_week = loads["total"][:, -7 * DAY_MS // length :]
-    for home, kind in spoilt.items():
-        last_week[home] = FAULTS[kind](last_week, np.random.default_rng([seed, home, 1]))[home]
+    for home, fault in spoilt.items():
+        random = np.random.default_rng([seed, home, 1])
+        last_week[home] = fault(last_week, random, DAY_MS // length)[home]
     if appliances:
         columns = {name: load.round(1) for name, load in loads.items()}
     else:
         columns = {"kwh": (loads.pop("total") * (length / HOUR_MS / 1000)).round(3)}
     with writing(out, force, private=False) as draft:
         _write(draft, columns, first_day * DAY_MS, length)
-    return homes * days * DAY_MS // length
+    return int(np.isfinite(next(iter(columns.values()))).sum())
 
 
 def _check(homes: int, days: int, length: int, first_day: int, seed: int) -> None:
@@ -74,15 +76,13 @@ def _check(homes: int, days: int, length: int, first_day: int, seed: int) -> Non
         )
 
 
-def _fault(text: str, homes: int) -> tuple[int, str]:
+def _fault(text: str, homes: int) -> tuple[int, Fault]:
     home, _, kind = text.lower().removeprefix("synthetic-").partition("=")
     if not home.isdecimal() or not 1 <= int(home) <= homes:
         raise InputError(f"--fault takes HOME=KIND, with a home from 1 to {homes}, not {text!r}")
-    if kind not in FAULTS:
-        raise InputError(f"no fault {kind!r}; {suggestion(kind, FAULTS)}")
     if kind == "swapped" and homes < 2:
         raise InputError("a swap needs two homes")
-    return int(home) - 1, kind
+    return int(home) - 1, named_fault(kind)
 
 
 def _write(path: Path, columns: dict[str, Floats], start: int, step: int) -> None:
@@ -96,4 +96,4 @@ def _write(path: Path, columns: dict[str, Floats], start: int, step: int) -> Non
         database.execute(f"""COPY (
             SELECT 'synthetic-' || lpad((n // {slots} + 1)::VARCHAR, {digits}, '0') AS meter,
                 epoch_ms({start} + n % {slots} * {step}) AS time, {", ".join(columns)}
-            FROM readings) TO {literal(str(path.absolute()))} (FORMAT {form})""")
+            FROM readings WHERE isfinite({next(iter(columns))})) TO {literal(str(path.absolute()))} (FORMAT {form})""")

@@ -13,7 +13,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from agents.centre import Verdict
 from netsim.engines.centres import Decision
+from netsim.meters.worklist import incident_text
 from netsim.mqtt.centre.metrics import Snapshot
 from netsim.mqtt.centre.records import Standing
 from netsim.results.scoring import Score
@@ -36,6 +38,8 @@ def _clock(seconds: float) -> str:
 
 
 def _verdict_line(verdict: Mapping[str, Any]) -> str:
+    if "raised" in verdict:
+        return f"{'INCIDENT' if verdict['alarm'] else 'over'}: {incident_text(Verdict.from_dict(dict(verdict)))}"
     outcome = "no alarm" if "alarm" in verdict else "too few symbols"
     if verdict.get("alarm"):
         outcome = f"ALARM ({', '.join(verdict['tests'])})"
@@ -92,6 +96,7 @@ def centres_text(summary: Mapping[str, Any]) -> str:
 def _verdict_lines(summary: Mapping[str, Any]) -> list[str]:
     return [
         *(f"  {_verdict_line(each)}" for each in summary["windows"] if each["alarm"]),
+        *(f"  {_verdict_line(each)}" for each in summary["incidents"]),
         f"{len(summary['unchecked']):,} more windows had too few symbols, and "
         f"{len(summary['open']):,} are still open; symbols ignored: {counted(summary['ignored'])}",
         *(f"  so far, {_verdict_line(each)}" for each in summary["open"] if each.get("alarm")),

@@ -178,6 +178,7 @@ class RunFolder:
 
 def _write_verdicts(centres: list[str], tally: Tally, file: Path) -> None:
     rows = [(centres[centre], v) for centre, verdicts in tally.verdicts.items() for v in verdicts]
+    rows = [(centre, v) for centre, v in rows if not v.raised]
     columns: dict[str, list[Any]] = {
         "centre": [centre for centre, _ in rows],
         "meter": [v.meter for _, v in rows],

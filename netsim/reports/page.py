@@ -109,7 +109,7 @@ def _ran_to_its_end(centre: CentreResult) -> bool:
     return all(outcome and not outcome.undecided.value for outcome in (centre.h0, centre.h1))
 
 
-_SCRIPTS = ("dom.js", "scales.js", "chart.js", "curves.js", "table.js", "report.js")
+_SCRIPTS = ("dom.js", "scales.js", "chart.js", "curves.js", "table.js")
 
 
 @dataclass(frozen=True)
@@ -135,20 +135,12 @@ class ReportPage:
 
     def html(self) -> str:
         """The page."""
-        script = '"use strict";\n' + "".join(map(_asset, _SCRIPTS))
         digests = [(path.name, f"SHA-256 {digest}") for path, digest in self.inputs.items()]
-        return Template(_asset("page.html")).substitute(
-            title=escape(self.title),
-            answer=escape(answer(self.table)),
-            notes=_each("<li>{}</li>", zip(self.notes)),
-            scenario=escape(shareable_toml(self.scenario, self.inputs)),
-            recipe="" if self.scenario else " hidden",
-            command=escape(self.command),
-            provenance=_each("<dt>{}</dt><dd>{}</dd>", [*self.versions.items(), *digests]),
-            data=json.dumps(self._data(), separators=(",", ":")).replace("<", "\\u003c"),
-            style=_asset("style.css"),
-            script=script,
-            digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        return filled_page(
+            *(self.title, answer(self.table), self.notes, self._data(), "report.js"),
+            scenario=shareable_toml(self.scenario, self.inputs),
+            command=self.command,
+            provenance=[*self.versions.items(), *digests],
         )
 
     def _data(self) -> dict[str, Any]:
@@ -167,6 +159,34 @@ class ReportPage:
             "histograms": self.histograms,
             "pictures": self.pictures,
         }
+
+
+def filled_page(
+    title: str,
+    lead: str,
+    notes: Sequence[str],
+    data: dict[str, Any],
+    starter: str,
+    *,
+    scenario: str = "",
+    command: str = "",
+    provenance: Iterable[tuple[str, str]] = (),
+) -> str:
+    """The one page of every report. The script named `starter` fills its sections from `data`."""
+    script = '"use strict";\n' + "".join(map(_asset, (*_SCRIPTS, starter)))
+    return Template(_asset("page.html")).substitute(
+        title=escape(title),
+        answer=escape(lead),
+        notes=_each("<li>{}</li>", zip(notes)),
+        scenario=escape(scenario),
+        recipe="" if scenario else " hidden",
+        command=escape(command),
+        provenance=_each("<dt>{}</dt><dd>{}</dd>", provenance),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        style=_asset("style.css"),
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
 
 
 def read_page(page: str) -> tuple[dict[str, Any], list[str]]:

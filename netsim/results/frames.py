@@ -6,12 +6,11 @@ joined by '_', which keeps them apart from the dotted keys of a sweep.
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from html import escape
 from operator import itemgetter
 from typing import Any, Self
 
-from netsim.errors import InputError
 from netsim.estimates import (
     BOUND_SIGNS,
     Estimate,
@@ -88,18 +87,6 @@ def figure_rows(result: Row) -> list[Row]:
         {name: value for cells in parts.values() for name, value in cells.items()}
         for parts in _scoped_rows(result, {})
     ]
-
-
-def as_frame(columns: Mapping[str, list[Any]]) -> Any:
-    """Columns as a pandas DataFrame."""
-    try:
-        import pandas  # noqa: PLC0415
-    except ImportError:
-        raise InputError(
-            'data frames need pandas: in netsim\'s folder, run pip install ".[frames]"'
-        ) from None
-    empty = [name for name, column in columns.items() if all(cell is None for cell in column)]
-    return pandas.DataFrame(columns).astype(dict.fromkeys(empty, float))
 
 
 def setting_text(value: Any) -> str:

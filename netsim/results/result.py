@@ -7,7 +7,8 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from agents.calibration.thresholds import Method
 from agents.centre import Verdict
 from netsim.estimates import Estimate, Figures
-from netsim.results.frames import FlatTable, as_frame, table_html
+from netsim.io.frames import as_frame
+from netsim.results.frames import FlatTable, table_html
 from netsim.results.network import NetworkResult
 from netsim.results.scoring import Score
 from netsim.results.text import as_text
@@ -149,6 +150,8 @@ class Result(Figures):
     """Under [meters], the legitimate centre's verdicts, as from `netsim meters check`."""
     unchecked: list[_StoredVerdict] | None = Field(default=None, repr=False)
     """Its windows with too few symbols for one."""
+    incidents: list[_StoredVerdict] | None = Field(default=None, repr=False)
+    """Its lasting faults."""
     unmonitored: list[str] | None = None
     reasons: dict[str, str] | None = None
     """Why each unmonitored home is left out."""

@@ -14,6 +14,7 @@ from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
 from netsim.estimates import Bound, Estimate, share
+from netsim.meters.checking import Checked
 from netsim.results import result
 from netsim.results.lead import has_lead, lead_of, paired_mean, with_summaries
 from netsim.results.network import alarm_spacing, network_figures, network_notes, share_heard
@@ -96,10 +97,11 @@ def summarise(
 def _verdicts(plan: Plan, tally: Tally) -> dict[str, Any]:
     if not (homes := plan.model.homes):
         return {}
-    verdicts = tally.verdicts.get(plan.config.reference, [])
+    checked = Checked.of(tally.verdicts.get(plan.config.reference, []), homes.unmonitored)
     return {
-        "windows": [verdict for verdict in verdicts if verdict.alarm is not None],
-        "unchecked": [verdict for verdict in verdicts if verdict.alarm is None],
+        "windows": checked.windows,
+        "unchecked": checked.unchecked,
+        "incidents": checked.incidents,
         "unmonitored": list(homes.unmonitored),
         "reasons": homes.unmonitored,
     }

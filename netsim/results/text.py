@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from netsim.estimates import Estimate, mean_text, share_text
 from netsim.io.text import paragraphs, text_table
+from netsim.meters.worklist import incident_text
 from netsim.results.network import NetworkResult
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def as_text(result: "Result") -> str:
             for v in result.windows or ()
             if v.alarm
         ),
+        *(f"Incident: {incident_text(each)}" for each in result.incidents or ()),
         *(f"Not monitored: {meter}: {why}." for meter, why in (result.reasons or {}).items()),
         *(line for name, centre in result.centres.items() for line in _about(name, centre)),
         f"Packets: {packets.sent:,} sent, {packets.delivered:,} delivered{late}. "

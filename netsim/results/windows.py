@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agents.centre import Verdict
+from agents.meters.tallies import COVERAGE
 from netsim.estimates import Estimate, share
 from netsim.meters.shares import clustered_share
 from netsim.results.result import Windows
@@ -16,11 +17,11 @@ if TYPE_CHECKING:
 
 def window_figures(homes: "Homes", verdicts: list[Verdict], networked: bool) -> Windows:
     """One centre's shares. On a network, a home that goes unheard tends to stay so."""
-    judged = [each for each in verdicts if each.alarm is not None]
-    sound, faulty = (
-        _alarms(each for each in judged if homes.is_faulty(each) is truth)
-        for truth in (False, True)
-    )
+    decided = [each for each in verdicts if each.hypothesis is not None]
+    # A home that is reported for missing symbols does miss them, whoever lost them.
+    judged = [each for each in decided if each.coverage >= COVERAGE]
+    sound = _alarms(each for each in judged if homes.is_faulty(each) is False)
+    faulty = _alarms(each for each in decided if homes.is_faulty(each))
     return Windows(judged=_judged(homes, judged, networked), false_alarms=sound, caught=faulty)
 
 

@@ -2,10 +2,11 @@
 
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
+from agents.meters.faults import fault_named
 from netsim.scenario.base import InputFile, Table
 from netsim.scenario.sensors import Hardware
 
@@ -25,6 +26,11 @@ def _beside_the_scenario(path: Path, info: ValidationInfo) -> Path:
     return (folder / path.expanduser()).resolve()
 
 
+def _known_fault(kind: str) -> str:
+    fault_named(kind)
+    return kind
+
+
 Moment = Annotated[str, BeforeValidator(_iso_text)]
 
 
@@ -33,7 +39,9 @@ class MeterFault(Table):
 
     home: Annotated[str, Field(coerce_numbers_to_str=True)]
     """The meter's id."""
-    kind: Literal["shuffled", "stuck", "zeroed", "halved", "10% low", "swapped"]
+    kind: Annotated[str, AfterValidator(_known_fault)]
+    """shuffled, stuck, zeroed, halved, doubled, swapped, dead, intermittent, dropouts, or a
+    scaling such as "20% low" or "50% high"."""
     at: Moment | None = None
     """A date or a time on the home's clock. By default, the start."""
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from agents.arrays import Floats
 from agents.centre import Verdict
-from agents.meters.encoding import Symbols, encode_all, flipped
-from agents.meters.faults import FAULTS
+from agents.meters.encoding import Symbols
+from agents.meters.faults import fault_named
 from agents.meters.tallies import COVERAGE
 from agents.rng import name_key
 from netsim.clock import NEVER
@@ -19,10 +19,10 @@ from netsim.io.files import file_stamp
 from netsim.io.tables.columns import Options
 from netsim.io.tables.readings import read_worded
 from netsim.io.tables.times import as_datetime, iso_time
+from netsim.meters.checking import laid_out
 from netsim.meters.grid import SlotGrid
 from netsim.meters.live import Centre
 from netsim.meters.model import FaultModel
-from netsim.meters.monitoring import laid_out
 from netsim.scenario.homes import MeterColumns, MeterFault, Meters
 
 
@@ -31,6 +31,7 @@ class Homes:
 
     def __init__(self, table: Meters, seed: int) -> None:
         self.table, self._seed, self.model = table, seed, FaultModel.load(table.model)
+        self.time_of = self.model.time_of
 
     @cached_property
     def _grid(self) -> tuple[SlotGrid, dict[str, str]]:
@@ -67,10 +68,6 @@ class Homes:
         grid = self._grid[0]
         return grid.first_slot + int(np.isfinite(grid.values).any(axis=0).argmax())
 
-    def time_of(self, slot: int) -> datetime:
-        """When a slot starts, on the homes' clock."""
-        return as_datetime(slot * self.model.slots.step)
-
     def readings(self) -> Floats:
         """The source: [home, slot from the first], with its faults, and NaN where there is none."""
         grid = self._grid[0]
@@ -81,13 +78,12 @@ class Homes:
         """What all the homes' encoders make of those readings, with flips drawn from `uniforms`."""
         grid, model = self._grid[0], self.model
         readings = _with_faults(grid, model, self.table.faults, self._seed)
-        day = model.scheme.calendar.slots_a_day
-        bits = encode_all(readings, model.detector().thresholds, grid.first_slot, day)
-        return flipped(bits, model.flip, uniforms)[:, self.first_slot - grid.first_slot :].copy()
+        bits = model.scheme.symbols(readings, model.rungs, grid.first_slot, uniforms)
+        return bits[:, self.first_slot - grid.first_slot :].copy()
 
     def new_centre(self) -> Centre:
         """A simulation's centre, which holds any number of windows and waits for no backlog."""
-        return Centre(self.model, self.time_of(self.first_slot), horizon=NEVER)
+        return Centre(self.model, self.time_of(self.first_slot), horizon=NEVER, prompt=False)
 
     def judgeable_windows(self) -> int:
         """How many windows of all homes have enough readings for a verdict."""
@@ -134,6 +130,7 @@ def _with_faults(
     grid: SlotGrid, model: FaultModel, faults: Sequence[MeterFault], seed: int
 ) -> Floats:
     readings = grid.values.copy() if faults else grid.values
+    day = model.scheme.calendar.slots_a_day
     for number, fault in enumerate(faults):
         try:
             model.home(fault.home)
@@ -146,14 +143,14 @@ def _with_faults(
                 f"meters.faults.{number}: {fault.home} has no readings from "
                 f"{fault.at or 'the start'} on; choose another home or an earlier time"
             )
-        spoil, random = FAULTS[fault.kind], np.random.default_rng([seed, name_key(fault.home)])
+        spoil, random = fault_named(fault.kind), np.random.default_rng([seed, name_key(fault.home)])
         if fault.kind == "swapped":
-            readings[home, since:] = spoil(grid.values[:, since:], random)[home]
+            readings[home, since:] = spoil(grid.values[:, since:], random, day)[home]
             if np.isnan(readings[home, since:]).all():
                 raise InputError(
                     f"meters.faults.{number}: a swap needs {fault.home} and another home to have "
                     "readings for most of the time; choose another fault"
                 )
         else:
-            readings[home, since:] = spoil(readings[home : home + 1, since:], random)[0]
+            readings[home, since:] = spoil(readings[home : home + 1, since:], random, day)[0]
     return readings

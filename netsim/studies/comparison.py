@@ -8,8 +8,9 @@ from pydantic import Field
 
 from netsim.analysis.results import Answer
 from netsim.estimates import BOUND_SIGNS, Estimate, Figures, percent_text, rounded_text
+from netsim.io.frames import as_frame
 from netsim.io.text import paragraphs, text_table
-from netsim.results.frames import FlatTable, as_frame
+from netsim.results.frames import FlatTable
 from netsim.scenario.schema import Scenario
 
 

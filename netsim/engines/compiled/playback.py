@@ -33,7 +33,7 @@ class Detectors:
     def close(self, batch: Batch) -> None:
         """Judge the windows that are still open, and record all verdicts."""
         for number, centre in enumerate(self._centres):
-            verdicts = self._verdicts[number] + centre.close()
+            verdicts = self._verdicts[number] + centre.close_before()
             batch.add_verdicts(self._plan, number, verdicts, centre.ignored["late"])
 
 

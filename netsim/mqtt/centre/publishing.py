@@ -1,7 +1,8 @@
 """Decisions on the broker: `fuse --publish-decisions`, and `decisions`, which reads sealed ones.
 
 Under a cipher, neither a message's length nor its time may depend on what was decided. A fault
-model's verdicts come when a window closes, whatever they say. A sequential test is quicker under
+model's verdicts come when a window closes, whatever they say, and bring the home's latest incident
+with them. Only a dead meter's goes at once, since any listener can see that silence. A sequential test is quicker under
 one hypothesis than under the other, so its decisions are summed up once a second.
 """
 
@@ -26,7 +27,7 @@ from netsim.mqtt.sealing import CLOCK_TOLERANCE, MICROSECOND, Dropped, Keys
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_BULLETINS, _PADDED, _TICK = 1.0, 320, 0.1
+_SECONDS_BETWEEN_BULLETINS, _PADDED, _TICK = 1.0, 480, 0.1
 
 
 class Publisher:
@@ -39,6 +40,7 @@ class Publisher:
         self._bulletins: dict[str, dict[str, Any]] = {
             name: {"decision": None, "h0": 0, "h1": 0} for name in centres
         }
+        self._held: dict[tuple[str, str], dict[str, Any]] = {}
         self._due, self._number = time.monotonic(), 0
 
     def messages(
@@ -47,7 +49,8 @@ class Publisher:
         """What to publish now. Call it on every turn, and once more when the run ends."""
         sound = [each for each in decisions if each.centre in self._bulletins and not each.doubt]
         if not self._summed:
-            return [self._message(each.centre, _content(each)) for each in sound]
+            contents = ((each.centre, self._on_time(each)) for each in sound)
+            return [self._message(centre, content) for centre, content in contents if content]
         for each in sound:
             self._bulletins[each.centre] |= _content(each)
             self._bulletins[each.centre][f"h{each.hypothesis}"] += 1
@@ -55,6 +58,18 @@ class Publisher:
             return []
         self._due += _SECONDS_BETWEEN_BULLETINS * (1 + late // _SECONDS_BETWEEN_BULLETINS)
         return [self._message(*each) for each in self._bulletins.items()]
+
+    def _on_time(self, decision: Decision) -> dict[str, Any] | None:
+        content, verdict = _content(decision), decision.verdict
+        if not (self._keys and verdict) or (verdict.raised and verdict.tests == ("dead",)):
+            return content
+        if verdict.raised:
+            self._held[decision.centre, verdict.meter] = {
+                k: content[k] for k in content if k != "meter"
+            }
+            return None
+        held = self._held.pop((decision.centre, verdict.meter), None)
+        return content | {"incident": held} if held else content
 
     def _message(self, centre: str, content: dict[str, Any]) -> tuple[str, bytes]:
         payload = to_json(content)

@@ -109,7 +109,7 @@ class LiveCentre(RunningCentre):
         """For a fault model: the keys of `netsim meters check`, and how the open windows stand."""
         if self.record["type"] != "faults":
             return {}
-        from netsim.meters.monitoring import Checked  # noqa: PLC0415
+        from netsim.meters.checking import Checked  # noqa: PLC0415
 
         model, closed = self.agent.model, [each.verdict for each in decisions if each.verdict]
         return Checked.of(closed, model.unmonitored).to_dict() | {

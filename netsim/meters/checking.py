@@ -1,0 +1,148 @@
+"""Checking new readings against a fault model."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple, Unpack
+
+from agents.centre import Verdict
+from agents.meters.tallies import Counts, count_days
+from netsim.errors import InputError
+from netsim.io.files import File
+from netsim.io.frames import as_frame
+from netsim.io.tables.columns import Options
+from netsim.io.tables.readings import Readings
+from netsim.io.tables.times import spoken
+from netsim.io.text import text_table
+from netsim.meters.grid import SlotGrid, lay_out, usual_step
+from netsim.meters.model import FaultModel, unmonitored_as_json, unmonitored_as_lines
+from netsim.meters.monitoring import generator, homes_in
+from netsim.meters.worklist import Job, incidents_in, work_list
+
+_MOST_JOBS = 50
+
+
+class Seen(NamedTuple):
+    """What the centre kept of the bits, from which a report draws its pictures."""
+
+    model: FaultModel
+    first_slot: int
+    counts: Counts
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The answer of `netsim meters check`: a verdict on each home in each window, and incidents."""
+
+    windows: list[Verdict]
+    unchecked: list[Verdict]
+    """Windows with too few readings for a verdict."""
+    unmonitored: dict[str, str]
+    incidents: list[Verdict] = field(default_factory=list)
+    seen: Seen | None = field(default=None, compare=False, repr=False)
+
+    @staticmethod
+    def of(
+        verdicts: list[Verdict], unmonitored: dict[str, str], seen: Seen | None = None
+    ) -> "Checked":
+        """Sort verdicts into those that were reached, those that were not, and incidents."""
+        return Checked(
+            [verdict for verdict in verdicts if verdict.alarm is not None and not verdict.raised],
+            [verdict for verdict in verdicts if verdict.alarm is None],
+            unmonitored,
+            incidents_in(verdicts),
+            seen,
+        )
+
+    @cached_property
+    def work_list(self) -> list[Job]:
+        """The homes with an alarm or an incident, by strength of evidence."""
+        return work_list(self.windows, self.incidents)
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The work list as a table."""
+        rows = [job.to_dict() for job in self.work_list]
+        return {each.name: [row[each.name] for row in rows] for each in fields(Job)}
+
+    def to_frame(self) -> Any:
+        """The work list as a pandas DataFrame."""
+        return as_frame(self.columns()).astype(dict.fromkeys(("start", "raised"), "datetime64[s]"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        lists = ("windows", "unchecked", "incidents", "work_list")
+        found = {name: [each.to_dict() for each in getattr(self, name)] for name in lists}
+        return found | unmonitored_as_json(self.unmonitored)
+
+    def summary(self) -> list[str]:
+        """The totals, and then what could not be checked."""
+        alarms = sum(bool(verdict.alarm) for verdict in self.windows)
+        lines = [f"{alarms:,} alarms in {len(self.windows):,} windows."]
+        if self.incidents:
+            ongoing = sum(bool(each.alarm) for each in self.incidents)
+            lines[0] += f" Incidents: {len(self.incidents):,}, of which {ongoing:,} ongoing."
+        if gaps := Counter(verdict.meter for verdict in self.unchecked):
+            named = ", ".join(f"{meter} ({n})" for meter, n in gaps.most_common(8))
+            named += ", ..." * (len(gaps) > 8)
+            lines.append(f"Too few readings in {gaps.total():,} more windows: {named}.")
+        return lines + unmonitored_as_lines(self.unmonitored)
+
+    def __str__(self) -> str:
+        rows = [
+            [
+                job.meter,
+                job.fault,
+                f"{job.start:%Y-%m-%d}",
+                job.status,
+                f"{job.evidence:.1f}",
+                str(job.alarms),
+            ]
+            for job in self.work_list[:_MOST_JOBS]
+        ]
+        headings = ["meter", "likely fault", "since", "status", "evidence", "alarms"]
+        lines = [text_table(headings, rows, labels=4)] if rows else []
+        if (more := len(self.work_list) - len(rows)) > 0:
+            lines.append(f"--out and --json list {more:,} more homes.")
+        return "\n".join(lines + self.summary())
+
+
+def check(
+    model: FaultModel | File, source: File | Readings, *, seed: int = 0, **options: Unpack[Options]
+) -> Checked:
+    """What the meters' encoders and the centre would make of these readings.
+
+    Windows start at the midnight before the first reading. `seed` draws the flips, if any.
+    """
+    model = model if isinstance(model, FaultModel) else FaultModel.load(model)
+    grid, unmonitored = laid_out(model, source, **options)
+    first = grid.first_slot
+    bits = model.scheme.symbols(grid.values, model.rungs, first, generator(seed).random)
+    if not (watch := model.new_watch()):
+        return Checked.of(model.verdicts(bits, first), unmonitored)
+    counts = count_days(bits, first, model.scheme.calendar.slots_a_day)
+    incidents = map(model.verdict_on, watch.review(bits, counts, first))
+    verdicts = [*model.verdicts(bits, first, counts), *incidents]
+    return Checked.of(verdicts, unmonitored, Seen(model.with_keys(None), first, counts))
+
+
+def laid_out(
+    model: FaultModel, source: File | Readings, **options: Unpack[Options]
+) -> tuple[SlotGrid, dict[str, str]]:
+    """The readings of the model's homes in its slots, and why each other home is left out."""
+    options["timezone"] = options.get("timezone") or model.timezone
+    readings = homes_in(source, **options)
+    if len(model.homes) == 1 and readings.unnamed and not model.unmonitored:
+        readings = readings.named(model.meters[0])
+    if not set(readings.meters) & {*model.homes, *model.unmonitored}:
+        raise InputError(
+            f"{readings.source}: none of its meters, such as {readings.meters[0]!r}, is in the "
+            f"model, which has meters such as {model.meters[0]!r}"
+        )
+    if (step := usual_step(readings)) != model.slots.reading_step:
+        raise InputError(
+            f"{readings.source}: its readings come each {spoken(step)}, and the model's came each "
+            f"{spoken(model.slots.reading_step)}; train on readings like these"
+        )
+    new = [meter for meter in readings.meters if meter not in model.homes]
+    unmonitored = dict.fromkeys(new, "it was not in the training file") | model.unmonitored
+    return lay_out(readings, model.slots, model.meters), unmonitored

@@ -1,0 +1,116 @@
+"""What `netsim meters check --out` writes: the work list as a table, and as a report."""
+
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from agents.arrays import Floats
+from agents.meters.encoding import RUNGS
+from agents.meters.evidence import median_home
+from agents.meters.tallies import FIELDS, SYMBOLS, tally, unit
+from netsim.io.duck import write_csv
+from netsim.io.files import (
+    File,
+    check_free,
+    make_folder,
+    together,
+    user_path,
+    versioned_json,
+    write_text,
+    writing,
+)
+from netsim.meters.checking import Checked, Seen
+from netsim.meters.worklist import Job
+from netsim.reports.page import filled_page
+
+FILES = ("work-list.csv", "work-list.json", "report.html")
+_MOST_PICTURED, _MOST_DAYS, _MOST_NOTES = 200, 400, 20
+_NEIGHBOURS = 200
+
+
+def check_folder(folder: File, force: bool = False) -> None:
+    """Refuse a folder that holds a work list, unless `force` may replace it."""
+    if user_path(folder).exists():
+        check_free(*(user_path(folder) / name for name in FILES), force=force)
+
+
+def save_work_list(checked: Checked, folder: File, force: bool = False) -> None:
+    """Write work-list.csv, work-list.json and report.html, readable by their owner alone."""
+    check_folder(folder, force)
+    table, data, page = (user_path(folder) / name for name in FILES)
+    make_folder(table.parent)
+    jobs = [job.to_dict() for job in checked.work_list]
+    with together():
+        with writing(table, force) as draft:
+            write_csv(checked.columns(), draft)
+        write_text(data, versioned_json("work list", 1, {"work_list": jobs}), force)
+        write_text(page, _report(checked), force)
+
+
+def _report(checked: Checked) -> str:
+    jobs, (totals, *notes) = checked.work_list, checked.summary()
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"--json names {len(notes) - _MOST_NOTES:,} more homes."]
+    if not checked.seen:
+        notes.append("This model finds no incidents and has no pictures; train it again for both.")
+    elif len(jobs) > _MOST_PICTURED:
+        notes.append(f"The first {_MOST_PICTURED} homes have pictures.")
+    lead = (
+        f"Look first at {jobs[0].meter}, which {jobs[0].fault}." if jobs else "No home is listed."
+    )
+    columns = [
+        {"name": name, "scope": "point", "cells": cells}
+        for name, cells in checked.columns().items()
+    ]
+    homes = _pictures(checked.seen, jobs[:_MOST_PICTURED]) if checked.seen and jobs else []
+    data = {"columns": columns, "homes": homes}
+    return filled_page("Meters to look at", f"{lead} {totals}", notes, data, "homes.js")
+
+
+def _pictures(seen: Seen, jobs: list[Job]) -> list[dict[str, Any]]:
+    """Each home's levels over the window up to each day, its symbols, and its day since the start."""
+    model, counts = seen.model, seen.counts
+    scheme, habits, places = model.scheme, model.habits, {m: n for n, m in enumerate(model.meters)}
+    day, span = scheme.calendar.slots_a_day, scheme.calendar.days_a_window
+    listed = [places[job.meter] for job in jobs]
+    street = np.arange(0, len(counts), -(-len(counts) // _NEIGHBOURS))
+    chosen, around = np.r_[listed, street], np.s_[len(listed) :]
+    padded = np.concatenate(
+        [np.zeros((len(chosen), span - 1, FIELDS), np.int16), counts[chosen]], 1
+    )
+    tallies = tally(padded, scheme, sliding=True)
+    changes = tallies.levels - habits.levels[chosen, None]
+    known, sent = tallies.coverage >= 0.4, counts[chosen, :, SYMBOLS] / day
+    theirs = median_home(changes[around], known[around], 3).mean(axis=-1)
+    theirs[known[around].sum(axis=0) < 3] = np.nan
+    shown, first = np.s_[:: -(-counts.shape[1] // _MOST_DAYS)], model.time_of(seen.first_slot)
+    dates = [f"{first + timedelta(n):%Y-%m-%d}" for n in range(counts.shape[1])][shown]
+    pictures = []
+    for row, job in enumerate(jobs):
+        since = min(max((job.start - first).days + span - 1, 0), counts.shape[1] - 1)
+        ends = np.s_[since : since + 1 if job.status == "unconfirmed" else None]
+        if job.status == "ended":
+            ends = np.s_[since : since + span]
+        days = tallies.days[:, ends].sum(axis=1)
+        levels = np.where(known[row, :, None], 2 ** changes[row], np.nan)
+        pictures.append(
+            {
+                "name": f"{job.rank}. {job.meter}",
+                "fault": f"{job.meter} {job.fault}, since {job.start:%Y-%m-%d}.",
+                "dates": dates,
+                "start": max((job.start - first).days, 0) / shown.step,
+                "levels": [_plain(levels[shown, rung]) for rung in range(RUNGS)],
+                "neighbours": _plain(2 ** theirs[shown]),
+                "sent": [_plain(each[shown]) for each in (sent[row], np.median(sent[around], 0))],
+                "days": [
+                    _plain(unit(each))
+                    for each in (days[row], habits.patterns[listed[row]], days[around].sum(axis=0))
+                ],
+            }
+        )
+    return pictures
+
+
+def _plain(values: Floats) -> list[float | None]:
+    return [None if np.isnan(value) else value for value in values.round(2).tolist()]
