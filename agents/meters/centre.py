@@ -1,4 +1,4 @@
-"""The fault detector as a fusion centre: it gathers homes' bits, judges each window, and keeps watch."""
+"""The fault detector as a fusion centre: it judges each window's bits, and keeps watch."""
 
 import math
 from array import array
@@ -124,7 +124,7 @@ class FaultDetector:
         return lookout.due if lookout and lookout.due < math.inf else None
 
     def update(self, packet: Packet) -> list[Verdict] | None:
-        """Take one home's bit, and give the verdicts of any windows and incidents that it brings."""
+        """Take one home's bit, and give the verdicts on windows and incidents that it brings."""
         assert packet.slot is not None, "a home's packet has a slot"
         wait = self._waits(packet.time, packet.group)
         verdicts = self.take(packet.group, packet.slot, packet.symbol, wait)
@@ -280,7 +280,7 @@ class FaultDetector:
 
     @property
     def _quorum(self) -> int:
-        """How many homes' clocks count. It takes a day of symbols to show that the rest are away."""
+        """How many homes' clocks count. Only a day of symbols shows that the rest are away."""
         if self._prompt and self._taken >= self._day * self._reporting > 0:
             return self._reporting - self._prompt.silent or self._reporting
         return len(self._latest)

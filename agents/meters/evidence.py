@@ -31,7 +31,7 @@ _DOUBLINGS = (0.75, 1.0, 1.5, 2.0)
 """The scalings that are tried, up and down."""
 _EMPTY_CHANCE, _EMPTY_FALL, _EMPTY_LIKENESS = 0.02, 0.7, 0.2
 _STRANGER_SPREAD = 1.2
-_WEIGHTS = (1 / 3, 1 / 3, 1 / 6, 1 / 6)
+_WEIGHTS = (0.3, 0.25, 0.3, 0.15)
 """Of low, high, unfamiliar and intermittent among the faults."""
 _ORDER_TAIL, _USUAL_TENTH = 0.41, -1.0
 _UNSEEN_SEASON = 0.4

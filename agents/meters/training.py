@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from agents.arrays import Floats, Ints
 from agents.meters.encoding import Scheme, rungs_of
 from agents.meters.evidence import (
+    CERTAIN,
     DISORDERED,
+    FLAT,
     Evidence,
     Habits,
     Limits,
@@ -25,8 +26,8 @@ _FOLDS, _PRIOR_WINDOWS, _RIVALS = 3, 4, 12
 _LEAST_SPREADS = np.array([0.08, 0.08, 0.08, 0.05])
 _UNKNOWN_RIVAL = 0.4
 """The mean and the spread of another home's likeness, which a small street shows too little of."""
-_STRANGE, _LASTING_DAYS = 0.01, 5
-"""A window of the history is left out if it is well past the limits for this alpha, and lasts."""
+_STRANGE, _LASTING_DAYS, _ROUNDS, _MOST_WIDENING = 3.3, 5, 3, 1.5
+"""A run of the history is left out for this much evidence. Odd single days are habits too."""
 _NORMAL_MEDIAN_SQUARE = 0.455
 
 
@@ -77,13 +78,15 @@ def learn(
 def _refusals(tallies: Tallies) -> dict[int, str]:
     windows = tallies.covered.sum(axis=1)
     flat = windows - tallies.lively.sum(axis=1)
+    spells = _runs(tallies.covered & ~tallies.lively)
+    recurs = ((spells > 0) & (spells < spells.max(axis=1, keepdims=True))).any(axis=1)
     least_order = Limits.at(0.01, 0, np.inf).order
     disordered = (tallies.lively & (tallies.order < least_order)).sum(axis=1)
     refusals = {}
     for home, count in enumerate(windows):
         if count < FEWEST_WINDOWS:
             refusals[home] = f"its history fills {count} windows, and {FEWEST_WINDOWS} are needed"
-        elif count - flat[home] < max(FEWEST_WINDOWS, count / 2):
+        elif count - flat[home] < max(FEWEST_WINDOWS, count * (0.75 if recurs[home] else 0.5)):
             refusals[home] = f"its readings hardly vary in {flat[home]} of {count} windows"
     erratic = [int(n) for n in np.flatnonzero(2 * disordered > windows) if n not in refusals]
     # If many homes look so, the window is short or the flips many, and the limit gives way instead.
@@ -94,22 +97,31 @@ def _refusals(tallies: Tallies) -> dict[int, str]:
 
 
 def _strange(tallies: Tallies, days: int) -> Flags:
-    """Judged by medians, which a home's faulty windows do not move while they are a minority."""
-    lively = tallies.lively
-    evidence = weigh(_habits(tallies, lively, robust=True), tallies)
-    limits = Limits.at(_STRANGE, -np.inf, float(np.quantile(evidence.order[lively], 0.1)))
-    failed = evidence.failed(limits._replace(evidence=limits.evidence + 1))
-    failed &= _lasting(failed.any(axis=-1) & tallies.covered, -(-_LASTING_DAYS // days))[..., None]
-    kept = (lively & ~failed.any(axis=-1)).sum(axis=1)
-    failed[kept < np.maximum(lively.sum(axis=1) / 2, 2), :, DISORDERED:] = False
+    """The runs of suspect windows that last, and whose evidence adds up.
+
+    They are first sought with medians, which a home's faulty windows move little while they are a
+    minority, and then again with the habits of what is left.
+    """
+    lively = kept = tallies.lively
+    for number in range(_ROUNDS):
+        evidence = weigh(_habits(tallies, kept, robust=not number), tallies)
+        order = float(np.quantile(evidence.order[kept], 0.1))
+        failed = evidence.failed(Limits.at(0.01, 0, order)._replace(evidence=0))
+        certain = failed[..., FLAT] | failed[..., DISORDERED]
+        runs = _runs(failed.any(axis=-1))
+        weights = np.where(certain, CERTAIN, evidence.total) * min(days / 7, 1)
+        sums, lengths = (np.bincount(runs.ravel(), each) for each in (weights.ravel(), None))
+        failed &= ((sums > _STRANGE) & (lengths * days >= _LASTING_DAYS))[runs, None]
+        left = (lively & ~failed.any(axis=-1)).sum(axis=1)
+        failed[left < np.maximum(lively.sum(axis=1) / 2, 2), :, DISORDERED:] = False
+        kept = lively & ~failed.any(axis=-1)
     return failed
 
 
-def _lasting(flags: Flags, length: int) -> Flags:
-    """Those in runs of this length or more. Odd single days are part of a home's habits."""
-    padded = np.pad(flags, ((0, 0), (length - 1, length - 1)))
-    whole = sliding_window_view(padded, length, axis=1).all(axis=-1)
-    return np.asarray(sliding_window_view(whole, length, axis=1).any(axis=-1))
+def _runs(flags: Flags) -> Ints:
+    """Numbers the homes' runs of flagged windows from 1, and the other windows 0."""
+    starts = np.diff(flags, axis=1, prepend=False) & flags
+    return np.asarray(starts.cumsum().reshape(flags.shape) * flags)
 
 
 def _cross_validate(tallies: Tallies, used: Flags) -> list[tuple[Evidence, Flags]]:
@@ -141,6 +153,8 @@ def _habits(tallies: Tallies, used: Flags, robust: bool = False) -> Habits:
     usual = middle(features)
     squares = middle(changes**2) * windows / (_NORMAL_MEDIAN_SQUARE if robust else 1)
     typical = np.median(squares / np.maximum(windows - 1, 1), axis=0)
+    if robust:  # A fault would widen its own home's spread enough to hide in it.
+        squares = np.minimum(squares, typical * (windows - 1) * _MOST_WIDENING)
     variances = (squares + _PRIOR_WINDOWS * typical) / (windows - 1 + _PRIOR_WINDOWS)
     spreads = np.sqrt(variances * (1 + 1 / windows) + _LEAST_SPREADS**2)
     patterns = unit(whole[:, 0])

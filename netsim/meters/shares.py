@@ -42,3 +42,19 @@ def clustered_share(hits: NDArray[np.bool_], *labellings: NDArray[Any]) -> Estim
     by_outcome, by_cluster = stdtrit(freedom, 1 - TAIL)
     count = max(len(hits) / effect * float(by_outcome / by_cluster) ** 2, 1)
     return share(value * count, count).model_copy(update={"value": value})
+
+
+def clustered_rate(events: NDArray[Any], exposures: NDArray[Any]) -> Estimate:
+    """Events for each unit of exposure: Garwood's interval, widened by the clusters' dispersion.
+
+    >>> round(clustered_rate(np.zeros(10), np.ones(10)).high, 3)
+    0.369
+    """
+    from scipy.special import gammaincinv  # noqa: PLC0415
+
+    count, exposure, dispersion = float(events.sum()), float(exposures.sum()), 1.0
+    if count and len(events) > 1:
+        dispersion = max(ratio_variance(events.astype(float), exposures) * exposure**2 / count, 1)
+    ends = gammaincinv([count / dispersion, count / dispersion + 1], [TAIL, 1 - TAIL])
+    low, high = np.nan_to_num(ends) * dispersion / exposure
+    return Estimate(value=count / exposure, low=float(low), high=float(high))

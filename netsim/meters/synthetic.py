@@ -96,4 +96,5 @@ def _write(path: Path, columns: dict[str, Floats], start: int, step: int) -> Non
         database.execute(f"""COPY (
             SELECT 'synthetic-' || lpad((n // {slots} + 1)::VARCHAR, {digits}, '0') AS meter,
                 epoch_ms({start} + n % {slots} * {step}) AS time, {", ".join(columns)}
-            FROM readings WHERE isfinite({next(iter(columns))})) TO {literal(str(path.absolute()))} (FORMAT {form})""")
+            FROM readings WHERE isfinite({next(iter(columns))})
+            ) TO {literal(str(path.absolute()))} (FORMAT {form})""")

@@ -16,7 +16,7 @@ from agents.sequential import UNDECIDED
 from netsim.estimates import Estimate
 from netsim.meters.grid import SlotGrid
 from netsim.meters.monitoring import Settings, generator
-from netsim.meters.shares import clustered_share
+from netsim.meters.shares import clustered_rate, clustered_share
 
 CURVE = np.geomspace(0.001, 0.49, 24)
 _ONSETS, _FOUR_WEEKS, _YEAR = 5, 28, 365.25
@@ -110,16 +110,13 @@ class Trial:
 
     def false_incidents(self) -> Estimate:
         """For each home and year. Those for symbols that are really missing are not false."""
-        raised = np.zeros(self.clean.life.shape, bool)
-        for incident in self._incidents(self._bits, self._counts):
-            if incident.test != DEAD and incident.coverage >= COVERAGE:
-                raised[incident.home, (incident.raised - self._first - 1) // self._length] = True
-        judged = self.clean.covered | raised
-        found = clustered_share(raised[judged], np.nonzero(judged)[0])
-        scale = _YEAR * self._day / self._length
-        return found.model_copy(
-            update={k: getattr(found, k) * scale for k in ("value", "low", "high")}
-        )
+        false = [
+            incident.home
+            for incident in self._incidents(self._bits, self._counts)
+            if incident.test != DEAD and incident.coverage >= COVERAGE
+        ]
+        years = self.clean.covered.sum(axis=1) * self._length / self._day / _YEAR
+        return clustered_rate(np.bincount(false, minlength=len(years)), years)
 
     def waits(self, fault: Fault) -> Waits:
         """For faults that start at a random time and stay."""

@@ -39,7 +39,8 @@ def _clock(seconds: float) -> str:
 
 def _verdict_line(verdict: Mapping[str, Any]) -> str:
     if "raised" in verdict:
-        return f"{'INCIDENT' if verdict['alarm'] else 'over'}: {incident_text(Verdict.from_dict(dict(verdict)))}"
+        text = incident_text(Verdict.from_dict(dict(verdict)))
+        return f"INCIDENT: {text}" if verdict["alarm"] else f"incident over: {text}"
     outcome = "no alarm" if "alarm" in verdict else "too few symbols"
     if verdict.get("alarm"):
         outcome = f"ALARM ({', '.join(verdict['tests'])})"

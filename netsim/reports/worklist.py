@@ -69,7 +69,7 @@ def _report(checked: Checked) -> str:
 
 
 def _pictures(seen: Seen, jobs: list[Job]) -> list[dict[str, Any]]:
-    """Each home's levels over the window up to each day, its symbols, and its day since the start."""
+    """Each home's levels over the window up to each day, its symbols, and its day's shape."""
     model, counts = seen.model, seen.counts
     scheme, habits, places = model.scheme, model.habits, {m: n for n, m in enumerate(model.meters)}
     day, span = scheme.calendar.slots_a_day, scheme.calendar.days_a_window

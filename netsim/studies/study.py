@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from netsim.io.text import paragraphs, text_table
+from netsim.io.frames import as_frame
 from netsim.results.frames import (
     FlatTable,
     answer,
-    as_frame,
     main_columns,
     settings_text,
     table_html,

@@ -2,8 +2,9 @@
 
 Under a cipher, neither a message's length nor its time may depend on what was decided. A fault
 model's verdicts come when a window closes, whatever they say, and bring the home's latest incident
-with them. Only a dead meter's goes at once, since any listener can see that silence. A sequential test is quicker under
-one hypothesis than under the other, so its decisions are summed up once a second.
+with them. Only a dead meter's goes at once, since any listener can see that silence. A sequential
+test is quicker under one hypothesis than under the other, so its decisions are summed up once a
+second.
 """
 
 import json
