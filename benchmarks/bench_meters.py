@@ -7,7 +7,10 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.harness import DATA, Usage, best_seconds, command, process, report
 from netsim import meters
@@ -98,22 +101,52 @@ def streaming(folder: Path) -> None:
     report("encoder and centre, one reading at a time", f"{rate:,.0f} readings/s")
 
 
+def shares(faults: dict, key: str) -> str:
+    found = {name: getattr(each, key) for name, each in faults.items()}
+    return ", ".join(f"{name} {each.value:.1%}" for name, each in found.items() if each)
+
+
 def detection() -> None:
-    targets = "90% monitored, 7.5% false; 97, 99, 99, 45, any, 45"
+    targets = "90% monitored, 1.5% false; shuffled 97, flat and dead 99, scaled 70, swapped 50"
     for file in sorted((DATA / "homes").glob("*.csv.gz")):
-        readings = meters.read(file)
+        readings, place = meters.read(file), file.name.partition("_")[0]
         names = readings.meters
         for part, chosen in {"tuning": names[::2], "other": names[1::2], "all": names}.items():
             for alpha in (0.05, 0.01):
                 audit = meters.audit(readings.select(chosen), alpha=alpha)
                 for name, found in list(audit.detectors.items())[: 1 + (part == "all")]:
-                    caught = ", ".join(f"{k} {v.caught.value:.1%}" for k, v in found.faults.items())
                     report(
-                        f"{file.name.partition('_')[0]}, {part} homes, alpha {alpha}, {name}",
-                        f"{audit.monitored}/{len(chosen)}, {found.false_alarms.value:.1%} false; "
-                        + caught,
-                        targets * (alpha == 0.05 and name == "netsim"),
+                        f"{place}, {part} homes, alpha {alpha}, {name}",
+                        f"{audit.monitored}/{len(chosen)}, {found.false_alarms.value:.1%} false of "
+                        f"{found.windows}; {shares(found.faults, 'caught')}",
+                        targets * (alpha == 0.01 and name == "netsim"),
                     )
+            found = audit.detectors["netsim"]
+            report("  false incidents a home and year", f"{found.false_incidents.value:.2f}", "0.5")
+            report("  an incident in 4 weeks", shares(found.faults, "within_4_weeks"), "90%")
+            report("  in 12 weeks", shares(found.faults, "within_12_weeks"))
+
+
+def faulty_history() -> None:
+    """Each London home in turn is halved for the last 8 of the 26 weeks of history."""
+    readings, cut = meters.read(DATA / "homes/london_21_homes_2013.csv.gz"), "2013-07-02"
+    days = readings.times.astype("datetime64[ms]")
+    late = (days >= np.datetime64(cut) - 56) & (days < np.datetime64(cut))
+    found, caught = [], []
+    for home in [None, *range(len(readings.meters))]:
+        values = readings.values.copy()
+        if home is not None:
+            values[readings.rows(home)] /= 1 + late[readings.rows(home)]
+        history = replace(readings, values=np.where(days < np.datetime64(cut), values, np.nan))
+        model = meters.train(history, alpha=0.01)
+        if home is None or readings.meters[home] in model.homes:
+            audit = meters.audit(replace(readings, values=values), alpha=0.01, faults=["halved"])
+            caught.append(audit.detectors["netsim"].faults["halved"].caught.value)
+            left_out = model.left_out.get(readings.meters[home or 0], {})
+            found.append(sum(day >= "2013-05-07" for day in left_out) / 8)
+    report("halved weeks of the history that are left out", f"{np.mean(found[1:]):.0%}")
+    spread = f"{caught[0]:.1%}; then {np.mean(caught[1:]):.1%}, at worst {min(caught[1:]):.1%}"
+    report("  later halved weeks caught, with a clean history", spread)
 
 
 def privacy() -> None:
@@ -140,6 +173,7 @@ def main() -> None:
                 part(Path(folder))
     if DATA.is_dir():
         detection()
+        faulty_history()
         privacy()
     else:
         report("detection and privacy on real homes", "skipped; set NETSIM_DATA")
