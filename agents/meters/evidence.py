@@ -1,8 +1,8 @@
 """How much likelier a window's bits are under each fault than from a sound meter.
 
 A window is four numbers: its three levels, and how like the home's usual day its own day is.
-A sound meter's follow heavy-tailed laws about the home's habits, or else the house is empty. A
-scaling moves all levels together and keeps the day, which an empty house loses. The neighbourhood
+A sound meter's follow heavy-tailed laws about the home's habits, unless the house is empty or its
+appliances changed. A scaling moves all levels together and keeps the day. The neighbourhood
 is known only from its bits, by medians, so that a minority of its meters may be faulty.
 """
 
@@ -31,7 +31,11 @@ _DOUBLINGS = (0.75, 1.0, 1.5, 2.0)
 """The scalings that are tried, up and down."""
 _EMPTY_CHANCE, _EMPTY_FALL, _EMPTY_LIKENESS = 0.02, 0.7, 0.2
 _STRANGER_SPREAD = 1.2
-_WEIGHTS = (0.3, 0.25, 0.3, 0.15)
+_CHANGE_CHANCE, _CHANGE_SPREAD = 0.1, 1.0
+_LEAST_LIKENESS = 0.1
+_LOST_ORDER = 0.35
+"""A home whose bits show little order at the best of times must lose most of it."""
+_WEIGHTS = (0.3, 0.3, 0.35, 0.05)
 """Of low, high, unfamiliar and intermittent among the faults."""
 _ORDER_TAIL, _USUAL_TENTH = 0.41, -1.0
 _UNSEEN_SEASON = 0.4
@@ -50,6 +54,7 @@ class Habits:
     """The shape bits' ones in each hour, centred and of length one."""
     likeness: Floats
     """The mean and spread of its own days' likeness to that, and then of other homes' days'."""
+    orders: Floats
 
     def __getitem__(self, homes: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[homes] for field in fields(self)))
@@ -74,7 +79,7 @@ class Limits(NamedTuple):
         variance = 2 / (9 * freedom)  # Wilson and Hilferty's chi-squared quantile
         noise = freedom * (1 - variance + NormalDist().inv_cdf(1 - missed) * variance**0.5) ** 3
         return cls(
-            math.log(0.1 / alpha) + excess(evidence),
+            math.log1p(0.1 / alpha) + excess(evidence),
             min(noise, order * (4 * alpha) ** _ORDER_TAIL),
         )
 
@@ -92,12 +97,15 @@ class Evidence:
     """The likeliest scaling."""
     order: Floats
     """That of the tallies, with what the home's usual day adds."""
+    usual_order: Floats
+    """[home, 1]"""
 
     def failed(self, limits: Limits) -> Flags:
         """[home, window, test]. Of the faults that compete, only the likeliest is named."""
         tallies, failed = self.tallies, np.zeros((*self.total.shape, len(TESTS)), bool)
         failed[..., FLAT] = tallies.covered & (tallies.life < LEAST_LIFE)
-        failed[..., DISORDERED] = tallies.lively & (self.order < limits.order)
+        least = np.minimum(limits.order, _LOST_ORDER * self.usual_order)
+        failed[..., DISORDERED] = tallies.lively & (self.order < least)
         likeliest = self.odds.argmax(axis=-1)[..., None] == np.arange(len(_WEIGHTS))
         alarms = tallies.lively & (self.total > limits.evidence)
         failed[..., LOW:DEAD] = likeliest & alarms[..., None]
@@ -164,7 +172,8 @@ def weigh(habits: Habits, tallies: Tallies, neighbours: Tallies | None = None) -
     _odds(levels, alike, *own, shift, doubt, dulling, odds, doublings)
     fit = np.maximum(np.einsum("...h,...h", tallies.days, patterns), 0)
     total = np.log(odds.sum(axis=-1))
-    return Evidence(tallies, np.log(odds), total, doublings, tallies.order + fit**2)
+    order = tallies.order + fit**2
+    return Evidence(tallies, np.log(odds), total, doublings, order, habits.orders[:, None])
 
 
 @compiled
@@ -202,6 +211,11 @@ def _odds(
         )
         sound = _scaled(seen, centres, widths, gains, 0.0) * own_day
         sound += _EMPTY_CHANCE * empty * _normal(max(day, 0), _EMPTY_LIKENESS)
+        # An appliance that comes or goes moves the base load and the median, and keeps the peak.
+        changed = _student(seen[2] - centres[2], widths[2]) * own_day
+        for rung in range(2):
+            changed *= _normal(seen[rung] - centres[rung], _CHANGE_SPREAD)
+        sound += _CHANGE_CHANCE * changed
         low = high = 0.0
         for size in _DOUBLINGS:
             low += _scaled(seen, centres, widths, gains, -size) * own_day / len(_DOUBLINGS)
@@ -213,6 +227,8 @@ def _odds(
         )
         gaps *= _normal(seen[1] - centres[1] + _EMPTY_FALL, _STRANGER_SPREAD)
         gaps *= _normal(day - mean / 2, 2 * _EMPTY_LIKENESS) * gains[0]
+        if mean < _LEAST_LIKENESS:  # With no usual day, nobody lived there, and anybody may.
+            sound += low + high + stranger + gaps
         for fault, chance in enumerate((low, high, stranger, gaps)):
             odds[home, window, fault] = _WEIGHTS[fault] * chance / sound + 1e-30
 

@@ -78,8 +78,7 @@ def learn(
 def _refusals(tallies: Tallies) -> dict[int, str]:
     windows = tallies.covered.sum(axis=1)
     flat = windows - tallies.lively.sum(axis=1)
-    spells = _runs(tallies.covered & ~tallies.lively)
-    recurs = ((spells > 0) & (spells < spells.max(axis=1, keepdims=True))).any(axis=1)
+    recurs = _recurs(_runs(tallies.covered & ~tallies.lively))
     least_order = Limits.at(0.01, 0, np.inf).order
     disordered = (tallies.lively & (tallies.order < least_order)).sum(axis=1)
     refusals = {}
@@ -124,6 +123,11 @@ def _runs(flags: Flags) -> Ints:
     return np.asarray(starts.cumsum().reshape(flags.shape) * flags)
 
 
+def _recurs(runs: Ints) -> Flags:
+    """Which homes have more than one run."""
+    return np.asarray(((runs > 0) & (runs < runs.max(axis=1, keepdims=True))).any(axis=1))
+
+
 def _cross_validate(tallies: Tallies, used: Flags) -> list[tuple[Evidence, Flags]]:
     filled, folds = np.flatnonzero(used.any(axis=0)), []
     for block in filter(len, np.array_split(filled, _FOLDS)):
@@ -160,7 +164,9 @@ def _habits(tallies: Tallies, used: Flags, robust: bool = False) -> Habits:
     patterns = unit(whole[:, 0])
     own_and_others = usual[:, -1], spreads[:, -1], *_rivals(days, used, patterns)
     levels, spreads = (np.ascontiguousarray(each[:, :-1]) for each in (usual, spreads))
-    return Habits(levels, spreads, patterns, np.column_stack(own_and_others))
+    fits = np.maximum(np.einsum("...h,...h", days, unit(whole - days)), 0)
+    orders = middle((tallies.order + fits**2)[..., None])[:, 0]
+    return Habits(levels, spreads, patterns, np.column_stack(own_and_others), orders)
 
 
 def _rivals(days: Floats, used: Flags, patterns: Floats) -> tuple[Floats, Floats]:

@@ -52,7 +52,7 @@ from netsim.io.tables.times import (
 )
 
 LONGEST_WINDOW = 366 * DAY_MS
-_OF_ONE_VERSION = {"usual", "scale", "limits", "likeness", "stillness"}
+_OF_ONE_VERSION = {"usual", "scale", "limits", "likeness", "order", "stillness"}
 _OF_ONE_VERSION |= {"tenth", "false_incidents", "left_out"}
 _MOST_LINES = 20
 
@@ -76,6 +76,7 @@ class Home(_Versioned):
     spreads: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
     pattern: list[float]
     likeness: tuple[float, PositiveFloat, float, PositiveFloat] | None = None
+    order: Annotated[float, Field(ge=0)] | None = None
     stillness: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
 
 
@@ -120,7 +121,7 @@ class FaultModel(Stored, _Versioned):
         hours, homes = HOURS if self.tenth else version1.times_of_day(calendar), self.homes.values()
         if {len(home.pattern) for home in homes} != {hours}:
             raise ValueError(f"each pattern needs {hours} numbers")
-        newer = [self.false_incidents, *(n for h in homes for n in (h.likeness, h.stillness))]
+        newer = [self.false_incidents, *(n for h in homes for n in (h.likeness, h.order, h.stillness))]
         if None in (newer if self.tenth else [self.usual, self.scale, self.limits]):
             raise ValueError("some of its tests' numbers are missing")
         if self.timezone:
@@ -198,7 +199,7 @@ class FaultModel(Stored, _Versioned):
     @property
     def habits(self) -> Habits:
         """Those of all its homes, as arrays."""
-        return Habits(*map(self._column, ("levels", "spreads", "pattern", "likeness")))
+        return Habits(*map(self._column, ("levels", "spreads", "pattern", "likeness", "order")))
 
     def new_watch(self) -> Watch | None:
         """The tests for lasting faults, which a model of version 1 lacks."""

@@ -113,9 +113,10 @@ def train(
     training = learn_from(readings, grid, scheme, seed)
     habits, limits = training.habits, Limits.at(alpha, *training.tenth)
     alarms = [fold.failed(limits).any(axis=-1)[counted] for fold, counted in training.held_out]
-    columns = {"rungs": training.rungs, "stillness": training.stillness}
-    columns |= {"levels": habits.levels.round(5), "spreads": habits.spreads.round(5)}
-    columns |= {"pattern": habits.patterns.round(5), "likeness": habits.likeness.round(5)}
+    learnt = {"levels": habits.levels, "spreads": habits.spreads, "pattern": habits.patterns}
+    learnt |= {"likeness": habits.likeness, "order": habits.orders}
+    columns = {key: each.round(5) for key, each in learnt.items()}
+    columns |= {"rungs": training.rungs, "stillness": training.stillness}
     silent = dict.fromkeys(readings.silent, "it has no usable readings")
     return FaultModel(
         alpha=alpha,

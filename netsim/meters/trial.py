@@ -158,7 +158,7 @@ class Trial:
         used = (onsets + days * self._day <= self._values.shape[1]) & (partners >= 0)
         for whose in (homes, partners):
             used &= sent[whose, last] - sent[whose, first] >= COVERAGE * days * self._day
-        if not used.any():
+        if self._values.shape[1] < days * self._day + self._length or not used.any():
             return None
         pairs = [np.column_stack([homes[used], partners[used]])] * bool((homes != partners).any())
         return clustered_share(waits[used] <= days, homes[used], *pairs)

@@ -11,12 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from agents.meters import baseline, detector, encoding
-from agents.meters.tallies import LAGS, Calendar, tally
+from agents.meters import baseline, encoding
+from agents.meters.evidence import Limits
+from agents.meters.tallies import LAGS, count_days, tally
 from netsim import meters
 from netsim.errors import InputError
 
 SAMPLES = Path(__file__).parent / "samples"
+WEEKLY = encoding.Scheme(encoding.Calendar(48, 336), 0.0)
 
 
 def in_time_order(readings):
@@ -28,22 +30,33 @@ def in_time_order(readings):
 
 @settings(max_examples=60)
 @given(st.lists(st.sampled_from([0.0, 1.0, 1.0, 2.0, 3.5, -1.0, np.nan, np.nan]), max_size=60))
-def test_a_bit_compares_the_reading_with_a_rung_or_the_past_day(series):
+def test_a_bit_of_version_1_compares_the_reading_with_a_rung_or_the_past_day(series):
     rungs, day = [0.5, 1.0, 2.0], 6
-    symbols = encoding.encode_all(np.array([series]), np.array([rungs]), 700, day)[0]
+    symbols = encoding.encode_all(np.array([series]), np.array([rungs]), 700, day, False)[0]
     for slot, reading in enumerate(series):
         past = [x for x in series[max(0, slot - day) : slot] if not np.isnan(x)]
-        threshold = [*rungs, median_low(past or [rungs[1]])][encoding.TURNS[slot % 7]]
+        threshold = [*rungs, median_low(past or [rungs[1]])][encoding.FIXED_TURNS[slot % 7]]
         assert symbols[slot] == (-1 if np.isnan(reading) else reading > threshold)
 
 
 @pytest.mark.parametrize(("share", "tail"), [(0.5, 0.01), (0.2, 0.02)])
 def test_the_order_of_independent_bits_is_nearly_chi_squared(share, tail):
     bits = (np.random.default_rng(0).random((4000, 336)) < share).astype(np.int8)
-    order = tally(bits, 0, Calendar(48, 336), 0.0).order
+    order = tally(count_days(bits, 0, 48), WEEKLY).order
     assert order.mean() == pytest.approx(LAGS, rel=0.1)
-    assert np.mean(order > detector.LEAST_ORDER) < tail
-    assert stats.chi2.cdf(detector.LEAST_ORDER, LAGS) == pytest.approx(0.995, abs=1e-5)
+    limit = Limits.at(0.05, -5, 1000).order
+    assert np.mean(order > limit) < tail
+    assert stats.chi2.sf(limit, LAGS + 0.5) == pytest.approx(0.003, rel=0.1)
+
+
+def test_the_level_bits_measure_the_past_days_quantiles():
+    day = np.r_[np.full(10, 0.1), np.full(30, 0.4), np.full(8, 2.0)]
+    rungs = encoding.rungs_of(np.tile(day, 3), 48)
+    assert rungs.tolist() == [0.1, 0.4, 2.0]
+    factors = np.array([0.3, 0.5, 0.8, 1, 2, 3])
+    bits = WEEKLY.symbols(np.tile(day, 14) * factors[:, None], np.tile(rungs, (6, 1)), 960, None)
+    levels = tally(count_days(bits, 960, 48), WEEKLY).levels[:, 1]
+    assert np.abs(levels - np.log2(factors)[:, None]).max() < 0.25
 
 
 def test_faults_are_named_and_good_meters_left_alone(model, street):
@@ -87,7 +100,9 @@ def test_check_is_the_encoders_and_the_centre_composed(model, street, tmp_path):
     verdicts += centre.close()
     checked = meters.check(model, readings)
     assert [v for v in verdicts if v.alarm is not None] == checked.windows
-    assert [v for v in verdicts if v.alarm is None] == checked.unchecked != []
+    assert [v for v in verdicts if v.alarm is None] == checked.unchecked
+    assert centre.incidents == checked.incidents
+    assert {"dead", "flat"} <= {each.tests[0] for each in checked.incidents}
     assert not centre.ignored
 
 
@@ -114,7 +129,7 @@ def test_a_budget_is_met_by_secret_flips(street):
     model = meters.train(street, end="2024-03-04", leakage=0.7)
     assert 1 - stats.entropy([model.flip, 1 - model.flip], base=2) == pytest.approx(0.7)
     twins = [meters.Encoder(model, model.meters[0]) for _ in range(2)]
-    runs = [[twin.encode(1800 * n, 0.0) for n in range(4000)] for twin in twins]
+    runs = [[twin.encode(1800 * n, 0.0) for n in range(4000)][48:] for twin in twins]
     assert runs[0] != runs[1]
     assert np.mean(runs) == pytest.approx(model.flip, abs=0.015)
     last = {v.meter[-2:]: v.tests for v in meters.check(model, street, start="2024-03-18").windows}
@@ -148,6 +163,7 @@ def test_finer_readings_are_averaged_and_another_step_refused(model, tmp_path):
         ({"alpha": 0}, "--alpha"),
         ({"alpha": float("nan")}, "--alpha"),
         ({"leakage": 0}, "--leakage"),
+        ({"false_incidents": 0}, "--false-incidents"),
         ({"window": "36h"}, "whole days"),
         ({"window": "week"}, "not a duration"),
         ({"step": "1min"}, "shorter than"),
@@ -173,6 +189,20 @@ def test_a_stored_model_of_version_1_gives_its_stored_verdicts(saved):
             meters.FaultModel.load(saved(json.dumps(content | change)))
 
 
+def test_a_stored_model_of_version_2_gives_its_stored_verdicts(saved, tmp_path):
+    checked = meters.check(SAMPLES / "model-v2.json", SAMPLES / "synthetic-week.csv.gz")
+    assert [v.tests for v in checked.windows] == [(), ("flat",), (), ("disordered",), ()]
+    assert [(v.meter, v.tests) for v in checked.incidents] == [("synthetic-2", ("flat",))]
+    for version in (1, 2):
+        stored = SAMPLES / f"model-v{version}.json"
+        meters.FaultModel.load(stored).save(copy := tmp_path / "copy.json", force=True)
+        assert json.loads(copy.read_text()) == json.loads(stored.read_text())
+    content = json.loads(stored.read_text())
+    del content["homes"]["synthetic-1"]["likeness"]
+    with pytest.raises(InputError, match="damaged"):
+        meters.FaultModel.load(saved(json.dumps(content)))
+
+
 def test_the_thesis_detector_keeps_its_bounds_where_its_model_holds():
     random = np.random.default_rng(0)
     readings = np.exp(0.3 * random.normal(size=40_000) + 0.2 * random.normal(size=(8, 40_000)))
@@ -183,14 +213,15 @@ def test_the_thesis_detector_keeps_its_bounds_where_its_model_holds():
 
 
 @pytest.mark.parametrize("name", ["london_21_homes_2013", "swiss_100_homes_wide"])
-@pytest.mark.parametrize("part", [slice(None), slice(1, None, 2)], ids=["all", "untuned"])
+@pytest.mark.parametrize("part", [slice(None), slice(1, None, 2)], ids=["all", "other"])
 def test_real_homes(data, name, part):
+    least = {"shuffled": 0.97, "stuck": 0.99, "dead": 0.99, "halved": 0.7, "doubled": 0.7}
+    least["swapped"] = 0.5
     readings = meters.read(data / f"homes/{name}.csv.gz")
-    audit = meters.audit(readings.select(readings.meters[part]))
+    audit = meters.audit(readings.select(readings.meters[part]), faults=[*least, "10% low"])
     ours, thesis = audit.detectors["netsim"], audit.detectors["thesis"]
     assert audit.monitored >= 0.9 * len(readings.meters[part])
     assert ours.false_alarms.value <= 0.075 < thesis.false_alarms.value
-    least = {"shuffled": 0.97, "stuck": 0.99, "zeroed": 0.99, "halved": 0.45, "swapped": 0.45}
     assert [kind for kind in least if ours.faults[kind].caught.value < least[kind]] == []
     assert "10% low" in audit.mostly_missed
 
@@ -198,7 +229,7 @@ def test_real_homes(data, name, part):
 def test_the_audits_false_alarms_are_those_of_train_and_check(street):
     readings = meters.read(street)
     checked = meters.check(meters.train(street, end="2024-02-12"), street, start="2024-02-12")
-    found = meters.audit(readings).detectors["netsim"]
+    found = meters.audit(readings, faults=["zeroed"]).detectors["netsim"]
     assert found.windows == len(checked.windows)
     assert found.false_alarms.value == np.mean([verdict.alarm for verdict in checked.windows])
-    assert found.faults["zeroed"].delay_days <= 14
+    assert found.faults["zeroed"].delay_days <= 1

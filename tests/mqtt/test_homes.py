@@ -2,6 +2,10 @@
 
 import json
 import math
+import time
+from dataclasses import replace
+from importlib import import_module
+from types import SimpleNamespace
 from datetime import datetime
 from pathlib import Path
 
@@ -16,6 +20,10 @@ from netsim.mqtt.centre.records import LiveCentre, records_of
 from netsim.mqtt.meter.outbox import Outbox
 from netsim.mqtt.meter.served import Meters
 from netsim.mqtt.sealing import Keys
+from netsim.io.keyring import Keyring
+from netsim.mqtt.centre.publishing import Publisher
+from netsim.mqtt.text import decision_line
+from netsim.mqtt.broker import as_broker
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import eventually
 from tests.mqtt.test_journal import unpack
@@ -57,8 +65,8 @@ def test_verdicts_survive_kills_of_the_centre_and_a_gateway(homes, street, model
     centre.ready()
 
     def publish(part):
-        for time, value in zip(times[part].tolist(), values[part].tolist(), strict=True):
-            device.send("power", {"Time": time.isoformat(), "kWh": value}, qos=1)
+        for at, value in zip(times[part].tolist(), values[part].tolist(), strict=True):
+            device.send("power", {"Time": at.isoformat(), "kWh": value}, qos=1)
 
     def stored():
         return mqtt.status(homes.journal)["readings"]
@@ -122,7 +130,7 @@ def test_a_silent_home_holds_a_window_open_only_for_a_while(model, tmp_path):
     assert resumed.restore(centre.checkpoint())
     later = [run(1, WEEK + 50 + n, 86_401 + n) for n in range(20)]
     verdicts = centre.take(later)
-    assert [each.reading for each in verdicts] == [len(ahead) + 15] * HOMES
+    assert [each.reading for each in verdicts if not each.verdict.raised] == [len(ahead) + 15] * HOMES
     assert resumed.take(later) == verdicts
 
 
@@ -131,11 +139,45 @@ def test_overdue_windows_close_without_more_traffic(homes, model, monkeypatch):
     found = []
     homes.job(mqtt.fuse, homes.journal, on_decision=found.append)
     mqtt.meters(homes.scenario, homes.url, mqtt.Traffic(model.meters[1:]), speed=math.inf)
-    eventually(lambda: found)
+    eventually(lambda: any(not each.verdict.raised for each in found))
     summary = mqtt.status(homes.journal)
-    assert (len(summary["windows"]), len(summary["meters"])) == (HOMES - 1, HOMES - 1)
-    assert [each["meter"] for each in summary["unchecked"]] == model.meters[:1]
+    assert (len(summary["windows"]), len(summary["meters"])) == (HOMES, HOMES - 1)
+    for found in (summary["windows"][0], summary["incidents"][0]):
+        assert (found["meter"], found["tests"]) == (model.meters[0], ["dead"])
     assert mqtt.replay(homes.journal)["centres"]["faults"]["matches"]
+
+
+def test_time_alone_shows_a_dead_meter_across_a_restart(homes, model, monkeypatch):
+    monkeypatch.setattr("netsim.mqtt.centre.records.GRACE", 0.3)
+    centre, peer, home = homes.job(mqtt.fuse, homes.journal), homes.peer(), model.meters[1]
+    assert peer.report(home, 0, [1, 0], slots=[FIRST_SLOT, FIRST_SLOT + 1]) == 2
+    assert centre.stop()["incidents"] == []
+    later = SimpleNamespace(time=lambda: time.time() + 23 * 3600, monotonic=time.monotonic)
+    monkeypatch.setattr(import_module("netsim.mqtt.centre.fuse"), "time", later)
+    found = []
+    centre = homes.job(mqtt.fuse, homes.journal, on_decision=found.append)
+    eventually(lambda: found)
+    (incident,) = centre.stop()["incidents"]
+    assert (incident["meter"], incident["tests"]) == (home, ["dead"])
+    assert (incident["start"], incident["raised"]) == (f"{START}T01:00:00", f"{START}T23:00:00")
+    assert "sends nothing" in decision_line(found[0])
+    assert mqtt.replay(homes.journal)["centres"]["faults"]["matches"]
+
+
+def test_a_sealed_incident_waits_for_the_homes_next_verdict(model):
+    broker, day = as_broker("mqtt://127.0.0.1:1883"), datetime(2024, 1, 1)
+    window = meters.Verdict("a", day, False, (), 1.0)
+    low = meters.Verdict("a", day, True, ("unfamiliar",), 0.987, 0, 123.4, 0.55, day, day)
+    publisher = Publisher(broker, ["faults"], Keys(Keyring.generate([])), True)
+
+    def lengths(verdict):
+        decision = netsim.Decision("faults", None, 0, "", 0, 0, 0, verdict)
+        return [len(payload) for _, payload in publisher.messages([decision])]
+
+    plain = lengths(window)
+    assert lengths(low) == []
+    assert lengths(replace(low, tests=("flat", "disordered", "intermittent"), raised=None)) == plain
+    assert lengths(replace(low, tests=("dead",))) == plain
 
 
 def test_a_version_1_journal_of_homes_opens(tmp_path):

@@ -254,3 +254,17 @@ def test_a_shared_report_draws_its_figures_and_has_no_recipe(show, study, tmp_pa
     assert "Mean samples under H0" in titles(page)
     shown = [each.text for each in page.find_elements(CSS, "h2") if each.is_displayed()]
     assert shown == ["Results", "Table"]
+
+
+def test_a_work_list_shows_its_homes_names_as_text(show, tmp_path):
+    netsim.meters.generate(file := tmp_path / "a.csv", homes=6, days=42, faults=["2=stuck"])
+    name = "=1+1</script><img src=x onerror=alert(1)> $title"
+    file.write_text(file.read_text().replace("synthetic-2", name))
+    model = netsim.meters.train(file, end="2024-01-29")
+    netsim.save_work_list(netsim.meters.check(model, file, start="2024-01-29"), tmp_path / "out")
+    page = show(tmp_path / "out/report.html")
+    assert name in page.find_element(CSS, "#answer").text
+    assert [cell.text for cell in page.find_elements(CSS, "td")[:3]] == ["1", name, "ongoing"]
+    assert titles(page) == ["Level, against its own past", "Shape of its day", "Bits received"]
+    assert not page.find_elements(CSS, "img")
+    assert f",'{name}," in (tmp_path / "out/work-list.csv").read_text()
