@@ -211,6 +211,13 @@ def _odds(
         )
         sound = _scaled(seen, centres, widths, gains, 0.0) * own_day
         sound += _EMPTY_CHANCE * empty * _normal(max(day, 0), _EMPTY_LIKENESS)
+        # Most holidays leave the base load on, and take only part of a window.
+        holiday = _student(seen[0] - centres[0], widths[0]) * _normal(
+            day - mean / 2, 2 * _EMPTY_LIKENESS
+        )
+        for rung in range(1, RUNGS):
+            holiday *= _normal(seen[rung] - centres[rung] + rung * _EMPTY_FALL, _EMPTY_FALL)
+        sound += _EMPTY_CHANCE * holiday
         # An appliance that comes or goes moves the base load and the median, and keeps the peak.
         changed = _student(seen[2] - centres[2], widths[2]) * own_day
         for rung in range(2):

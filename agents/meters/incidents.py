@@ -1,6 +1,6 @@
 """The watch for lasting faults: one incident for each, with its estimated start.
 
-Three tests run side by side for each home. Silence and stillness are followed slot by slot. All
+Silence and stillness are followed slot by slot. All
 else is Page's CUSUM across days, on the evidence of the window that ends with each day. A day's
 step is bounded, so that no holiday's depth makes up for its shortness.
 
@@ -39,7 +39,7 @@ from agents.packet import MISSING
 _WEEK = 7
 _MOST_A_WEEK, _ALLOWANCE = 3.0, 1.0
 """Sound windows' evidence is far under zero, so a fault is favoured from a little under it."""
-_YEARS_TO_LIMIT = 2.0
+_YEARS_TO_LIMIT = 3.0
 _FALSE_STILLNESS = 1e-6
 _DAYS_AT_ONCE = 32
 
@@ -84,7 +84,7 @@ class Watch:
         homes, span = len(stillness), scheme.calendar.days_a_window
         self._slots = np.full((homes, _OPEN + 6), _NONE)
         self._slots[:, [_QUIET, _RUN]] = 0
-        self._sums = np.zeros((homes, _VOTES + len(TESTS)))
+        self._sums = np.zeros((2, homes, _VOTES + len(TESTS)))
         self._recent = np.zeros((homes, span - 1, FIELDS), np.int16)
 
     @property
@@ -141,6 +141,8 @@ class Watch:
         """A clock shows that a home has been silent for too long, since the slot `start`."""
         own, wait = self._slots[home], patience(self._day)
         own[_QUIET] = wait
+        if own[_LAST] != _NONE:  # Its last bits, when they are scanned, must not revive it.
+            own[_LAST] = max(own[_LAST], start - 1)
         if _note(own[_OPEN : _OPEN + 3], start, start + wait):
             return [Incident(home, DEAD, start, start + wait, coverage=0.0)]
         return []
@@ -174,16 +176,23 @@ class Watch:
     def _add_up(
         self, evidence: Evidence, patchy: Flags, first_slot: int, first_day: int
     ) -> list[Incident]:
-        failed, tallies = evidence.failed(self._limits), evidence.tallies
-        weights = np.minimum(evidence.total - self._limits.evidence, CERTAIN) * tallies.lively
-        kinds = LOW + evidence.odds.argmax(axis=-1)
-        for test, certain in ((DISORDERED, failed[..., DISORDERED]), (INTERMITTENT, patchy)):
-            weights[certain], kinds[certain] = CERTAIN, test
-        span = self._scheme.calendar.days_a_window
-        steps = np.clip(weights + _ALLOWANCE, -_MOST_A_WEEK, _MOST_A_WEEK)
-        steps *= (tallies.lively | patchy) / max(span, _WEEK)
-        day = first_slot // self._day + first_day
-        arrays = steps, weights / max(span, _WEEK), kinds, evidence.doublings
+        """Broken bits have a sum of their own, lest an incident of the level hide them."""
+        tallies, span = evidence.tallies, self._scheme.calendar.days_a_window
+        broken = evidence.failed(self._limits)[..., DISORDERED] | patchy
+        odds = np.minimum(evidence.total - self._limits.evidence, CERTAIN)
+        tests = (
+            (tallies.lively & ~broken, odds, LOW + evidence.odds.argmax(axis=-1)),
+            (
+                tallies.lively | patchy,
+                np.where(broken, CERTAIN, -CERTAIN),
+                np.where(patchy, INTERMITTENT, DISORDERED),
+            ),
+        )
+        found, day, share = [], first_slot // self._day + first_day, 1 / max(span, _WEEK)
+        for (counted, weights, kinds), sums in zip(tests, self._sums, strict=True):
+            steps = np.clip(weights + _ALLOWANCE, -_MOST_A_WEEK, _MOST_A_WEEK) * counted * share
+            arrays = steps, weights * share, kinds, evidence.doublings
+            found += _cusum(*arrays, day, span // 2, self._limit, sums)
         return [
             Incident(
                 *(home, test, start * self._day, raised * self._day),
@@ -192,9 +201,7 @@ class Watch:
                 doublings if test in (LOW, HIGH) else 0.0,
                 float(tallies.coverage[home, place]),
             )
-            for home, place, test, start, raised, ended, total, doublings in _cusum(
-                *arrays, day, span // 2, self._limit, self._sums
-            )
+            for home, place, test, start, raised, ended, total, doublings in found
         ]
 
 

@@ -121,7 +121,10 @@ class FaultModel(Stored, _Versioned):
         hours, homes = HOURS if self.tenth else version1.times_of_day(calendar), self.homes.values()
         if {len(home.pattern) for home in homes} != {hours}:
             raise ValueError(f"each pattern needs {hours} numbers")
-        newer = [self.false_incidents, *(n for h in homes for n in (h.likeness, h.order, h.stillness))]
+        newer = [
+            self.false_incidents,
+            *(n for h in homes for n in (h.likeness, h.order, h.stillness)),
+        ]
         if None in (newer if self.tenth else [self.usual, self.scale, self.limits]):
             raise ValueError("some of its tests' numbers are missing")
         if self.timezone:

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from netsim.io.text import paragraphs, text_table
 from netsim.io.frames import as_frame
+from netsim.io.text import paragraphs, text_table
 from netsim.results.frames import (
     FlatTable,
     answer,

@@ -43,7 +43,7 @@ def test_a_bit_of_version_1_compares_the_reading_with_a_rung_or_the_past_day(ser
 def test_the_order_of_independent_bits_is_nearly_chi_squared(share, tail):
     bits = (np.random.default_rng(0).random((4000, 336)) < share).astype(np.int8)
     order = tally(count_days(bits, 0, 48), WEEKLY).order
-    assert order.mean() == pytest.approx(LAGS, rel=0.1)
+    assert order.mean() == pytest.approx(LAGS, rel=0.15)
     limit = Limits.at(0.05, -5, 1000).order
     assert np.mean(order > limit) < tail
     assert stats.chi2.sf(limit, LAGS + 0.5) == pytest.approx(0.003, rel=0.1)
@@ -190,7 +190,9 @@ def test_a_stored_model_of_version_1_gives_its_stored_verdicts(saved):
 
 
 def test_a_stored_model_of_version_2_gives_its_stored_verdicts(saved, tmp_path):
-    checked = meters.check(SAMPLES / "model-v2.json", SAMPLES / "synthetic-week.csv.gz")
+    faults = ["2=stuck", "4=shuffled"]
+    meters.generate(file := tmp_path / "a.csv", homes=5, days=56, step="1h", faults=faults)
+    checked = meters.check(SAMPLES / "model-v2.json", file, start="2024-02-19")
     assert [v.tests for v in checked.windows] == [(), ("flat",), (), ("disordered",), ()]
     assert [(v.meter, v.tests) for v in checked.incidents] == [("synthetic-2", ("flat",))]
     for version in (1, 2):

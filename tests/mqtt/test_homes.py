@@ -4,10 +4,10 @@ import json
 import math
 import time
 from dataclasses import replace
-from importlib import import_module
-from types import SimpleNamespace
 from datetime import datetime
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,15 +15,16 @@ import pytest
 import netsim
 from agents.packet import SLOT_SHIFT, SymbolBatch
 from netsim import InputError, meters, mqtt
+from netsim.io.keyring import Keyring
+from netsim.mqtt.broker import as_broker
 from netsim.mqtt.centre.journal import Journal
+from netsim.mqtt.centre.publishing import Publisher
 from netsim.mqtt.centre.records import LiveCentre, records_of
+from netsim.mqtt.keying import open_keys
 from netsim.mqtt.meter.outbox import Outbox
 from netsim.mqtt.meter.served import Meters
 from netsim.mqtt.sealing import Keys
-from netsim.io.keyring import Keyring
-from netsim.mqtt.centre.publishing import Publisher
 from netsim.mqtt.text import decision_line
-from netsim.mqtt.broker import as_broker
 from netsim.scenario.model import load_model
 from tests.mqtt.rig import eventually
 from tests.mqtt.test_journal import unpack
@@ -130,7 +131,9 @@ def test_a_silent_home_holds_a_window_open_only_for_a_while(model, tmp_path):
     assert resumed.restore(centre.checkpoint())
     later = [run(1, WEEK + 50 + n, 86_401 + n) for n in range(20)]
     verdicts = centre.take(later)
-    assert [each.reading for each in verdicts if not each.verdict.raised] == [len(ahead) + 15] * HOMES
+    assert [each.reading for each in verdicts if not each.verdict.raised] == [
+        len(ahead) + 15
+    ] * HOMES
     assert resumed.take(later) == verdicts
 
 
@@ -142,7 +145,7 @@ def test_overdue_windows_close_without_more_traffic(homes, model, monkeypatch):
     eventually(lambda: any(not each.verdict.raised for each in found))
     summary = mqtt.status(homes.journal)
     assert (len(summary["windows"]), len(summary["meters"])) == (HOMES, HOMES - 1)
-    for found in (summary["windows"][0], summary["incidents"][0]):
+    for found in (summary["windows"][0], min(summary["incidents"], key=lambda each: each["start"])):
         assert (found["meter"], found["tests"]) == (model.meters[0], ["dead"])
     assert mqtt.replay(homes.journal)["centres"]["faults"]["matches"]
 
@@ -168,7 +171,7 @@ def test_a_sealed_incident_waits_for_the_homes_next_verdict(model):
     broker, day = as_broker("mqtt://127.0.0.1:1883"), datetime(2024, 1, 1)
     window = meters.Verdict("a", day, False, (), 1.0)
     low = meters.Verdict("a", day, True, ("unfamiliar",), 0.987, 0, 123.4, 0.55, day, day)
-    publisher = Publisher(broker, ["faults"], Keys(Keyring.generate([])), True)
+    publisher = Publisher(broker, ["faults"], open_keys(Keyring.generate([])), True)
 
     def lengths(verdict):
         decision = netsim.Decision("faults", None, 0, "", 0, 0, 0, verdict)

@@ -258,7 +258,7 @@ def test_a_shared_report_draws_its_figures_and_has_no_recipe(show, study, tmp_pa
 
 def test_a_work_list_shows_its_homes_names_as_text(show, tmp_path):
     netsim.meters.generate(file := tmp_path / "a.csv", homes=6, days=42, faults=["2=stuck"])
-    name = "=1+1</script><img src=x onerror=alert(1)> $title"
+    name = "@SUM(1)</script><img src=x onerror=alert(1)> $title"
     file.write_text(file.read_text().replace("synthetic-2", name))
     model = netsim.meters.train(file, end="2024-01-29")
     netsim.save_work_list(netsim.meters.check(model, file, start="2024-01-29"), tmp_path / "out")

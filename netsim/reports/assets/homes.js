@@ -6,7 +6,7 @@ function homeCharts(home) {
     points: values.map((y, x) => ({ x, y, tip: `${name}\n${labels[x]}\n${y}` })).filter(({ y }) => known(y)),
   });
   const drawn = (series) => series.filter(({ points }) => points.length);
-  const [dates, start] = [{ label: "day (dotted: the start)", labels: home.dates }, { x: home.start, colour: INK }];
+  const [dates, start] = [{ label: `month and day, from ${home.dates[0]} (dotted: the start)`, labels: home.dates.map((date) => date.slice(5)) }, { x: home.start, colour: INK }];
   const hours = home.days[0].map((_, hour) => `${hour}:00`);
   const [own, usual, street] = [COLOURS[1], COLOURS[0], COLOURS[7]];
   return [
@@ -24,9 +24,9 @@ function homeCharts(home) {
       title: "Shape of its day",
       x: { label: "hour", labels: hours },
       y: { label: "share of ones, centred and scaled" },
-      series: [["since the start", own], ["its past", usual], ["neighbours", street]].map(([name, colour], n) =>
-        line(name, colour, home.days[n], hours),
-      ),
+      series: [["since the start", own], ["its past", usual], ["neighbours", street]]
+        .map(([name, colour], n) => line(name, colour, home.days[n], hours))
+        .filter(({ points }) => points.some(({ y }) => y)),
     },
     {
       title: "Bits received",
@@ -41,7 +41,7 @@ function homeCharts(home) {
 function start() {
   const { columns, homes } = JSON.parse(document.getElementById("data").textContent);
   const rows = columns[0].cells.map((_, row) => row);
-  if (rows.length) showTable({ rows, main: columns, cell: () => null, bound: () => null });
+  if (rows.length) showTable({ rows, main: columns.filter(({ name }) => name !== "test"), cell: () => null, bound: () => null });
   document.querySelector("#table .hint").textContent = "Choose a heading to sort by it.";
   if (!homes.length) return;
   const [area, fault] = [chartArea(), html("p")];
