@@ -77,7 +77,7 @@ class FaultDetector:
         self._finished = self._beyond = self._witnessed = 0
         self._waited = self._heard = 0.0
         watch = judge.new_watch()
-        self._lookout = watch and Lookout(watch, judge.scheme.calendar, len(judge.meters))
+        self._lookout = Lookout(watch, judge.scheme.calendar, len(judge.meters)) if watch else None
         self._prompt = self._lookout if prompt else None
         self._taken = self._reporting = 0
         if self._lookout and self._start is not None:
@@ -177,7 +177,9 @@ class FaultDetector:
         if not lookout or not (self._hour_is_over or lookout.due <= self._heard):
             return []
         patient = lookout.waited < self._grace
-        if self._hour_is_over and (lookout.passed >= self._quorum or not patient):
+        if self._hour_is_over and (
+            lookout.passed + lookout.silent == len(self._latest) or not patient
+        ):
             slots = sorted(self._latest)[-self._quorum :]
             middle = slots[0 if patient else (len(slots) - 1) // 2]
             settled = max(slots[0], middle - self._day) + 1

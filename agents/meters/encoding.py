@@ -166,7 +166,8 @@ def turn_of(slot: int) -> int:
 @rule
 def dither(slot: int) -> float:
     """How many doublings are added to a slot's rung. Any run of them is spread evenly."""
-    return REACH * (2 * (slot // CYCLE * _GOLDEN_RATIO % 1) - 1)
+    turns = slot // CYCLE * _GOLDEN_RATIO
+    return REACH * (2 * (turns - math.floor(turns)) - 1)
 
 
 @rule

@@ -119,7 +119,7 @@ def excess(tenth: float) -> float:
 
 def likeness(days: Floats, patterns: Floats) -> Floats:
     """Fisher's transform of the correlation of days with patterns."""
-    return np.arctanh(0.999 * np.einsum("...h,...h", unit(days), patterns))
+    return np.asarray(np.arctanh(0.999 * np.einsum("...h,...h", unit(days), patterns)))
 
 
 def median_home(values: Floats, used: Flags, fewest: int = FEWEST_NEIGHBOURS) -> Floats:
@@ -191,7 +191,7 @@ def _odds(
 ) -> None:
     centres, widths, gains = np.zeros(RUNGS), np.zeros(RUNGS), np.zeros(RUNGS)
     for home, window in np.ndindex(alike.shape):
-        seen, day = levels[home, window], alike[home, window]
+        seen, day = levels[home, window], float(alike[home, window])
         empty = stranger = 1.0
         moved = weight = 0.0
         for rung in range(RUNGS):

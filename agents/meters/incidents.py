@@ -12,6 +12,7 @@ from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agents._jit import compiled, kernel
 from agents.arrays import Floats, Ints
@@ -98,7 +99,7 @@ class Watch:
             each[...] = np.frombuffer(b64decode(text), each.dtype).reshape(each.shape)
 
     @property
-    def _memory(self) -> tuple[Ints, Floats, Counts]:
+    def _memory(self) -> tuple[NDArray[Any], ...]:
         return self._slots, self._sums, self._recent
 
     @property

@@ -82,7 +82,7 @@ def count_days(symbols: Symbols, first_slot: int, slots_a_day: int) -> Counts:
 @compiled
 def _count(symbols: Symbols, first_slot: int, day: int, counts: Counts) -> None:
     for number in range(counts.shape[1]):
-        slots = first_slot + number * day + np.arange(day)
+        slots = range(first_slot + number * day, first_slot + (number + 1) * day)
         turns = np.array([turn_of(slot) for slot in slots])
         expected = np.array([dither(slot) < 0 for slot in slots])
         hours = np.arange(day) * HOURS // day

@@ -107,7 +107,7 @@ def _strange(tallies: Tallies, days: int) -> Flags:
         order = float(np.quantile(evidence.order[kept], 0.1))
         failed = evidence.failed(Limits.at(0.01, 0, order)._replace(evidence=0))
         certain = failed[..., FLAT] | failed[..., DISORDERED]
-        runs = _runs(failed.any(axis=-1))
+        runs = _runs(np.asarray(failed.any(axis=-1)))
         weights = np.where(certain, CERTAIN, evidence.total) * min(days / 7, 1)
         sums, lengths = (np.bincount(runs.ravel(), each) for each in (weights.ravel(), None))
         failed &= ((sums > _STRANGE) & (lengths * days >= _LASTING_DAYS))[runs, None]

@@ -52,8 +52,8 @@ def lay_out(readings: Readings, slots: Slots, meters: list[str] | None = None) -
             times, used = _plain_readings(readings, places[meter], slots.reading_step)
             index = slots.of(times) - first
             if slots.step == slots.reading_step:
-                filled, firsts = np.unique(index, return_index=True)
-                row[filled] = used[firsts]
+                firsts = np.diff(index, prepend=-1) > 0  # A meter's times are in order.
+                row[index[firsts]] = used[firsts]
             else:
                 counts = np.bincount(index, minlength=length)
                 np.divide(np.bincount(index, used, length), counts, out=row, where=counts > 0)

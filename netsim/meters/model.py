@@ -146,7 +146,11 @@ class FaultModel(Stored, _Versioned):
     def part(self, meters: Sequence[str]) -> Self:
         """All that these homes' gateway needs, with nothing of any other home or of the centre."""
         homes, keyring = {meter: self.home(meter) for meter in meters}, self.keyring
-        own = {"homes": homes, "unmonitored": {}, "keyring": keyring and keyring.part(meters)}
+        own: dict[str, Any] = {
+            "homes": homes,
+            "unmonitored": {},
+            "keyring": keyring and keyring.part(meters),
+        }
         own["left_out"] = self.left_out and {}
         return self.model_validate(self.model_dump(exclude={"homes"}) | own)
 
@@ -265,7 +269,9 @@ class FaultModel(Stored, _Versioned):
     def _fixed_rung_tests(self) -> version1.FixedRungTests:
         limits = np.nan_to_num(np.array(self.limits, float), nan=np.inf)
         habits = map(self._column, ("levels", "spreads", "pattern"))
-        return version1.FixedRungTests(*habits, np.array(self.usual), np.array(self.scale), limits)
+        return version1.FixedRungTests(
+            *(*habits, np.array(self.usual), np.array(self.scale), limits)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `netsim meters train --json` prints."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -112,10 +112,10 @@ def train(
     grid = lay_out(readings, slots)
     training = learn_from(readings, grid, scheme, seed)
     habits, limits = training.habits, Limits.at(alpha, *training.tenth)
-    alarms = [fold.failed(limits).any(axis=-1)[counted] for fold, counted in training.held_out]
+    alarms = [fold.failed(limits)[counted].any(axis=-1) for fold, counted in training.held_out]
     learnt = {"levels": habits.levels, "spreads": habits.spreads, "pattern": habits.patterns}
     learnt |= {"likeness": habits.likeness, "order": habits.orders}
-    columns = {key: each.round(5) for key, each in learnt.items()}
+    columns: dict[str, Any] = {key: each.round(5) for key, each in learnt.items()}
     columns |= {"rungs": training.rungs, "stillness": training.stillness}
     silent = dict.fromkeys(readings.silent, "it has no usable readings")
     return FaultModel(
@@ -126,7 +126,7 @@ def train(
         timezone=readings.timezone,
         leakage=leakage,
         flip=scheme.flip,
-        held_out_windows=sum(map(len, alarms)),
+        held_out_windows=sum(map(np.size, alarms)),
         held_out_alarms=sum(map(np.count_nonzero, alarms)),
         tenth=training.tenth,
         false_incidents=false_incidents,

@@ -121,7 +121,7 @@ class Trial:
     def waits(self, fault: Fault) -> Waits:
         """For faults that start at a random time and stay."""
         homes, slots = self._values.shape
-        room, rounds = slots - _FOUR_WEEKS * self._day, []
+        room, rounds = slots - _FOUR_WEEKS * self._day, list[tuple[Ints, Floats, Ints]]()
         for latest in [self._length] + [room] * (_ONSETS - 1) * (room > self._length):
             onsets, spoilt = self._random.integers(latest, size=homes), self.spoilt(fault, slots)
             since = np.arange(slots) - onsets[:, None]

@@ -24,7 +24,7 @@ def test_an_ideal_channel_gives_what_check_gives(scenario, street, model, cli):
     printed = json.loads(cli("run", scenario, "--json").stdout)
     assert printed.pop("packets") == {"sent": 12 * 21 * 48, "delivered": 12 * 21 * 48, "late": 0}
     expected = {"seed": 0} | meters.check(model, street, start=START).to_dict()
-    assert expected.pop("work_list") and expected["incidents"]
+    assert len(expected.pop("work_list")) >= len(expected["incidents"]) > 0
     assert {key: printed[key] for key in expected} == expected
 
 
