@@ -192,11 +192,11 @@ def test_a_stored_model_of_version_1_gives_its_stored_verdicts(saved):
 def test_a_stored_model_of_version_2_gives_its_stored_verdicts(saved, tmp_path):
     faults = ["2=stuck", "4=shuffled"]
     meters.generate(file := tmp_path / "a.csv", homes=5, days=56, step="1h", faults=faults)
-    checked = meters.check(SAMPLES / "model-v2.json", file, start="2024-02-19")
+    checked = meters.check(SAMPLES / "street-v2.json", file, start="2024-02-19")
     assert [v.tests for v in checked.windows] == [(), ("flat",), (), ("disordered",), ()]
     assert [(v.meter, v.tests) for v in checked.incidents] == [("synthetic-2", ("flat",))]
     for version in (1, 2):
-        stored = SAMPLES / f"model-v{version}.json"
+        stored = SAMPLES / f"street-v{version}.json"
         meters.FaultModel.load(stored).save(copy := tmp_path / "copy.json", force=True)
         assert json.loads(copy.read_text()) == json.loads(stored.read_text())
     content = json.loads(stored.read_text())

@@ -111,6 +111,7 @@ def test_the_manuals_commands_seal_a_street_and_a_gateway_needs_only_its_part(li
     mqtt.meters(whole, live.url, others, speed=math.inf)
     expected = meters.check(model, file, start=START).to_dict()["windows"]
     eventually(lambda: len(verdicts) == len(expected))
+    assert [each.pop("incident")["tests"] for each in verdicts if "incident" in each] == [["flat"]]
     assert verdicts == [{"centre": "faults", **each} for each in expected]
     assert centre.stop()["windows"] == expected
     heard = tap.drain()
