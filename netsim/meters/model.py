@@ -1,6 +1,7 @@
 """A trained fault model, as it is stored, and the verdicts that it gives."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
@@ -39,7 +40,7 @@ from agents.meters.incidents import Incident, Watch
 from agents.meters.tallies import COVERAGE, HOURS, SYMBOLS, Counts, Flags, count_days, tally
 from netsim.errors import InputError, suggestion
 from netsim.io.files import File, Record, Stored, versioned_json, write_text
-from netsim.io.keyring import Keyring
+from netsim.io.keyring import CENTRE, Keyring
 from netsim.io.tables.times import (
     DAY_MS,
     HOUR_MS,
@@ -131,8 +132,16 @@ class FaultModel(Stored, _Versioned):
             zone_named(self.timezone)
         return self
 
-    def save(self, path: File, force: bool = False) -> None:
-        """Write it, readable by its owner alone. Only `force` replaces a file."""
+    def save(self, path: File, force: bool = False, *, keep_keys: bool = True) -> None:
+        """Write it, readable by its owner alone. Only `force` replaces a file.
+
+        A whole model takes over the keys and revocations of the one that it replaces, so that
+        retraining locks out no gateway, and lets no revoked one back in.
+        """
+        if force and keep_keys and self.keyring and CENTRE in self.keyring.keys:
+            with suppress(InputError):
+                if earlier := self.load(path).keyring:
+                    self.__dict__["keyring"] = Keyring(keys=self.keyring.keys | earlier.keys)
         content = self.model_dump(mode="json", exclude=None if self.cipher else {"cipher"})
         if self.keyring:
             content["keyring"] = self.keyring.model_dump(mode="json")

@@ -73,8 +73,10 @@ def keys(
     with locked(path.parent), together():
         before, trained = _stored(path)
         keyring = before.added(add).rotated(rotate).retired(retire).revoked(revoke)
-        if keyring != before:
-            (trained.with_keys(keyring) if trained else keyring).save(path, force=True)
+        if keyring != before and trained:
+            trained.with_keys(keyring).save(path, force=True, keep_keys=False)
+        elif keyring != before:
+            keyring.save(path, force=True)
         if out is not None:
             keyring.part(meters).save(out, force)
     return _summary(keyring, path) | ({} if out is None else {"out": str(out)})

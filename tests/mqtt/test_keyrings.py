@@ -149,3 +149,17 @@ def test_a_classifier_learns_the_hypothesis_only_from_plain_traffic(live, cipher
     auc, examples = capture.hypothesis_auc(live, cipher, meters=400, seconds=1)
     reach = 5 / math.sqrt(3 * examples)
     assert abs(auc - 0.5) < reach if cipher else auc > 0.5 + reach
+
+
+def test_retraining_keeps_the_keys_and_the_revocations(street, tmp_path):
+    (_, model), path = street, tmp_path / "model.json"
+    model.save(path)
+    mqtt.keys(path, revoke=[model.meters[-1]])
+    before = meters.FaultModel.load(path).keyring
+    retrained = model.with_keys(type(before).generate(model.meters))
+    retrained.save(path, force=True)
+    assert meters.FaultModel.load(path).keyring == retrained.keyring == before
+    mqtt.keys(path, rotate=["*"], retire=["*"])
+    assert (
+        meters.FaultModel.load(path).keyring.keys[model.meters[0]] != before.keys[model.meters[0]]
+    )

@@ -209,7 +209,7 @@ def only_falls(rows: RawRows) -> bool:
     """Whether the series count down, as a prepaid meter's credit does between top-ups."""
     steps = np.diff(rows.value[:100_000])[np.diff(rows.meter[:100_000]) == 0]
     falls = np.count_nonzero(steps < 0)
-    return falls >= 24 and 20 * np.count_nonzero(steps > 0) <= falls
+    return bool(falls >= 24 and 20 * np.count_nonzero(steps > 0) <= falls)
 
 
 def _resets_daily(values: Floats, times: Ints, falls: int) -> bool:

@@ -158,7 +158,8 @@ def readings_of(
     if columns.guessed:
         _settle_meters(query, rows)
     query.refuse_mixed_units()
-    cleaning.drop_codes(rows)
+    if not options.get("register"):  # which has a rule of its own for glitches
+        cleaning.drop_codes(rows)
     cleaning.drop_totals(rows, len(columns.values))
     ways = {"meter": "separate the series with {} COLUMN", "where": "{} COLUMN=PATTERN"}
     repeated = cleaning.put_in_order(
