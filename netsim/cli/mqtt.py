@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from netsim import mqtt
-from netsim.cli import common, keys
+from netsim.cli import bench, common, keys
 from netsim.cli.live import (
     Ca,
     Cert,
@@ -376,5 +376,5 @@ def replay(
         fail(f"{journal}: the stored decisions do not follow from the stored symbols")
 
 
-for command in (keys.keygen, keys.keys, keys.decisions):
+for command in (bench.conform, keys.keygen, keys.keys, keys.decisions):
     group.command()(command)

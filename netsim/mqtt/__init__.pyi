@@ -1,4 +1,7 @@
 from . import aio as aio
+from .bench.conformance import conform as conform
+from .bench.link import FaultyLink as FaultyLink
+from .bench.running import Running as Running
 from .broker import Broker as Broker
 from .centre.fuse import fuse as fuse
 from .centre.publishing import decisions as decisions
