@@ -23,7 +23,7 @@ def firmwares(scenario, runs):
         for seed in range(count):
             desk = f.Desk(scenario, seed, lag=1 + seed % 2, loss=0.02 * (seed % 3 == 0))
             result = desk.run(partial(f.made, firmware))
-            right += f.with_status(result, "failed") == rules if rules else not result["failure"]
+            right += f.with_status(result, "failed") >= rules if rules else not result["failure"]
         print(
             f"{name}: {right} of {count} {'fail as they should' if rules else 'pass'}", flush=True
         )

@@ -140,21 +140,29 @@ class SubscribesOnce(Meter):
 class Pipelines(Meter):
     """Sound, and unlike the manual's: it sends each symbol at once, and goes back on a timeout."""
 
-    def forget(self, count):
-        super().forget(count)
-        self.sent_at = None
+    timeout = 1.5
+
+    def on_message(self, topic, payload):
+        first = self.first
+        super().on_message(topic, payload)
+        if self.first > first:
+            self.sent_at = None
 
     def poll(self, seconds):
         self.client.check_msg()
         if not self.sent_at or not self.held:
             self.sent_at = seconds
-        if seconds - self.sent_at > 1.5:
+        if seconds - self.sent_at > self.timeout:
             self.sent, self.sent_at = self.first, seconds
         seq = max(self.sent, self.first)
         if batch := self.held[seq - self.first :]:
             report = {"boot": self.boot, "seq": seq, "first": self.first, "symbols": batch}
             self.client.publish(self.reports, json.dumps(report | {"firmware": "v1.2"}).encode())
             self.sent = seq + len(batch)
+
+
+class NeverGoesBack(Pipelines):
+    timeout = 1e12
 
 
 DEFECTS = {
@@ -172,6 +180,7 @@ DEFECTS = {
 }
 MORE_DEFECTS = {
     "waits for ever": (WaitsForEver, {"resends"}),
+    "never goes back": (NeverGoesBack, {"resends"}),
     "sends its latest": (SendsLatest, {"heeds_acks"}),
     "takes any boot": (AnyBoot, {"foreign_acks"}),
     "takes any answer": (AnyAnswer, {"repeated_acks"}),

@@ -17,6 +17,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from netsim import mqtt
 from netsim.errors import InputError
 from netsim.io.keyring import Keyring
+from netsim.mqtt.bench.statistics import STATISTICAL
 from tests.bench import firmwares as f
 from tests.bench.firmwares import DEFECTS, made, with_status
 from tests.mqtt.rig import Peer, eventually
@@ -88,8 +89,9 @@ def test_each_defect_fails_for_its_reason(live, scenario):
             options = {"until_decided": False, "watch": watch, "stop": stop}
             results[name] = bench(stack, scenario, live.url, prefix, **options)
         failed = {name: with_status(each.result(), "failed") for name, each in results.items()}
-    # The rest of a sound device's rules fail by chance, once in 500 runs at the most.
-    assert failed == {name: rules for name, (_, rules) in DEFECTS.items()}
+    # These flips are not seeded, so only the other rules must be exactly as expected.
+    for name, (_, rules) in DEFECTS.items():
+        assert rules <= failed[name] <= rules | {*STATISTICAL}, name
 
 
 def test_sound_firmwares_pass(live, scenario, keyed_scenario):

@@ -44,7 +44,8 @@ def test_a_wait_ends(netsim_centre):
         netsim_centre("house.toml").result(timeout=0.1)
 
 def test_conform(netsim_conform, netsim_fleet):
-    bench = netsim_conform("house.toml", meter="plug-0", reading=800, duration=60, until_decided=True)
+    options = {"meter": "plug-0", "reading": 800, "duration": 60, "until_decided": True}
+    bench = netsim_conform("house.toml", **options)
     netsim_fleet("house.toml", meters=["plug-0"], hypothesis="h0", speed=500)
     assert bench.result()["rules"]["flip_rate"]["status"] == "failed"
 

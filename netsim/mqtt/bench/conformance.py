@@ -22,7 +22,7 @@ from netsim.mqtt.bench.verdicts import as_junit
 from netsim.mqtt.broker import Broker, as_broker
 from netsim.mqtt.centre.presence import Presence, presence_topic
 from netsim.mqtt.client import Connection, wait
-from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
+from netsim.mqtt.keying import KeyringLike, keyed_groups
 from netsim.mqtt.sealing import SEALED, Keys
 from netsim.scenario.files import ScenarioLike
 from netsim.scenario.model import load_model
@@ -62,8 +62,8 @@ def conform(
     check_free(junit, force=force)
     broker, model, stop = as_broker(broker), load_model(scenario, overrides), stop or Event()
     subject = subject_of(model, meter, hypothesis, reading, keyring, send_only)
-    keys = keys_for(model, keyring, needed=False)
-    sealed_calls = len(keyed_groups(model)) == len(model.groups) and CENTRE in keys
+    keys = subject.keys
+    sealed_calls = len(keyed_groups(model)) == len(model.groups) and keys and CENTRE in keys
     with ExitStack() as stack:
         guard = _Guard(broker, subject.meter, keys if sealed_calls else None)
         stack.enter_context(guard.connection)

@@ -91,6 +91,7 @@ class Delivery:
             self._after_pause = 0 if self._after_pause < math.inf else math.inf
             self._silence = self._decoy = None
             self._told.clear()
+            self._unheeded = Streak()
         else:
             self._after_silence(report)
             self._after_decoy(report, last)
@@ -110,7 +111,9 @@ class Delivery:
         if said.kind != "true":
             self._decoy = said
             return
-        self._answered, self._silence, self._decoy = True, None, None
+        self._answered, self._decoy = True, None
+        if self._silence and said.following > self._silence.seq:
+            self._silence = None
         if said.following > self._acked:
             if self._told_at and said.time - self._told_at > _PAUSE:
                 self._after_pause = min(self._after_pause, said.following)
@@ -148,10 +151,16 @@ class Delivery:
             self.resends += 1
             if self.resends >= _RESENDS:
                 self._passes["resends"] = "it resent from its oldest symbol while it had no answer"
-        elif report.oldest > (max(silence.seq, self._acked) if self.resends else self._top):
+        elif self._overflowed(report, silence):
             self.overflows, self._silence = self.overflows + 1, None
         else:
             silence.others += 1
+
+    def _overflowed(self, report: Report, silence: _Silence) -> bool:
+        if self.resends:
+            return report.oldest > max(silence.seq, self._acked)
+        # In a steady stream of new reports, a gap is only a lost one.
+        return report.oldest > self._top and silence.others < _MISSES
 
     def _after_decoy(self, report: Report, last: Report) -> None:
         if not (decoy := self._decoy):

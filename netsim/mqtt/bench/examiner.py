@@ -48,7 +48,7 @@ class Examiner:
             del self._next[next(iter(self._next))]
         payload = self._payload(report, report.boot, following)
         answer = Said(heard.time, report.boot, following, payloads=(payload,))
-        if not (self._answering or self._unanswered) and following > max(before, report.seq):
+        if not (self._answering or self._unanswered) and report.end > max(before, report.seq):
             self._unanswered = report
         self._largest = max(self._largest, size := report.end - report.seq)
         if following > before:  # A full report may have a backlog behind it.
@@ -101,15 +101,19 @@ class Examiner:
         while not judge.reports:
             yield
         yield from self._rest()
+        if not judge.subject.send_only:
+            yield from self._withhold()
         yield from self._leave()
         while True:
-            if self._open("resends") or judge.conduct()["drawn_once"].can_end:
-                yield from self._withhold()
             while self._open("heeds_acks"):  # Only a stretch of prompt answers can settle it.
                 yield from self._rest()
             for kind in ("foreign", "repeated"):
                 if self._passed("resends", "heeds_acks") and self._open(f"{kind}_acks"):
                     yield from self._tempt(kind)
+            if not judge.subject.send_only and (
+                self._open("resends") or judge.conduct()["drawn_once"].can_end
+            ):
+                yield from self._withhold()
             if self._can_cut() and self._trials_done():
                 self._do(Link(self._now, "cut"))
                 return

@@ -159,7 +159,7 @@ def _learnt(hits: Floats, trials: Floats) -> Floats:
 
 
 def _patterns(bits: Ints, numbers: Ints) -> dict[str, float]:
-    """The log likelihood of the bits under each of three families of pattern, by its best's name."""
+    """The log likelihood of the bits under each family of patterns, named after its best."""
     total, count, weights = len(bits), float(bits.sum()), bits.astype(float)
 
     def apart(hits: Floats, trials: Floats) -> Floats:
@@ -168,7 +168,7 @@ def _patterns(bits: Ints, numbers: Ints) -> dict[str, float]:
 
     def by_context(contexts: Ints) -> float:
         """With a rate for each context, or one for a single context and another for the rest."""
-        hits, trials = np.bincount(contexts, weights), np.bincount(contexts).astype(float)
+        hits, trials = (np.bincount(contexts, each).astype(float) for each in (weights, None))
         single = np.logaddexp.reduce(apart(hits, trials)) - math.log(_LONGEST_PERIOD + 1)
         return float(np.logaddexp(_learnt(hits, trials).sum(), single) - math.log(2))
 
