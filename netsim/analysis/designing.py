@@ -66,11 +66,16 @@ def design(
     >>> [round(rate, 6) for rate in design("paper/plain", (0.265, 0.2077), method="paper").flip]
     [0.0, 0.099997]
     """
-    budget = _checked(max_slowdown, method, margin)
+    budget = checked_budget(max_slowdown, method, margin)
     check_free(out, force=force)
     loaded = load(scenario, overrides)
     with naming(scenario):
         loaded.require_sensors("a design")
+        if any(group.cipher for group in loaded.sensors):
+            raise InputError(
+                "a design is of flips, which add nothing under a cipher; remove cipher, or weigh "
+                "the two with `netsim compare`"
+            )
         spec = DesignSpec.of(loaded, budget, margin)
         result = _result(spec, _choose(spec, method, tip, progress or (lambda _: None)))
         if spec.plain.has_memory:
@@ -81,7 +86,10 @@ def design(
     return result
 
 
-def _checked(max_slowdown: Sequence[float], method: str, margin: float) -> tuple[float, float]:
+def checked_budget(
+    max_slowdown: Sequence[float], method: str, margin: float
+) -> tuple[float, float]:
+    """The budget of a request, which is refused if any part of it is out of range."""
     if method not in METHODS:
         raise InputError(f"--method: no method {method!r}; {suggestion(method, METHODS)}")
     if not 0 <= margin < 0.5:
