@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from functools import partial
 from xml.etree import ElementTree
 
@@ -12,7 +13,7 @@ from netsim.errors import InputError
 from netsim.io.keyring import Keyring
 from netsim.mqtt.bench.judge import Judge
 from netsim.mqtt.bench.statistics import judge_symbols
-from netsim.mqtt.bench.subject import subject_of
+from netsim.mqtt.bench.subject import Law, subject_of
 from netsim.mqtt.bench.transcript import Heard, Link
 from netsim.mqtt.bench.verdicts import RULES, as_junit, as_text
 from netsim.scenario.model import load_model
@@ -189,7 +190,34 @@ def test_an_old_retained_message_is_not_the_devices(scenario):
     )
 
 
+def test_a_homes_slots_must_not_change_either(scenario):
+    judge = Judge(replace(subject_of(f.model_of(scenario), "meter-0", "h1"), stamped=True), 0)
+    for slot in (7, 8):
+        judge.take(Heard(1, report("a", 0, slots=[slot])))
+    assert with_status(judge.result(), "failed") == {"drawn_once"}
+    assert with_status(judged(scenario, report("a", 0, slots=[7])), "failed") == {"no_readings"}
+
+
+def test_without_flips_the_readings_law_is_judged(scenario):
+    unflipped = scenario.with_name("unflipped.toml")
+    unflipped.write_text(f.SCENARIO.replace("flip = [0.1, 0.1]", ""))
+    assert Desk(unflipped).run(partial(made, f.NoFlips))["failure"] is None
+    assert with_status(Desk(unflipped).run(partial(made, f.Meter)), "failed") == {"flip_rate"}
+
+
+def test_more_than_two_symbols():
+    raw, rng = np.array([0.7, 0.2, 0.1, 0]), np.random.default_rng(4)
+    law = Law(raw, 0.8 * np.eye(4) + 0.05, raw[::-1])
+    sound, half = (rng.choice(4, 5000, p=(1 - share) * raw + share / 4) for share in (0.2, 0.1))
+    assert {*statuses(law, sound).values()} == {"passed"}
+    assert statuses(law, half)["flip_rate"] == "failed"
+
+
 def test_silence_passes_nothing(scenario):
+    judge = Judge(subject_of(f.model_of(scenario), "meter-0", "h1"), 0)
+    judge.take(Heard(1, report("a", 0)))
+    judge.tick(61)
+    assert "silent for 60 s" in judge.result()["rules"]["flip_rate"]["evidence"]
     result = judged(scenario)
     assert (result["status"], with_status(result, "passed")) == ("undecided", set())
 

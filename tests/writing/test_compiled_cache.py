@@ -11,7 +11,9 @@ import pytest
 import agents
 
 HEADER = "from agents._jit import rule\n"
-PROGRAM = "from agents.outer import inner, outer; inner(); print(outer(1), len(outer.stats.cache_hits))"
+PROGRAM = (
+    "from agents.outer import inner, outer; inner(); print(outer(1), len(outer.stats.cache_hits))"
+)
 
 
 class Project:

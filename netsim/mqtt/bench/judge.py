@@ -238,6 +238,10 @@ class Judge:
     def result(self) -> dict[str, Any]:
         """The verdict on each rule and on the whole, with what was heard."""
         verdicts = self.conduct() | self._chance()
+        if (last := self.delivery.last) and self._now - last.time > self.delivery.patience:
+            silent = f"; the device has been silent for {self._now - last.time:.0f} s"
+            waiting = [(rule, each) for rule, each in verdicts.items() if each.can_end]
+            verdicts |= {r: replace(each, evidence=each.evidence + silent) for r, each in waiting}
         if not self.reports:
             nothing = "no valid report was heard; check its id, the prefix and the access rules"
             unknown = [r for r in RULES if verdicts[r].status in ("passed", "undecided")]

@@ -86,7 +86,8 @@ def _not_stuck(law: Law, symbols: Ints, numbers: Ints) -> Verdict:
     if len(starts) > 1:
         return Verdict("passed", f"the longest run of one symbol is {lengths.max():,}")
     if (changes := 1 - law.pmf.max()) < 1 / _NEVER:
-        return Verdict("undecided", "the right symbol never changes in this state; choose another")
+        remedy = _STEADY if law.flip_rate else "let the readings vary, and give --hypothesis alone"
+        return Verdict("undecided", f"the right symbol never changes in this state; {remedy}")
     return Verdict("undecided", "it has not yet changed", 3 / changes)
 
 
