@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from netsim import mqtt
-from netsim.cli import common, journals, keys
+from netsim.cli import bench, common, journals, keys
 from netsim.cli.live import (
     Ca,
     Cert,
@@ -366,5 +366,5 @@ def fuse(
 
 for on_journal in (journals.status, journals.replay, journals.export, journals.prune):
     group.command()(on_journal)
-for command in (keys.keygen, keys.keys, keys.decisions):
+for command in (bench.conform, keys.keygen, keys.keys, keys.decisions):
     group.command()(command)

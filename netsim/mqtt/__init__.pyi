@@ -1,4 +1,7 @@
 from . import aio as aio
+from .bench.conformance import conform as conform
+from .bench.link import FaultyLink as FaultyLink
+from .bench.running import Running as Running
 from .broker import Broker as Broker
 from .centre.archive.pruning import prune as prune
 from .centre.archive.tables import export as export

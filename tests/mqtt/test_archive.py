@@ -224,6 +224,14 @@ def test_a_version_2_journal_is_replayed_and_carried_on(rig):
     assert all(each["matches"] for each in mqtt.replay(rig.journal)["centres"].values())
 
 
+def test_a_version_2_journal_of_homes_is_replayed(rig):
+    """The same for a fault model, which was pruned inside a window and an incident."""
+    replayed = mqtt.replay(unpack("homes-2.sql", rig.journal))
+    assert replayed["centres"]["faults"]["matches"]
+    assert replayed["pruned"]
+    assert replayed["windows"]
+
+
 class Ones:
     count = 0
 

@@ -2,11 +2,13 @@
 
 import json
 import re
-from types import SimpleNamespace
+from datetime import datetime
 
 import pytest
 
+from agents.centre import Verdict
 from netsim import InputError, meters, mqtt
+from netsim.engines.centres import Decision
 from netsim.mqtt.centre.alarms import note_verdicts
 from tests.mqtt import sealed
 from tests.mqtt.rig import eventually
@@ -90,12 +92,13 @@ def test_each_home_is_a_problem_sensor_whose_alarm_outlasts_the_centre(homes, mo
 
 
 def test_an_incident_keeps_the_alarm_on_until_it_ends():
-    def note(**verdict):
-        found = SimpleNamespace(to_dict=lambda: {"meter": "a", **verdict})
-        note_verdicts(standing, [SimpleNamespace(verdict=found)])
+    def note(alarm, tests=(), **more):
+        verdict = Verdict("a", day, alarm, tests, 1.0, **more)
+        note_verdicts(standing, [Decision("faults", verdict.hypothesis, 0, "", 0, 0, 0, verdict)])
         return standing["a"].alarm, standing["a"].tests
 
-    standing, dead = {}, {"raised": "2024-02-13T00:00:00", "tests": ["dead"]}
-    assert note(alarm=True, **dead) == note(alarm=False, tests=[]) == (True, ["dead"])
-    assert note(alarm=False, **dead) == (False, [])
-    assert note() == (None, [])
+    standing, day = {}, datetime(2024, 2, 13)
+    dead = {"tests": ("dead",), "raised": day, "evidence": 9.0}
+    assert note(True, **dead) == note(False) == (True, ["dead"])
+    assert note(False, **dead, ended=day) == (False, [])
+    assert note(None) == (None, [])

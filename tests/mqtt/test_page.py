@@ -147,7 +147,8 @@ def test_ten_thousand_meters_are_searched_and_never_all_sent(live, page):
 def test_a_fault_model_shows_homes_and_alarms_even_after_a_restart(homes, page, model, street):  # noqa: F811
     centre, port = serving(homes)
     mqtt.meters(homes.scenario, homes.url, speed=float("inf"))
-    windows = meters.check(model, street, start=START).to_dict()["windows"]
+    checked = meters.check(model, street, start=START).to_dict()
+    windows, [incident] = checked["windows"], checked["incidents"]
     alarms = {w["meter"]: w["tests"] for w in windows if w["alarm"] and w["start"] > "2024-02-19"}
     assert alarms
     centre.stop()
@@ -160,6 +161,7 @@ def test_a_fault_model_shows_homes_and_alarms_even_after_a_restart(homes, page, 
         for home, health, *_ in rows[: len(alarms)]:
             assert all(f"alarm: {test}" in health for test in alarms[home])
         assert {row[0] for row in page.rows("recent")} >= set(alarms)
+        assert rows[0][3] == f"{incident['tests'][0]} since {incident['start'][:10]}"
         assert page.fits(width, "homes")
     assert series(port)["netsim_alarmed_homes",] == len(alarms)
 

@@ -14,9 +14,9 @@ from pydantic_core import to_json
 from netsim.errors import InputError
 from netsim.io.duck import Database, connect, inert
 from netsim.io.files import File, check_free, together, user_path, writing
+from netsim.io.frames import require_pandas
 from netsim.mqtt.centre.journal import Journal, decision_row
 from netsim.mqtt.centre.records import LiveCentre, doubts_until, is_legitimate
-from netsim.results.frames import require_pandas
 
 _FORMATS = {".csv": "csv, HEADER", ".parquet": "parquet"}
 _TEXT, _WHOLE, _REAL, _CLOCK = "VARCHAR", "BIGINT", "DOUBLE", "TIMESTAMP"
