@@ -195,6 +195,8 @@ def test_only_a_pruned_journal_has_the_version_that_the_first_release_refuses(ri
             return database.execute("PRAGMA user_version").fetchone()[0]
 
     unpack("journal-1.sql", rig.journal)
+    mistyped = cli("mqtt", "prune", rig.journal, "--before", "2205-03-04")
+    assert (mistyped.returncode, "in the future" in mistyped.stderr, version()) == (2, True, 1)
     assert (mqtt.prune(rig.journal, datetime(1960, 1, 1))["removed"], version()) == (0, 1)
     assert (mqtt.prune(rig.journal, timedelta())["removed"], version()) == (len(SAMPLE), 2)
     for options in ([], ["--before", "yesterday"], ["--keep-days=-1"], ["--keep-days", "nan"]):

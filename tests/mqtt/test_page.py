@@ -5,7 +5,9 @@ import json
 import os
 import re
 import socket
+import sqlite3
 import threading
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from unittest.mock import ANY
@@ -128,6 +130,47 @@ def test_the_page_follows_a_centre_through_a_restart(live, page, width):
     assert page.fits(width, "doubt")
 
 
+def test_a_restart_keeps_the_latest_decisions_and_hides_no_doubt(live, page):
+    (centre, port), meter = serving(live), live.peer()
+    meter.report("meter-0", 0, SYMBOLS)
+    page.open(centre.latest.page, 1200)
+    page.says("answer", "lfc last decided H0 at")
+    before = page.rows("recent")
+    centre.stop()
+    centre, _ = serving(live, http=port)
+    page.open(centre.latest.page, 1200)
+    assert page.rows("recent") == before
+    meter.report("meter-1", 0, RUNS)
+    page.says("answer", "(doubt: ")
+    centre.stop()
+    serving(live, http=port)
+    page.says("answer", "(doubt: unknown)")
+
+
+def test_silence_outlasts_a_restart(live):
+    slow = {"sensors.0.period": 600}
+    (centre, _), meter = serving(live, slow), live.peer()
+    for name in ("meter-0", "meter-1"):
+        meter.report(name, 0, [1])
+    centre.stop()
+    with closing(sqlite3.connect(live.journal)) as db, db:
+        db.execute("UPDATE streams SET heard = heard - 3600 WHERE sensor = 'meter-0'")
+    centre, port = serving(live, slow)
+    assert centre.latest.some_silent == ["meter-0", "meter-2", "meter-3"]
+    assert series(port)["netsim_silent_meters",] == 3
+    meter.report("meter-0", 1, [1])
+    eventually(lambda: series(port)["netsim_silent_meters",] == 2)
+
+
+def test_a_home_is_not_sound_until_it_is_judged(homes, page):  # noqa: F811
+    centre, _ = serving(homes)
+    mqtt.meters(homes.scenario, homes.url, mqtt.Traffic(symbols=5), speed=float("inf"))
+    page.open(centre.latest.page, 1200)
+    page.says("fleet", "6 not judged.")
+    page.says("figures", "0\nof 6 meters flagged")
+    assert {row[1] for row in page.rows("meters")} == {"not judged"}
+
+
 def test_ten_thousand_meters_are_searched_and_never_all_sent(live, page):
     centre, port = serving(live, {"sensors.0.count": 10_000, "sensors.0.period": 600})
     live.peer().report("meter-9876", 0, [1, 0])
@@ -138,6 +181,8 @@ def test_ten_thousand_meters_are_searched_and_never_all_sent(live, page):
     page.search("r-987")
     page.says("position", "1 to 11 of 11")
     assert page.rows("meters")[-1][:2] == ["meter-9876", "sound"]
+    page.search("sound")
+    page.says("position", "1 to 1 of 1")
     page.search("never")
     page.says("position", "of 9,999")
     assert len(get(port, "/meters?page=999999").text) < 10_000
@@ -163,6 +208,9 @@ def test_a_fault_model_shows_homes_and_alarms_even_after_a_restart(homes, page, 
         assert {row[0] for row in page.rows("recent")} >= set(alarms)
         assert rows[0][3] == f"{incident['tests'][0]} since {incident['start'][:10]}"
         assert page.fits(width, "homes")
+    page.says("fleet", f"{incident['tests'][0]} (alarm)")
+    page.search("incident")
+    eventually(lambda: [row[0] for row in page.rows("meters")] == [incident["meter"]])
     assert series(port)["netsim_alarmed_homes",] == len(alarms)
 
 

@@ -147,8 +147,8 @@ def fuse(
             )
         loop = _Loop(connection.establish(), intake, journalled, goal, world, keys)
         loop.on_decision, loop.board = on_decision, board
-        if board and model.homes:
-            board.decided(stored.decisions(lead))
+        if board:
+            board.resume(stored)
         if assistant:
             homes = [group.name for group in model.registry.groups if group.home]
             verdicts = stored.decisions(lead) if homes else ()
@@ -169,7 +169,7 @@ def fuse(
             log.info("the live page is at %s", address)
         log.info("ready: %s on %s at %s", role, broker.topic("reports", "+"), broker)
         loop.run(
-            Metrics(model, connection, intake, journalled, watch, board, address),
+            Metrics(model, connection, intake, stored, journalled, watch, board, address),
             duration or math.inf,
             stop or Event(),
         )

@@ -227,6 +227,21 @@ class Journal(Ledger):
                 else decision
             )
 
+    def latest_decisions(self, count: int) -> list[Decision]:
+        """So many of centres that have no verdicts, in order."""
+        rows = self.db.execute("SELECT * FROM decisions ORDER BY rowid DESC LIMIT ?", (count,))
+        return [Decision(*row) for row in rows][::-1]
+
+    def last_heard(self) -> dict[str, float]:
+        """When each meter last reported, even one that has been removed."""
+        query = "SELECT sensor, max(heard) FROM streams WHERE sensor != '' GROUP BY sensor"
+        return dict(self.db.execute(query))
+
+    def oldest_time(self) -> float:
+        """That of the first symbol which it still holds, or else infinity."""
+        row = self.db.execute("SELECT time FROM runs ORDER BY id LIMIT 1").fetchone()
+        return float(row[0] if row else "inf")
+
     def last_decided(self, centre: str) -> int:
         """How many symbols had come at a centre's latest decision."""
         query = "SELECT coalesce(max(reading), 0) FROM decisions WHERE centre = ?"

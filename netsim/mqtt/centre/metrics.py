@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from netsim.mqtt.centre.intake import Intake
+from netsim.mqtt.centre.journal import Journal
 from netsim.mqtt.centre.records import Standing
 from netsim.mqtt.centre.status import JournalledCentres, silences_of
 from netsim.mqtt.client import Connection
@@ -47,6 +48,7 @@ class Metrics:
         model: Model,
         connection: Connection,
         intake: Intake,
+        journal: Journal,
         journalled: JournalledCentres,
         watch: Callable[[Snapshot], None] | None,
         board: "Board | None" = None,
@@ -57,7 +59,12 @@ class Metrics:
         self._connection, self._intake, self._journalled = connection, intake, journalled
         self._watch, self._registry = watch, model.registry
         self._silences = silences_of(model)
-        self._started = self._shown = self._called = self._waiting_since = time.monotonic()
+        self._started = self._shown = self._waiting_since = time.monotonic()
+        self._called = -math.inf
+        # Silence outlasts a restart, or an alert on it would clear for three periods.
+        heard = journal.last_heard()
+        self._heard_before = {each: heard[each] for each in heard if each not in journal.retired}
+        self._age = max(0.0, time.time() - min([journal.oldest_time(), *heard.values()]))
         self._readings, self._rate, self._lag = journalled.totals["readings"], 0.0, 0.0
         self._silent: tuple[int, list[str]] = 0, []
         self._caught_up = True
@@ -84,7 +91,7 @@ class Metrics:
         weight = max(1 - math.exp(-seconds / _SMOOTHING), seconds / (now - self._started + 1e-9))
         self._rate += weight * ((readings - self._readings) / seconds - self._rate)
         if now - self._called >= _SECONDS_BETWEEN_ROLL_CALLS:
-            self._silent = self._roll_call(now - self._started)
+            self._silent = self._roll_call(self._age + now - self._started)
             self._called = now + (time.monotonic() - now) / _ROLL_CALL_SHARE
         standings = {centre.name: centre.standing() for centre in journalled.centres}
         state = self._connection.subscribed, self._rate, self._lag, *self._silent
@@ -102,7 +109,7 @@ class Metrics:
         due = {group for group, silence in enumerate(silences) if running_for >= silence}
         lively = {
             sensor
-            for sensor, heard in self._intake.heard.items()
+            for sensor, heard in (self._heard_before | self._intake.heard).items()
             if (group := registry.require(sensor)) in due and now - heard < silences[group]
         }
         count = sum(registry.groups[group].size for group in due) - len(lively)

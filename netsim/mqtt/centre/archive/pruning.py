@@ -25,8 +25,12 @@ def prune(
     symbols. The result has the readings `removed` and `kept`, and the file's `bytes`.
     """
     moment = _moment(before)
-    with Journal(journal):  # A writer would make a file that is not there.
-        pass
+    with Journal(journal) as stored:  # A writer would make a file that is not there.
+        if moment > time.time() and moment > max(stored.last_heard().values(), default=0):
+            raise InputError(
+                f"--before {before} is in the future, so every symbol would go; correct it or, "
+                "to remove them all, give --keep-days 0"
+            )
     with Journal(journal, {}) as stored:
         if custom:
             as_custom(custom).check_centres(stored.records)

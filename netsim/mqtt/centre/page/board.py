@@ -12,7 +12,7 @@ from typing import Any
 
 from netsim.engines.centres import Decision
 from netsim.mqtt.centre.alarms import Home, note_verdicts
-from netsim.mqtt.centre.journal import decision_row
+from netsim.mqtt.centre.journal import Journal, decision_row
 from netsim.mqtt.centre.metrics import Snapshot
 from netsim.scenario.model import Model
 
@@ -39,6 +39,17 @@ class Board:
     def wants(self) -> bool:
         """Whether anyone is looking."""
         return time.monotonic() - self.looked < _SECONDS_OF_INTEREST
+
+    def resume(self, journal: Journal) -> None:
+        """Take the decisions of earlier runs. A journal counts doubts, but not which had them."""
+        if self.homes is not None:
+            self.decided(journal.decisions(self._lead))
+            return
+        counts = journal.counts()
+        self.decided(
+            each._replace(doubt="unknown") if counts[f"{each.centre}.doubtful"] else each
+            for each in journal.latest_decisions(_RECENT)
+        )
 
     def decided(self, decisions: Iterable[Decision]) -> None:
         """Take decisions that are stored. Of a fault model's, only the alarms are listed."""

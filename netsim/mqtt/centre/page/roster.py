@@ -24,6 +24,8 @@ class _Meter(NamedTuple):
     problems: list[str]
     counts: dict[str, Any]
     home: Home | None
+    state: str
+    """Its problems in words, or else whether it is known to be sound."""
 
 
 class Roster:
@@ -35,7 +37,7 @@ class Roster:
         self._totals: dict[str, Any] = {}
 
     def find(self, text: str, page: int) -> dict[str, Any]:
-        """A page of those with this text in their id or problems, and the fleet's totals."""
+        """A page of those with this text in their id or health, and the fleet's totals."""
         if time.monotonic() >= self._due:
             began = time.thread_time()
             self._read()
@@ -46,7 +48,7 @@ class Roster:
         first = ROWS * max(0, min(page, (len(found) - 1) // ROWS))
         rows = [
             each.counts
-            | {"id": each.name, "health": each.problems}
+            | {"id": each.name, "health": each.problems, "state": each.state}
             | ({"home": each.home._asdict()} if each.home else {})
             for each in found[first : first + ROWS]
         ]
@@ -69,8 +71,12 @@ class Roster:
                 name, home = unquote(sensor), homes.get(sensor, Home())
                 alarms += bool(home.alarm)
                 problems = [f"alarm: {test}" for test in home.tests] + problems
-            key = "\n".join([name, *problems]).casefold()
-            meters.append(_Meter(name, key, problems, counts, home))
+            state = ", ".join(problems) or (
+                "not judged" if home and home.alarm is None else "sound"
+            )
+            incidents = ["incidents"] if home and home.incidents else []
+            key = "\n".join([name, state, *incidents]).casefold()
+            meters.append(_Meter(name, key, problems, counts, home, state))
             if problems:
                 causes.update(problems)
         meters.sort(key=lambda each: (not (each.home and each.home.alarm), not each.problems))
@@ -79,7 +85,8 @@ class Roster:
             meters,
             {
                 "meters": len(registry),
-                "sound": sum(not each.problems for each in meters),
+                "sound": sum(each.state == "sound" for each in meters),
+                "unjudged": sum(each.state == "not judged" for each in meters),
                 "alarms": alarms,
                 "problems": dict(+causes),
                 "unlisted": unlisted,

@@ -63,6 +63,11 @@ function race({ centres, readings }) {
   return `${first.name}, ${role}, is ahead in decisions: ${count(made(first))} to ${second.name}'s ${count(made(second))}.`;
 }
 
+function latest({ centres, recent }) {
+  const own = recent.find((row) => centres.some((each) => each.name === row.centre && each.kind === "matched"));
+  return own ? ` ${own.centre} last decided ${own.decision.toUpperCase()} at ${clock(own.time)}${own.doubt ? ` (doubt: ${own.doubt})` : ""}.` : "";
+}
+
 function street({ centres: [centre] }) {
   const now = fleet ? `Homes with an alarm now: ${count(fleet.alarms)} of ${count(fleet.meters)}. ` : "";
   return now + (made(centre) ? `Windows with one so far: ${count(centre.decisions.h1)} of ${count(made(centre))}.` : "No window has been judged yet.");
@@ -88,11 +93,12 @@ function outcome(verdict) {
 
 function showFigures() {
   const dropped = Object.values(state.dropped).reduce((sum, n) => sum + n, 0);
+  const flagged = fleet && fleet.meters - fleet.sound - fleet.unjudged;
   const figures = [
     [count(state.readings), "readings"],
     [count(state.rate, state.rate < 100 ? 1 : 0), "a second"],
     [`${count(1000 * state.lag)} ms`, "lag"],
-    [fleet ? count(fleet.meters - fleet.sound) : "…", `of ${fleet ? count(fleet.meters) : "the"} meters flagged`, fleet?.sound < fleet?.meters],
+    [fleet ? count(flagged) : "…", `of ${fleet ? count(fleet.meters) : "the"} meters flagged`, flagged],
     [count(state.gaps), "missed", state.gaps],
     [count(dropped), dropped ? `dropped: ${counted(state.dropped)}` : "dropped", dropped],
   ];
@@ -102,7 +108,7 @@ function showFigures() {
 function showState() {
   document.title = state.title || "netsim";
   say("title", document.title);
-  say("answer", (state.homes ? street : race)(state));
+  say("answer", state.homes ? street(state) : race(state) + latest(state));
   byId("doubt").hidden = !state.doubt;
   say("doubt", state.doubt ? `Decisions are doubtful (${state.doubt}). The traffic does not fit the model: ${DOUBTS[state.doubt] ?? state.doubt}.` : "");
   showFigures();
@@ -129,14 +135,15 @@ function showState() {
     ["For", (row) => row.decision.toUpperCase(), asText],
     ["Samples", (row) => count(row.samples)],
     ["Doubt", (row) => row.doubt ?? "", () => "text bad"],
-  ], state.recent, "None since the centre started.");
+  ], state.recent, "None so far.");
 }
 
 function showMeters() {
   const { rows, first, found, size } = fleet;
   page = first / size;
   const unlisted = fleet.unlisted ? ` ${count(fleet.unlisted)} that were never heard are not listed.` : "";
-  say("fleet", `${counted({ sound: fleet.sound, ...fleet.problems })}.${unlisted}`);
+  const problems = Object.entries(fleet.problems).map(([name, n]) => [name.replace(/^alarm: (.*)/, "$1 (alarm)"), n]);
+  say("fleet", `${counted({ sound: fleet.sound, "not judged": fleet.unjudged, ...Object.fromEntries(problems) })}.${unlisted}`);
   say("position", found ? `${count(first + 1)} to ${count(first + rows.length)} of ${count(found)}` : "");
   [byId("back").disabled, byId("forward").disabled] = [!first, first + size >= found];
   const ofHomes = [
@@ -145,7 +152,7 @@ function showMeters() {
   ];
   showMeterRows([
     ["Id", (row) => row.id, asName],
-    ["Health", (row) => row.health.join(", ") || "sound", badIf((row) => row.health.length)],
+    ["Health", (row) => row.state, badIf((row) => row.health.length)],
     ...(rows[0]?.home ? ofHomes : []),
     ["Heard", (row) => (known(row.heard) ? ago(fleet.time - row.heard) : "")],
     ["Readings", (row) => count(row.readings)],
