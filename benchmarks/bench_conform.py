@@ -17,7 +17,11 @@ from tests.bench import firmwares as f
 
 
 def firmwares(scenario, runs):
-    sound = {"the manual's": (f.Meter, set()), "a pipelining one": (f.Pipelines, set())}
+    sound = {
+        "the manual's": (f.Meter, set()),
+        "a pipelining one": (f.Pipelines, set()),
+        "one written from the page's prose": (f.Ring, set()),
+    }
     for name, (firmware, rules) in (sound | f.DEFECTS).items():
         count, right = runs // 10 if rules else runs, 0
         for seed in range(count):

@@ -15,6 +15,7 @@ from netsim.mqtt.bench.judge import Judge
 from netsim.mqtt.bench.subject import subject_of
 from netsim.mqtt.bench.transcript import Heard, Said
 from netsim.scenario.model import load_model
+from tests.bench.ring_meter import RingMeter
 from tests.mqtt.rig import ROOT
 
 SCENARIO = """
@@ -163,6 +164,30 @@ class Pipelines(Meter):
 
 class NeverGoesBack(Pipelines):
     timeout = 1e12
+
+
+class Ring:
+    """Wires `RingMeter`, which shares nothing with the manual's, to the desk."""
+
+    def __init__(self, name, at, flip):
+        self.now, rng = 0.0, random.Random(MANUAL["os"].urandom(8))
+        self.meter = RingMeter(None, name, at, flip, rng, lambda: self.now)
+        self.measure, self.began = self.meter.sample, None
+
+    def attach(self, client):
+        self.meter.client = SimpleNamespace(
+            subscribe=client.subscribe,
+            publish=lambda topic, text: client.publish(topic, text.encode()),
+        )
+        self.check_msg = client.check_msg
+        client.set_callback(lambda topic, payload: self.meter.on_ack(payload))
+        self.meter.on_connect()
+
+    def poll(self, seconds):
+        self.began = self.began or seconds
+        self.now = seconds - self.began
+        self.check_msg()
+        self.meter.tick()
 
 
 DEFECTS = {

@@ -29,7 +29,7 @@ def test_a_defect_fails_its_own_rules_and_no_other(scenario, defect):
     assert (result["status"], with_status(result, "failed")) == ("failed", rules)
 
 
-@pytest.mark.parametrize("firmware", [f.Meter, f.Pipelines])
+@pytest.mark.parametrize("firmware", [f.Meter, f.Pipelines, f.Ring])
 @pytest.mark.parametrize(
     ("desk", "run"),
     [
@@ -127,6 +127,15 @@ def test_other_patterns(scenario):
     assert statuses(law, every_tenth_one)["no_pattern"] == "failed"
 
 
+@pytest.mark.parametrize("size", [10, 100])
+def test_flips_dealt_from_a_shuffled_block(scenario, size):
+    block = np.tile(np.arange(size) >= size // 10, (2000 // size, 1))
+    symbols = np.random.default_rng(5).permuted(block, axis=1).ravel()
+    verdict = judge_symbols(law_of(scenario, 800), symbols.astype(int), np.arange(2000))
+    assert verdict["no_pattern"].status == "failed"
+    assert f"block of {size}" in verdict["no_pattern"].evidence
+
+
 def test_sticking_late_is_caught(scenario):
     rng = np.random.default_rng(3)
     symbols = np.append(drawn(rng, False, rng.random(20_000) < 0.1), np.ones(200))
@@ -177,6 +186,25 @@ def test_boots(scenario):
     assert failed(*(report(boot, n) for n in range(4) for boot in "ab")) == {"one_boot"}
     assert failed(report("a", 0), report("a", 1), report("a", 0)) == {"same_boot"}
     assert failed(*(report(boot, 0, age=1e9) for boot in "abcdefgh")) == set()
+
+
+@pytest.mark.parametrize(
+    ("label", "reading", "status"),
+    [
+        ("W=800", 800, "failed"),
+        ("load 797.5 W", 800, "failed"),
+        ("P=-800", -800, "failed"),
+        ("v1.2", 800, "passed"),
+        ("v1.2", 1.2, "passed"),
+        ("on", 800, "passed"),
+    ],
+)
+def test_a_steady_reading_cannot_hide_in_a_label(scenario, label, reading, status):
+    judge = Judge(subject_of(f.model_of(scenario), "meter-0", None, reading), 0)
+    judge.take(Heard(1, report("a", 0, note=label)))
+    rule = judge.result()["rules"]["no_readings"]
+    assert rule["status"] == status
+    assert label in rule["evidence"]
 
 
 def test_an_old_retained_message_is_not_the_devices(scenario):

@@ -205,3 +205,14 @@ def test_a_link_refuses_bad_input(options):
 def test_a_link_needs_a_free_port():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="listen"):
         mqtt.FaultyLink("mqtt://127.0.0.1", taken.getsockname()[1]).__enter__()
+
+
+def test_a_watcher_that_stops_it_gets_the_result_that_it_saw(live, scenario):
+    seen, stop = [], Event()
+
+    def watch(so_far):
+        seen.append(so_far)
+        stop.set()
+
+    result = mqtt.conform(scenario, live.url, "meter-0", "h1", duration=9, watch=watch, stop=stop)
+    assert seen == [result]

@@ -77,7 +77,7 @@ def conform(
                 look, so_far = session.seconds + _SECONDS_BETWEEN_LOOKS, judge.result()
                 if watch:
                     watch(so_far)
-                if until_decided and judge.is_settled(so_far):
+                if stop.is_set() or (until_decided and judge.is_settled(so_far)):
                     break
             session.turn()
     result = judge.result()

@@ -1,10 +1,11 @@
 """Judges a transcript by the rules of docs/firmware.md. It has no socket and no clock."""
 
 import math
+import re
 from array import array
 from collections import deque
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from pydantic_core import from_json
 from agents.packet import SLOT_SHIFT, SYMBOL_MASK
 from netsim.mqtt.bench.delivery import Delivery
 from netsim.mqtt.bench.statistics import STATISTICAL, TO_PASS, judge_symbols
-from netsim.mqtt.bench.subject import Subject
+from netsim.mqtt.bench.subject import SteadyHome, Subject
 from netsim.mqtt.bench.transcript import Event, Heard, Link, Report, Said
 from netsim.mqtt.bench.verdicts import RULES, Verdict, found, summed_up
 from netsim.mqtt.centre.unsealing import Unsealer
@@ -24,6 +25,7 @@ MOST_SYMBOLS = 1_000_000
 SETTLING_SECONDS = 1.0
 """A retained message comes within this long of a subscription."""
 _NUMBERS_KEPT, _BOOTS_KEPT, _LABELS_KEPT, _SHORT_BOOTS, _RETURNS = 200_000, 16, 16, 5, 3
+_LEAST_SPELT = 10
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Judge:
         self._short = deque[bool](maxlen=_SHORT_BOOTS)
         self._labels: dict[str, str] = {}
         self._symbols, self._numbers = bytearray(), array("q")
+        self._home = SteadyHome(subject.scheme) if subject.scheme else None
         self._leftover: bytes | None = None
         self._left, self._back, self._now = False, math.inf, began
         self._start: tuple[float, int] | None = None
@@ -127,6 +130,10 @@ class Judge:
             if not (_is_label(value) and room and self._labels.setdefault(key, value) == value):
                 cause = "holds a number or changes, so it may give a reading away; leave it out"
                 self._fault("no_readings", f"the key {key[:60]!r} {cause}")
+            elif _spells(value, self.subject.reading):
+                self._fault(
+                    "no_readings", f"the key {key[:60]!r} holds the reading: {value[:60]!r}"
+                )
 
     def _check_fields(self, message: SlotMessage) -> None:
         age, design, first = message.get("age"), message.get("design"), message.get("first")
@@ -178,8 +185,11 @@ class Judge:
         boot.values.update(zip(new, values[new.start - report.seq :], strict=True))
         boot.top, self.symbols = max(boot.top, report.end), self.symbols + len(new)
         if len(self._symbols) < MOST_SYMBOLS:
-            self._symbols.extend(symbols[new.start - report.seq :])
-            self._numbers.extend(new)
+            fresh, picked = slice(new.start - report.seq, None), [True] * len(new)
+            if self._home:
+                picked = [self._home.picks(report.boot, slot) for slot in message["slots"][fresh]]
+            self._symbols.extend(compress(symbols[fresh], picked))
+            self._numbers.extend(compress(new, picked))
         if len(boot.values) > _NUMBERS_KEPT:
             boot.values = dict(islice(boot.values.items(), _NUMBERS_KEPT // 2, None))
 
@@ -193,6 +203,10 @@ class Judge:
             rule: found(self._faults.get(rule), every)
             for rule in ("format", "design", "first", "no_readings", "one_boot")
         }
+        if self._labels and self.subject.law.steady:
+            labels = ", ".join(f"{key:.40}={value:.40}" for key, value in self._labels.items())
+            caution = f"a steady reading cannot show whether these follow it: {labels}"
+            verdicts["no_readings"] = Verdict("passed", f"{every}, but {caution}")
         verdicts["same_boot"] = (
             Verdict("passed", "its numbers ran on under one boot")
             if any(boot.moved for boot in self._boots.values())
@@ -221,14 +235,23 @@ class Judge:
 
     def _chance(self) -> dict[str, Verdict]:
         subject = self.subject
-        if subject.stamped:
-            verdict = Verdict("skipped", "a home's bits have no known law")
+        if subject.stamped and not subject.law.flip_rate:
+            verdict = Verdict("skipped", "a home's bits have no known law, and no flips")
+        elif subject.stamped and subject.memory:
+            remedy = "take its load off, and give --reading 0"
+            verdict = Verdict(
+                "undecided", f"a home's flips show only on a steady reading; {remedy}"
+            )
         elif subject.memory:
             remedy = "hold the reading steady, and give it with --reading"
             verdict = Verdict("undecided", f"this source's readings have memory; {remedy}")
         else:
             symbols = np.array(self._symbols, np.int64)
             verdicts = judge_symbols(subject.law, symbols, np.array(self._numbers, np.int64))
+            if home := self._home:
+                verdicts = {
+                    r: replace(v, symbols=home.symbols_for(v.symbols)) for r, v in verdicts.items()
+                }
             since, before = self._start or (self._now, 0)
             made = self.symbols - before
             pace = (self._now - since) / made if made and self._now > since else subject.period
@@ -260,3 +283,11 @@ class Judge:
 def _is_label(value: Any) -> bool:
     """Whether it is text such as "v1.2", and no number in quotes."""
     return isinstance(value, str) and value[:1].isalpha()
+
+
+def _spells(label: str, reading: float | None) -> bool:
+    """Whether a number in it is within 2% of the reading. One under 10 may as well be a version."""
+    if reading is None or abs(reading) < _LEAST_SPELT:
+        return False
+    numbers = re.findall(r"\d+(?:\.\d+)?", label)
+    return any(math.isclose(float(each), abs(reading), rel_tol=0.02) for each in numbers)

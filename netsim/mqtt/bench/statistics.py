@@ -23,6 +23,8 @@ _WRONG_FACTORS = (0, 0.25, 0.5, 0.75, 1.5, 2, 4)
 _LONGEST_PERIOD, _LONGEST_LAG, _LONGEST_RUN, _SEARCHED = 128, 4096, 64, 50_000
 _FEWEST, _PATTERN_COST = 200, 20.0
 """The cost, in nats, of finding one period and phase among all, and of learning its two rates."""
+_SLIP = 1e-3
+"""The chance of a bit that a quota forbids, as after a gap."""
 _NEVER = 1e9
 _STEADY = "hold the reading steady on a side that is flipped, and give it with --reading"
 
@@ -132,7 +134,7 @@ def _no_pattern(law: Law, symbols: Ints, numbers: Ints) -> Verdict:
     rare, total = symbols != common, len(symbols)
     if 0 < (count := int(rare.sum())) < total:
         # Against the best fixed rate, so that a wrong rate alone is no pattern.
-        patterns = _patterns(rare, numbers)
+        patterns = _patterns(rare, numbers) | _quotas(rare, numbers, 1 - law.pmf[common])
         fixed = -total * _entropy(count / total)
         if logsumexp([*patterns.values()]) - math.log(len(patterns)) - fixed >= TO_FAIL:
             hint = "; the readings must be independent too, or steady and given with --reading"
@@ -146,7 +148,7 @@ def _no_pattern(law: Law, symbols: Ints, numbers: Ints) -> Verdict:
     if total < needed:
         more = needed - total if needed <= _SEARCHED else math.inf
         return _undecided(law, "too few symbols to show a pattern", more)
-    return Verdict("passed", f"no period, echo or run in {total:,} symbols")
+    return Verdict("passed", f"no period, echo, run or quota in {total:,} symbols")
 
 
 def _entropy(chance: float) -> float:
@@ -157,6 +159,18 @@ def _entropy(chance: float) -> float:
 def _learnt(hits: Floats, trials: Floats) -> Floats:
     """The log likelihood of bits under Jeffreys' mixture of all rates."""
     return np.asarray(betaln(hits + 0.5, trials - hits + 0.5) - math.log(math.pi))
+
+
+def _quotas(bits: Ints, numbers: Ints, rate: float) -> dict[str, float]:
+    """Like `_patterns`, for bits dealt from a shuffled block that holds just its share of ones."""
+    before, places, blocks = bits.cumsum() - bits, np.arange(len(bits)), []
+    for size in range(2, _LONGEST_PERIOD + 1):
+        dealt = numbers % size
+        left = round(size * rate) - before + before[np.maximum(places - dealt, 0)]
+        chances = np.clip(left / (size - dealt), _SLIP, 1 - _SLIP)
+        blocks.append(np.log(np.where(bits, chances, 1 - chances)).sum())
+    best = f"the count so far in their block of {np.argmax(blocks) + 2}"
+    return {best: logsumexp(blocks) - math.log(len(blocks))}
 
 
 def _patterns(bits: Ints, numbers: Ints) -> dict[str, float]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from agents.arrays import Floats
+from agents.meters.encoding import CYCLE, FIXED_TURNS, SHAPE, Scheme, turn_of
 from netsim.errors import InputError, hypothesis_number
 from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
 from netsim.mqtt.sealing import Keys
@@ -46,6 +47,36 @@ class Law:
         return float(self.raw @ (1 - (self.flips**2).sum(axis=1)))
 
 
+class SteadyHome:
+    """Picks the bits that are 0 before their flips, if a home's reading never changes.
+
+    Those are the shape bits, once all of the past day that the home remembers is that reading.
+    """
+
+    def __init__(self, scheme: Scheme) -> None:
+        turns = map(turn_of, range(CYCLE)) if scheme.dithered else FIXED_TURNS
+        self._shapes = [turn == SHAPE for turn in turns]
+        self._day = self._unknown = scheme.calendar.slots_a_day
+        self._boot: str | None = None
+        self._slot = 0
+
+    def picks(self, boot: str, slot: int) -> bool:
+        """Take the slot of each new symbol in turn."""
+        ahead = slot - self._slot
+        if boot != self._boot or ahead > self._day:  # It may remember another reading, or none.
+            self._unknown = self._day
+        elif ahead <= 0:
+            return False
+        else:
+            self._unknown = max(self._unknown - ahead, 0)
+        self._boot, self._slot = boot, slot
+        return not self._unknown and self._shapes[slot % len(self._shapes)]
+
+    def symbols_for(self, picked: float) -> float:
+        """How many more symbols bring so many more picks."""
+        return self._unknown + picked * len(self._shapes) / sum(self._shapes)
+
+
 @dataclass(frozen=True)
 class Subject:
     """One of a scenario's meters."""
@@ -60,6 +91,10 @@ class Subject:
     """Whether its readings depend on each other, so that `law` holds only in the long run."""
     keys: Keys | None = None
     send_only: bool = False
+    reading: float | None = None
+    """Its reading, if that is steady."""
+    scheme: Scheme | None = None
+    """How a home makes its bits. With a steady reading, `law` is that of `SteadyHome`'s picks."""
 
 
 def subject_of(
@@ -76,16 +111,19 @@ def subject_of(
     keys = keys_for(model, keyring, needed=(keyed := group in keyed_groups(model)))
     if keyed:
         keys.require(meter, name)
-    if model.homes:
-        if reading is not None:
-            raise InputError("a home's bit also depends on its slot, so drop --reading")
-        half, flip = np.full(2, 0.5), model.homes.model.flip
-        law, memory = Law(half, np.array([[1 - flip, flip], [flip, 1 - flip]]), half), True
+    if reading is not None and not math.isfinite(reading):
+        raise InputError(f"reading must be a finite number, not {reading}")
+    if scheme := model.homes.model.scheme if model.homes else None:
+        half, flip, memory = np.full(2, 0.5), scheme.flip, reading is None
+        if not (flip or memory):
+            raise InputError(
+                "a steady reading shows a home's flips, and it has none; drop --reading"
+            )
+        raw = half if memory else np.array([1.0, 0.0])
+        law = Law(raw, np.array([[1 - flip, flip], [flip, 1 - flip]]), half, steady=not memory)
     else:
         sensor = model.sensors[group]
         if reading is not None:
-            if not math.isfinite(reading):
-                raise InputError(f"reading must be a finite number, not {reading}")
             raw = sensor.quantizer.probabilities(np.full((1, sensor.quantizer.dim), reading))[0]
             law = Law(raw, sensor.flips, np.full(sensor.levels, 1 / sensor.levels), steady=True)
         elif number is None:
@@ -95,4 +133,6 @@ def subject_of(
         memory = sensor.process is not None and not law.steady
     design, period = model.public_digest(group), model.groups[group].period
     own_keys = keys if keyed else None
-    return Subject(meter, design, law, period, bool(model.homes), memory, own_keys, send_only)
+    return Subject(
+        meter, design, law, period, bool(scheme), memory, own_keys, send_only, reading, scheme
+    )
