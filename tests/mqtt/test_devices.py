@@ -298,7 +298,8 @@ def test_a_load_that_is_switched_off_reads_zero():
         ([900 + n // 5 for n in range(40)], True),
         ([900 + n * n / 10 for n in range(14)], True),
         ([900] * 40, False),
-        (list(range(40)), False),
+        (list(range(40)), True),
+        ([n % 7 for n in range(40)], False),
     ],
 )
 def test_a_short_or_coarse_register_in_a_file_is_asked_about(totals, asks, tmp_path):
@@ -392,7 +393,7 @@ def test_regular_readings_give_the_bits_of_the_file(register, parts, late):
             bench.restart()
     first = int(UNIX_TEN * 1000) // HALF_HOUR
     means = np.bincount(np.arange(len(values)) // parts, values) / parts
-    bits = encode_all(means[None], THRESHOLDS[None], first, 48)[0].tolist()
+    bits = encode_all(means[None], THRESHOLDS[None], first, 48, True)[0].tolist()
     assert bench.symbols == [slot << 8 | bit for slot, bit in enumerate(bits, first)]
 
 
