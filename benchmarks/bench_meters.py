@@ -127,6 +127,48 @@ def detection() -> None:
             report("  in 12 weeks", shares(found.faults, "within_12_weeks"))
 
 
+def other_splits() -> None:
+    """False alarms under other spans of history, with days reversed, and in smaller streets."""
+    london, swiss = (meters.read(file) for file in sorted((DATA / "homes").glob("*.csv.gz")))
+    random = np.random.default_rng(0)
+
+    def some(readings, most):
+        count = random.integers(10, most + 1)
+        return readings.select(random.choice(readings.meters, count, replace=False).tolist())
+
+    def weeks(first, count):
+        start = np.datetime64("2013-01-01") + 7 * first
+        file = DATA / "homes/london_21_homes_2013.csv.gz"
+        return meters.read(file, start=str(start), end=str(start + 7 * count))
+
+    def reversed_days(readings):
+        days, clock = np.divmod(readings.times, 86_400_000)
+        times = (days.min() + days.max() - days) * 86_400_000 + clock
+        owners = np.repeat(np.arange(len(readings.meters)), np.diff(readings.starts))
+        order = np.lexsort((times, owners))
+        return replace(readings, times=times[order], values=readings.values[order])
+
+    for name, streets, step in [
+        ("london, days reversed", [reversed_days(london)], None),
+        ("swiss, days reversed", [reversed_days(swiss)], None),
+        ("london, 6 weeks of history", [weeks(n, 12) for n in range(1, 41, 6)], None),
+        ("london, 16 weeks of history", [weeks(n, 32) for n in range(1, 20, 6)], None),
+        ("london, 10 to 15 homes", [some(london, 15) for _ in range(10)], None),
+        ("swiss, 10 to 50 homes", [some(swiss, 50) for _ in range(20)], None),
+        ("swiss, at 30 minutes", [swiss], "30min"),
+    ]:
+        for alpha in (0.01, 0.05):
+            found = [
+                meters.audit(each, alpha=alpha, step=step, faults=["halved"]).detectors["netsim"]
+                for each in streets
+            ]
+            rates = [
+                (each.false_alarms.value, each.faults["halved"].caught.value) for each in found
+            ]
+            false, caught = np.average(rates, axis=0, weights=[each.windows for each in found])
+            report(f"{name}, alpha {alpha}", f"{false:.1%} false; halved {caught:.1%}")
+
+
 def faulty_history() -> None:
     """Each London home in turn is halved for the last 8 of the 26 weeks of history."""
     readings, cut = meters.read(DATA / "homes/london_21_homes_2013.csv.gz"), "2013-07-02"
@@ -173,6 +215,7 @@ def main() -> None:
                 part(Path(folder))
     if DATA.is_dir():
         detection()
+        other_splits()
         faulty_history()
         privacy()
     else:

@@ -154,29 +154,34 @@ class FaultDetector:
         if cause := self._store(home, slot - self._start, symbol, self._start):
             self.ignored[cause] += 1
         before, previous, self._previous[home] = self._latest[home], self._previous[home], slot
-        if abs(slot - max(before, self._start)) <= _FAR_DAYS * self._day:
+        if slot == before + 1 > self._start:
+            latest = slot
+        elif abs(slot - max(before, self._start)) <= _FAR_DAYS * self._day:
             latest = max(before, slot)
         else:  # A leap, or the way back from one, needs the home's next symbol to agree.
             latest = slot if abs(slot - previous) <= self._length else before
         last, self._latest[home] = self._start + self._length - 1, latest
-        self._finished += (latest >= last) - (before >= last)
-        self._beyond += (latest >= last + self._day) - (before >= last + self._day)
+        if latest >= last or before >= last:
+            self._finished += (latest >= last) - (before >= last)
+            self._beyond += (latest >= last + self._day) - (before >= last + self._day)
         if not (lookout := self._prompt):
             return self._close_due(wait)
         self._taken += 1
         self._reporting += (latest >= 0) - (before >= 0)
         mark = lookout.mark
         lookout.passed += (latest >= mark) - (before >= mark)
-        if cause in (None, "late") and before < slot < lookout.scanned:
+        if before < slot < lookout.scanned and cause in (None, "late"):
             return self._named(lookout.watch.catch_up(home, slot, symbol)) + self._close_due(wait)
-        return self._close_due(wait)
+        return self._close_due(wait) if self._finished else []
 
     def _look_out(self) -> list[Verdict]:
         """The incidents that the latest hours show, once laggards have had their grace."""
-        lookout, found = self._prompt, []
-        if not lookout or not (self._hour_is_over or lookout.due <= self._heard):
+        lookout = self._prompt
+        if not lookout or not (
+            (lookout.passed and self._hour_is_over) or lookout.due <= self._heard
+        ):
             return []
-        patient = lookout.waited < self._grace
+        patient, found = lookout.waited < self._grace, []
         if self._hour_is_over and (
             lookout.passed + lookout.silent == len(self._latest) or not patient
         ):

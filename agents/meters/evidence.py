@@ -24,6 +24,7 @@ FLAT, DISORDERED, LOW, HIGH, UNFAMILIAR, INTERMITTENT, DEAD = range(len(TESTS))
 FEWEST_NEIGHBOURS = 5
 FEWEST_TO_COMPARE = 3
 """With fewer homes reporting, one home's silence cannot be told from everyone's."""
+TENTH = 0.1
 CERTAIN = 10.0
 """The most evidence that one window gives, since no law is trusted further into its tail."""
 
@@ -37,7 +38,7 @@ _LOST_ORDER = 0.35
 """A home whose bits show little order at the best of times must lose most of it."""
 _WEIGHTS = (0.3, 0.3, 0.35, 0.05)
 """Of low, high, unfamiliar and intermittent among the faults."""
-_ORDER_TAIL, _USUAL_TENTH = 0.41, -1.0
+_ORDER_TAIL = 0.41
 _UNSEEN_SEASON = 0.4
 """How far the levels may have moved with the season, where no neighbours show it."""
 _MOST_DULLING = 0.4
@@ -65,23 +66,43 @@ class Limits(NamedTuple):
 
     evidence: float
     order: float
-    """A window with less is disordered."""
+    share: float = _LOST_ORDER
+    """A window is disordered if it is under both that order and this share of its home's usual."""
 
-    @classmethod
-    def at(cls, alpha: float, evidence: float, order: float) -> "Limits":
-        """From the evidence and the order that only a tenth of the history's windows are past.
 
-        Odds of 1 to `alpha` come at most that often, and in practice a tenth as often. The order's
-        limit is what independent bits nearly always stay under. Each gives way only if that
-        tenth shows that it must: never for a few strange windows.
+class Tail(NamedTuple):
+    """Where the strangest tenth of a history's held-out windows begins, and what that rests on.
+
+    Nothing beyond that point is used, so a few strange or faulty windows move no limit.
+    """
+
+    evidence: float
+    order: float
+    homes: int
+    windows: float
+    """For each home."""
+
+    def limits(self, alpha: float) -> Limits:
+        """Half of `alpha` goes to the odds, and the rest is left for the other tests.
+
+        True log odds thin out at least as fast as an exponential law of scale 1. That law starts
+        one standard error above the tenth, counting each home once because its windows are alike,
+        and never under even odds, because a calm history promises no calm future. Habits drift
+        from what a few windows showed, so the scale grows by their relative error, and so does
+        the logarithm of the order that a home must lose.
         """
-        missed, freedom = min(max(1.5e-4 / alpha, 0.003), 0.015), LAGS + 0.5
-        variance = 2 / (9 * freedom)  # Wilson and Hilferty's chi-squared quantile
-        noise = freedom * (1 - variance + NormalDist().inv_cdf(1 - missed) * variance**0.5) ** 3
-        return cls(
-            math.log1p(0.1 / alpha) + excess(evidence),
-            min(noise, order * (4 * alpha) ** _ORDER_TAIL),
-        )
+        error = math.sqrt((1 - TENTH) / (TENTH * self.homes))
+        start, scale = max(self.evidence + error, 0), 1 + 1 / math.sqrt(self.windows)
+        evidence = start + scale * math.log(TENTH / (alpha / 2))
+        return Limits(max(evidence, 0), order_limit(alpha, self.order), _LOST_ORDER**scale)
+
+
+def order_limit(alpha: float, tenth: float = math.inf) -> float:
+    """What independent bits nearly always stay under, unless a tenth of sound windows come near."""
+    missed, freedom = min(max(1.5e-4 / alpha, 0.003), 0.015), LAGS + 0.5
+    variance = 2 / (9 * freedom)  # Wilson and Hilferty's chi-squared quantile
+    noise = freedom * (1 - variance + NormalDist().inv_cdf(1 - missed) * variance**0.5) ** 3
+    return float(min(noise, tenth * (4 * alpha) ** _ORDER_TAIL))
 
 
 @dataclass(frozen=True)
@@ -104,17 +125,12 @@ class Evidence:
         """[home, window, test]. Of the faults that compete, only the likeliest is named."""
         tallies, failed = self.tallies, np.zeros((*self.total.shape, len(TESTS)), bool)
         failed[..., FLAT] = tallies.covered & (tallies.life < LEAST_LIFE)
-        least = np.minimum(limits.order, _LOST_ORDER * self.usual_order)
+        least = np.minimum(limits.order, limits.share * self.usual_order)
         failed[..., DISORDERED] = tallies.lively & (self.order < least)
         likeliest = self.odds.argmax(axis=-1)[..., None] == np.arange(len(_WEIGHTS))
         alarms = tallies.lively & (self.total > limits.evidence)
         failed[..., LOW:DEAD] = likeliest & alarms[..., None]
         return failed
-
-
-def excess(tenth: float) -> float:
-    """How far a history's evidence runs above that of homes which fit the laws here."""
-    return max(tenth - _USUAL_TENTH, 0)
 
 
 def likeness(days: Floats, patterns: Floats) -> Floats:
@@ -222,7 +238,11 @@ def _odds(
         changed = _student(seen[2] - centres[2], widths[2]) * own_day
         for rung in range(2):
             changed *= _normal(seen[rung] - centres[rung], _CHANGE_SPREAD)
-        sound += _CHANGE_CHANCE * changed
+        # A large one that runs briefly, such as a car's charger, moves the peak alone.
+        peaked = _normal(seen[2] - centres[2], _CHANGE_SPREAD) * own_day
+        for rung in range(2):
+            peaked *= _student(seen[rung] - centres[rung], widths[rung])
+        sound += _CHANGE_CHANCE * (changed + peaked)
         low = high = 0.0
         for size in _DOUBLINGS:
             low += _scaled(seen, centres, widths, gains, -size) * own_day / len(_DOUBLINGS)

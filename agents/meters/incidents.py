@@ -12,6 +12,7 @@ from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from agents._jit import compiled, kernel
@@ -30,7 +31,8 @@ from agents.meters.evidence import (
     Evidence,
     Habits,
     Limits,
-    excess,
+    Tail,
+    order_limit,
     usual_symbols,
     weigh,
 )
@@ -72,12 +74,12 @@ class Watch:
         scheme: Scheme,
         habits: Habits,
         stillness: Ints,
-        tenth: tuple[float, float],
+        tail: Tail,
         rate: float,
     ) -> None:
         """`rate` is the false incidents aimed at for each home and year."""
         self._scheme, self._habits = scheme, habits
-        self._limits = Limits.at(0.01, *tenth)._replace(evidence=excess(tenth[0]))
+        self._limits = Limits(max(tail.evidence + _ALLOWANCE, 0), order_limit(0.01, tail.order))
         # Homes' own changes last so long that false incidents thin out only as 1 / limit.
         self._limit, self._day = _YEARS_TO_LIMIT / rate, scheme.calendar.slots_a_day
         odds = scheme.flip / (1 - scheme.flip)
@@ -153,18 +155,23 @@ class Watch:
     ) -> list[Incident]:
         """Take the next whole days. Any `street` has the neighbours' counts of all days so far."""
         found, past = [], self._recent.shape[1]
-        # Silent and still days have their own incidents, which must not be raised twice.
-        counts = np.concatenate([self._recent, _without_still_days(counts)], axis=1)
+        counts = np.concatenate([self._recent, counts], axis=1)
+        self._recent = counts[:, counts.shape[1] - past :].copy()
+        # Silent and still days have their own incidents, which must not be raised twice. The
+        # days on which a spell begins and ends look low, so their windows tell of no level.
+        still = counts[..., STILL] > counts[..., MOVING] * bool(self._scheme.flip)
+        counts = _without_still_days(counts)
         if street is not None:
             street = np.concatenate([0 * self._recent, _without_still_days(street)], axis=1)
-        self._recent = counts[:, counts.shape[1] - past :].copy()
         for first in range(0, counts.shape[1] - past, _DAYS_AT_ONCE):
             days = np.s_[:, first : first + past + _DAYS_AT_ONCE]
             around = None if street is None else tally(street[days], self._scheme, sliding=True)
             evidence = weigh(self._habits, tally(counts[days], self._scheme, sliding=True), around)
             reported = counts[days][..., SYMBOLS]
             others = reported if street is None else street[days][..., SYMBOLS]
-            found += self._add_up(evidence, self._patchy(reported, others), first_slot, first)
+            stood = sliding_window_view(still[days], past + 1, axis=1).any(axis=-1)
+            day = first_slot // self._day + first
+            found += self._add_up(evidence, self._patchy(reported, others), stood, day)
         return found
 
     def _patchy(self, own: Counts, others: Counts) -> Flags:
@@ -174,22 +181,20 @@ class Watch:
         usual = usual_symbols(others, self._day)
         return np.asarray((own > 0) & (own < COVERAGE * usual) & (2 * usual >= self._day))
 
-    def _add_up(
-        self, evidence: Evidence, patchy: Flags, first_slot: int, first_day: int
-    ) -> list[Incident]:
+    def _add_up(self, evidence: Evidence, patchy: Flags, stood: Flags, day: int) -> list[Incident]:
         """Broken bits have a sum of their own, lest an incident of the level hide them."""
         tallies, span = evidence.tallies, self._scheme.calendar.days_a_window
         broken = evidence.failed(self._limits)[..., DISORDERED] | patchy
         odds = np.minimum(evidence.total - self._limits.evidence, CERTAIN)
         tests = (
-            (tallies.lively & ~broken, odds, LOW + evidence.odds.argmax(axis=-1)),
+            (tallies.lively & ~broken & ~stood, odds, LOW + evidence.odds.argmax(axis=-1)),
             (
                 tallies.lively | patchy,
                 np.where(broken, CERTAIN, -CERTAIN),
                 np.where(patchy, INTERMITTENT, DISORDERED),
             ),
         )
-        found, day, share = [], first_slot // self._day + first_day, 1 / max(span, _WEEK)
+        found, share = [], 1 / max(span, _WEEK)
         for (counted, weights, kinds), sums in zip(tests, self._sums, strict=True):
             steps = np.clip(weights + _ALLOWANCE, -_MOST_A_WEEK, _MOST_A_WEEK) * counted * share
             arrays = steps, weights * share, kinds, evidence.doublings

@@ -10,11 +10,14 @@ from agents.meters.evidence import (
     CERTAIN,
     DISORDERED,
     FLAT,
+    TENTH,
     Evidence,
     Habits,
     Limits,
+    Tail,
     likeness,
     median_home,
+    order_limit,
     weigh,
 )
 from agents.meters.incidents import longest_stillness
@@ -40,8 +43,7 @@ class Training:
     habits: Habits
     stillness: Ints
     """For each home, the run of still bits that is not yet a fault."""
-    tenth: tuple[float, float]
-    """The evidence and the order that a tenth of the held-out windows are past."""
+    tail: Tail
     held_out: list[tuple[Evidence, Flags]]
     """Each third of the history, by the habits of the rest, with the windows of it that count."""
     left_out: Flags
@@ -67,19 +69,20 @@ def learn(
     held_out = _cross_validate(tallies, used)
     evidence = np.concatenate([fold.total[counted] for fold, counted in held_out])
     order = np.concatenate([fold.order[counted] for fold, counted in held_out])
-    tenth = float(np.quantile(evidence, 0.9)), float(np.quantile(order, 0.1))
+    tenth = float(np.quantile(evidence, 1 - TENTH)), float(np.quantile(order, TENTH))
+    tail = Tail(*tenth, len(homes), float(used.sum(axis=1).mean()))
     runs = longest_stillness(symbols[homes], first_slot, scheme.calendar.slots_a_window)
     # Only what recurs is a habit. Flips make runs of their own, which the watch allows for.
     stillness = 2 * np.sort(runs * used, axis=1)[:, -2] * (not scheme.flip)
     habits = _habits(tallies, used)
-    return Training(homes, rungs[homes], habits, stillness, tenth, held_out, left_out, refusals)
+    return Training(homes, rungs[homes], habits, stillness, tail, held_out, left_out, refusals)
 
 
 def _refusals(tallies: Tallies) -> dict[int, str]:
     windows = tallies.covered.sum(axis=1)
     flat = windows - tallies.lively.sum(axis=1)
     recurs = _recurs(_runs(tallies.covered & ~tallies.lively))
-    least_order = Limits.at(0.01, 0, np.inf).order
+    least_order = order_limit(0.01)
     disordered = (tallies.lively & (tallies.order < least_order)).sum(axis=1)
     refusals = {}
     for home, count in enumerate(windows):
@@ -104,8 +107,8 @@ def _strange(tallies: Tallies, days: int) -> Flags:
     lively = kept = tallies.lively
     for number in range(_ROUNDS):
         evidence = weigh(_habits(tallies, kept, robust=not number), tallies)
-        order = float(np.quantile(evidence.order[kept], 0.1))
-        failed = evidence.failed(Limits.at(0.01, 0, order)._replace(evidence=0))
+        order = float(np.quantile(evidence.order[kept], TENTH))
+        failed = evidence.failed(Limits(0, order_limit(0.01, order)))
         certain = failed[..., FLAT] | failed[..., DISORDERED]
         runs = _runs(np.asarray(failed.any(axis=-1)))
         weights = np.where(certain, CERTAIN, evidence.total) * min(days / 7, 1)

@@ -83,7 +83,7 @@ class Checked:
             lines[0] += f" Incidents: {len(self.incidents):,}, of which {ongoing:,} ongoing."
         if gaps := Counter(verdict.meter for verdict in self.unchecked):
             named = ", ".join(f"{meter} ({n})" for meter, n in gaps.most_common(8))
-            named += ", ..." * (len(gaps) > 8)
+            named += f" and {len(gaps) - 8:,} more homes" * (len(gaps) > 8)
             lines.append(f"Too few readings in {gaps.total():,} more windows: {named}.")
         return lines + unmonitored_as_lines(self.unmonitored)
 

@@ -32,7 +32,7 @@ from agents.meters.evidence import (
     TESTS,
     Evidence,
     Habits,
-    Limits,
+    Tail,
     missing,
     weigh,
 )
@@ -54,7 +54,7 @@ from netsim.io.tables.times import (
 
 LONGEST_WINDOW = 366 * DAY_MS
 _OF_ONE_VERSION = {"usual", "scale", "limits", "likeness", "order", "stillness"}
-_OF_ONE_VERSION |= {"tenth", "false_incidents", "left_out"}
+_OF_ONE_VERSION |= {"tail", "false_incidents", "left_out"}
 _MOST_LINES = 20
 
 FixedLimits = tuple[float, float, float, float | None]
@@ -102,8 +102,8 @@ class FaultModel(Stored, _Versioned):
     scale: tuple[PositiveFloat, PositiveFloat] | None = None
     limits: tuple[FixedLimits, FixedLimits] | None = None
     """Of version 1, for a home alone and for one among neighbours. None turns a test off."""
-    tenth: tuple[float, Annotated[float, Field(ge=0)]] | None = None
-    """The evidence and the order that a tenth of the held-out windows were past."""
+    tail: tuple[float, Annotated[float, Field(ge=0)], PositiveInt, PositiveFloat] | None = None
+    """The evidence and order that a tenth of held-out windows passed; homes; windows of each."""
     false_incidents: PositiveFloat | None = None
     """The rate aimed at, for each home and year."""
     left_out: dict[str, dict[str, list[str]]] | None = None
@@ -119,14 +119,14 @@ class FaultModel(Stored, _Versioned):
     @model_validator(mode="after")
     def _check(self) -> Self:
         calendar = calendar_for(self.step_seconds * SECOND_MS, self.window_days * DAY_MS)
-        hours, homes = HOURS if self.tenth else version1.times_of_day(calendar), self.homes.values()
+        hours, homes = HOURS if self.tail else version1.times_of_day(calendar), self.homes.values()
         if {len(home.pattern) for home in homes} != {hours}:
             raise ValueError(f"each pattern needs {hours} numbers")
         newer = [
             self.false_incidents,
             *(n for h in homes for n in (h.likeness, h.order, h.stillness)),
         ]
-        if None in (newer if self.tenth else [self.usual, self.scale, self.limits]):
+        if None in (newer if self.tail else [self.usual, self.scale, self.limits]):
             raise ValueError("some of its tests' numbers are missing")
         if self.timezone:
             zone_named(self.timezone)
@@ -145,7 +145,7 @@ class FaultModel(Stored, _Versioned):
         content = self.model_dump(mode="json", exclude=None if self.cipher else {"cipher"})
         if self.keyring:
             content["keyring"] = self.keyring.model_dump(mode="json")
-        version = self.VERSION if self.tenth or self.cipher else 1
+        version = self.VERSION if self.tail or self.cipher else 1
         write_text(path, versioned_json(self.KIND, version, content), force)
 
     def with_keys(self, keyring: Keyring | None) -> Self:
@@ -177,7 +177,7 @@ class FaultModel(Stored, _Versioned):
     def scheme(self) -> Scheme:
         """How its bits are made and counted."""
         calendar = calendar_for(self.slots.step, self.window_days * DAY_MS)
-        return Scheme(calendar, self.flip, dithered=self.tenth is not None)
+        return Scheme(calendar, self.flip, dithered=self.tail is not None)
 
     def home(self, meter: str) -> Home:
         """A monitored home's part."""
@@ -219,10 +219,10 @@ class FaultModel(Stored, _Versioned):
 
     def new_watch(self) -> Watch | None:
         """The tests for lasting faults, which a model of version 1 lacks."""
-        if not (self.tenth and self.false_incidents):
+        if not (self.tail and self.false_incidents):
             return None
         stillness = self._column("stillness")
-        return Watch(self.scheme, self.habits, stillness, self.tenth, self.false_incidents)
+        return Watch(self.scheme, self.habits, stillness, Tail(*self.tail), self.false_incidents)
 
     def time_of(self, slot: int) -> datetime:
         """When a slot starts, on the homes' clock."""
@@ -244,14 +244,14 @@ class FaultModel(Stored, _Versioned):
     ) -> list[Verdict]:
         """By window, and then in the order of `meters`. A window that nobody reported has none."""
         calendar, verdicts = self.scheme.calendar, []
-        if not self.tenth:
+        if not self.tail:
             tallies = version1.tally(bits, first_slot, calendar, self.flip)
             failed, coverages = self._fixed_rung_tests().failed(tallies), tallies.coverage
         else:
             if counts is None:
                 counts = count_days(bits, first_slot, calendar.slots_a_day)
             found = weigh(self.habits, tally(counts, self.scheme))
-            failed = found.failed(Limits.at(self.alpha, *self.tenth))
+            failed = found.failed(Tail(*self.tail).limits(self.alpha))
             failed |= missing(counts[..., SYMBOLS], counts[..., SYMBOLS], calendar)
             coverages = found.tallies.coverage
         for window in np.flatnonzero(coverages.any(axis=0)).tolist():
@@ -268,9 +268,9 @@ class FaultModel(Stored, _Versioned):
                 for meter, share in zip(self.meters, coverages[:, window].tolist(), strict=True)
             ]
             for home in np.flatnonzero(failed[:, window].any(axis=-1)).tolist():
-                names = TESTS if self.tenth else version1.TESTS
+                names = TESTS if self.tail else version1.TESTS
                 tests = tuple(compress(names, failed[home, window]))
-                sizes = _sizes(found, failed, (home, window)) if self.tenth else {}
+                sizes = _sizes(found, failed, (home, window)) if self.tail else {}
                 row[home] = replace(row[home], alarm=True, tests=tests, **sizes)
             verdicts += row
         return verdicts

@@ -7,7 +7,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from agents.meters.encoding import Scheme, Slots, flip_probability
-from agents.meters.evidence import TESTS, Limits
+from agents.meters.evidence import TESTS
 from agents.meters.faults import Fault, fault_named
 from agents.meters.training import Training, learn
 from netsim.errors import InputError
@@ -111,7 +111,7 @@ def train(
     slots, scheme = settings.plan(readings)
     grid = lay_out(readings, slots)
     training = learn_from(readings, grid, scheme, seed)
-    habits, limits = training.habits, Limits.at(alpha, *training.tenth)
+    habits, limits = training.habits, training.tail.limits(alpha)
     alarms = [fold.failed(limits)[counted].any(axis=-1) for fold, counted in training.held_out]
     learnt = {"levels": habits.levels, "spreads": habits.spreads, "pattern": habits.patterns}
     learnt |= {"likeness": habits.likeness, "order": habits.orders}
@@ -128,7 +128,7 @@ def train(
         flip=scheme.flip,
         held_out_windows=sum(map(np.size, alarms)),
         held_out_alarms=sum(map(np.count_nonzero, alarms)),
-        tenth=training.tenth,
+        tail=training.tail,
         false_incidents=false_incidents,
         left_out=_left_out(
             training, readings.meters, grid.first_slot * slots.step, duration(window)

@@ -72,7 +72,7 @@ class Trial:
         self._bits, self._counts = self._encoded(later.values)
         self.clean = tally(self._counts, scheme)
         self._log_mean = baseline.neighbourhood_mean(later.values)
-        self._limits = [Limits.at(alpha, *training.tenth) for alpha in (settings.alpha, *CURVE)]
+        self._limits = [training.tail.limits(alpha) for alpha in (settings.alpha, *CURVE)]
 
     def spoilt(self, fault: Fault | None, length: int | None = None) -> Spoilt:
         """The fault, drawn afresh in each window or else for `length` slots."""
@@ -175,7 +175,7 @@ class Trial:
 
     def _incidents(self, bits: Symbols, counts: Counts) -> list[Incident]:
         learnt, rate, end = self._training, self._settings.false_incidents, last_heard(self._bits)
-        watch = Watch(self._scheme, learnt.habits, learnt.stillness, learnt.tenth, rate)
+        watch = Watch(self._scheme, learnt.habits, learnt.stillness, learnt.tail, rate)
         found = watch.scan(bits[:, :end], self._first, self._bits[:, :end])
         found += watch.add_days(counts, self._first, self._counts)
         return [incident for incident in found if incident.ended is None]

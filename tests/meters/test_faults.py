@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from agents.meters import baseline, encoding
-from agents.meters.evidence import Limits
+from agents.meters.evidence import Tail, order_limit
 from agents.meters.tallies import LAGS, count_days, tally
 from netsim import meters
 from netsim.errors import InputError
@@ -44,9 +44,27 @@ def test_the_order_of_independent_bits_is_nearly_chi_squared(share, tail):
     bits = (np.random.default_rng(0).random((4000, 336)) < share).astype(np.int8)
     order = tally(count_days(bits, 0, 48), WEEKLY).order
     assert order.mean() == pytest.approx(LAGS, rel=0.15)
-    limit = Limits.at(0.05, -5, 1000).order
+    limit = order_limit(0.05)
     assert np.mean(order > limit) < tail
     assert stats.chi2.sf(limit, LAGS + 0.5) == pytest.approx(0.003, rel=0.1)
+
+
+@pytest.mark.parametrize("homes", [10, 100])
+@pytest.mark.parametrize("start", [-3, 0, 4])
+def test_the_limit_keeps_its_share_of_alpha_wherever_the_tail_starts(homes, start):
+    histories = start + np.random.default_rng(0).exponential(size=(500, homes, 8))
+    for alpha in (0.05, 0.01):
+        tails = [Tail(np.quantile(each, 0.9), 100, homes, 8) for each in histories]
+        limits = [tail.limits(alpha).evidence for tail in tails]
+        assert stats.expon(start).sf(limits).mean() < alpha / 2
+
+
+def test_fewer_homes_or_windows_make_the_limits_stricter():
+    ample = Tail(1, 100, 100, 26)
+    assert ample._replace(homes=10).limits(0.01).evidence > ample.limits(0.01).evidence
+    short = ample._replace(windows=3).limits(0.01)
+    assert short.evidence > ample.limits(0.01).evidence
+    assert short.share < ample.limits(0.01).share
 
 
 def test_the_level_bits_measure_the_past_days_quantiles():

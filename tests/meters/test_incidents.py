@@ -92,6 +92,17 @@ def test_a_short_spell_is_no_incident_and_a_mended_meter_ends_its_own(trained, l
     assert (checked.work_list[-1].meter, checked.work_list[-1].status) == (incident.meter, "ended")
 
 
+@pytest.mark.parametrize("days", [1.5, 2, 2.5, 3, 20])
+def test_a_zeroed_spell_that_ends_is_one_incident(file, later, days):
+    eager = meters.train(file, end="2024-03-25", false_incidents=2)
+    for home, meter in enumerate(eager.meters):
+        checked = meters.check(eager, spoilt(later, [home], 0, end=ONSET + days * DAY))
+        since = [each for each in checked.incidents if each.meter == meter and each.raised > ONSET]
+        assert [each.tests for each in since if each.raised < ONSET + (days + 9) * DAY] == [
+            ("flat",)
+        ]
+
+
 def test_a_gap_that_all_homes_share_is_no_fault(trained, later):
     checked = meters.check(trained, spoilt(later, range(12), np.nan, end=ONSET + 3 * DAY))
     assert checked.incidents == []
@@ -140,8 +151,12 @@ def test_training_names_a_historys_faulty_weeks_and_is_not_dulled(file, later, f
     assert len(model.left_out) <= 2
     assert "Left out of training: synthetic-04: 2024-02-26" in str(model)
     assert model.part(["synthetic-01"]).left_out == {}
-    checked = meters.check(model, spoilt(later, [0, 3], 0.5, START))
-    assert sum(verdict.tests == ("low",) for verdict in checked.windows) >= 14
+    halved = spoilt(later, [0, 3], 0.5, START)
+    caught = [
+        sum(each.tests == ("low",) for each in meters.check(meters.train(past), halved).windows)
+        for past in (history, meters.read(file, end="2024-03-25"))
+    ]
+    assert caught[0] >= max(caught[1] - 1, 14)
 
 
 def test_the_work_list_is_ranked_and_saved(trained, later, tmp_path):

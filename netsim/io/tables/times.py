@@ -199,6 +199,8 @@ def clock_time(time: float | datetime, zone: str | None) -> int:
     if not isinstance(time, datetime):
         if not 0 <= time * SECOND_MS < LATEST:
             raise InputError(f"{time!r} is not a Unix time in seconds")
+        if not zone and time == int(time):
+            return int(time) * SECOND_MS
         time = datetime.fromtimestamp(time, ZoneInfo(zone or "UTC"))
     elif time.tzinfo and zone:
         time = time.astimezone(ZoneInfo(zone))
