@@ -82,18 +82,21 @@ class Tail(NamedTuple):
     windows: float
     """For each home."""
 
+    @property
+    def start(self) -> float:
+        """One standard error above the tenth. Each home counts once, as its windows are alike."""
+        return self.evidence + math.sqrt((1 - TENTH) / (TENTH * self.homes))
+
     def limits(self, alpha: float) -> Limits:
         """Half of `alpha` goes to the odds, and the rest is left for the other tests.
 
-        True log odds thin out at least as fast as an exponential law of scale 1. That law starts
-        one standard error above the tenth, counting each home once because its windows are alike,
-        and never under even odds, because a calm history promises no calm future. Habits drift
-        from what a few windows showed, so the scale grows by their relative error, and so does
-        the logarithm of the order that a home must lose.
+        True log odds thin out at least as fast as an exponential law of scale 1. That law never
+        starts under even odds, because a calm history promises no calm future. Habits drift from
+        what a few windows showed, so the scale grows by their relative error, and so does the
+        logarithm of the order that a home must lose.
         """
-        error = math.sqrt((1 - TENTH) / (TENTH * self.homes))
-        start, scale = max(self.evidence + error, 0), 1 + 1 / math.sqrt(self.windows)
-        evidence = start + scale * math.log(TENTH / (alpha / 2))
+        scale = 1 + 1 / math.sqrt(self.windows)
+        evidence = max(self.start, 0) + scale * math.log(TENTH / (alpha / 2))
         return Limits(max(evidence, 0), order_limit(alpha, self.order), _LOST_ORDER**scale)
 
 

@@ -79,7 +79,7 @@ class Watch:
     ) -> None:
         """`rate` is the false incidents aimed at for each home and year."""
         self._scheme, self._habits = scheme, habits
-        self._limits = Limits(max(tail.evidence + _ALLOWANCE, 0), order_limit(0.01, tail.order))
+        self._limits = Limits(max(tail.start + _ALLOWANCE, 0), order_limit(0.01, tail.order))
         # Homes' own changes last so long that false incidents thin out only as 1 / limit.
         self._limit, self._day = _YEARS_TO_LIMIT / rate, scheme.calendar.slots_a_day
         odds = scheme.flip / (1 - scheme.flip)

@@ -235,13 +235,13 @@ def test_the_thesis_detector_keeps_its_bounds_where_its_model_holds():
 @pytest.mark.parametrize("name", ["london_21_homes_2013", "swiss_100_homes_wide"])
 @pytest.mark.parametrize("part", [slice(None), slice(1, None, 2)], ids=["all", "other"])
 def test_real_homes(data, name, part):
-    least = {"shuffled": 0.97, "stuck": 0.99, "dead": 0.99, "halved": 0.7, "doubled": 0.7}
+    least = {"shuffled": 0.94, "stuck": 0.99, "dead": 0.99, "halved": 0.6, "doubled": 0.55}
     least["swapped"] = 0.5
     readings = meters.read(data / f"homes/{name}.csv.gz")
     audit = meters.audit(readings.select(readings.meters[part]), faults=[*least, "10% low"])
     ours, thesis = audit.detectors["netsim"], audit.detectors["thesis"]
     assert audit.monitored >= 0.9 * len(readings.meters[part])
-    assert ours.false_alarms.value <= 0.075 < thesis.false_alarms.value
+    assert ours.false_alarms.value <= 0.055 < thesis.false_alarms.value
     assert [kind for kind in least if ours.faults[kind].caught.value < least[kind]] == []
     assert "10% low" in audit.mostly_missed
 
