@@ -169,7 +169,7 @@ class Watch:
             evidence = weigh(self._habits, tally(counts[days], self._scheme, sliding=True), around)
             reported = counts[days][..., SYMBOLS]
             others = reported if street is None else street[days][..., SYMBOLS]
-            stood = sliding_window_view(still[days], past + 1, axis=1).any(axis=-1)
+            stood = np.asarray(sliding_window_view(still[days], past + 1, axis=1).any(axis=-1))
             day = first_slot // self._day + first
             found += self._add_up(evidence, self._patchy(reported, others), stood, day)
         return found
