@@ -207,6 +207,7 @@ def _settings(geometry: Geometry, nodes: Records, grid_columns: int) -> Records:
     elif network.radio:
         queue = lorawan.QUEUE
     number = NAMES.index(network.mac_name)
+    backoff = max(1, nanoseconds(network.backoff or MACS[number].backoff_unit(network, seconds)))
     capture = 10 ** (network.capture_db / 10) if network.capture_db else _NO_CAPTURE
     exponent = network.path_loss.exponent if network.path_loss and network.capture_db else 2
     row = {
@@ -216,9 +217,8 @@ def _settings(geometry: Geometry, nodes: Records, grid_columns: int) -> Records:
         "airtime": airtime,
         "slot": slot,
         "turnaround": turnaround,
-        "backoff": max(
-            1, nanoseconds(network.backoff or MACS[number].backoff_unit(network, seconds))
-        ),
+        "backoff": backoff,
+        "cca": backoff * 2 // 5,  # 8 of a period's 20 symbols
         "stays_awake": bool(network.radio),
         "min_be": network.macMinBE,
         "max_be": network.macMaxBE,

@@ -70,7 +70,7 @@ ACCESS, BODY, FADING = name_key("access"), name_key("body"), name_key("fading")
 
 
 SETTINGS = record_type(
-    i8="mac airtime slot turnaround backoff retries ack_loss_threshold queue symbols levels "
+    i8="mac airtime slot turnaround backoff cca retries ack_loss_threshold queue symbols levels "
     "reference wake_interval tree fading grid_columns collides senses "
     "stays_awake min_be max_be max_backoffs",
     f8="capture capture_squared_distances squared_range units_in_joule",
@@ -81,7 +81,7 @@ GROUP = record_type(
 )
 NODE = record_type(
     i8="period counter next_report fails_at dead_at fault_at hurry_at sends draws free_at "
-    "last_lost tx_time rx_time cost downtime waited airtime pilot",
+    "last_lost tx_time rx_time cost downtime waited airtime pilot access_key",
     f8="x y uplink",
     f4="jamming",
     i4="group parent receiver cell earlier later head tail queued filling current",
@@ -182,8 +182,10 @@ def node_key(net: Net, sensor: int, purpose: int) -> int:
 def access_word(net: Net, sensor: int) -> int:
     """A node's next random word for back-offs, rendezvous and acknowledgements."""
     node = net.nodes[unsigned(sensor)]
+    if not node.draws:
+        node.access_key = node_key(net, sensor, ACCESS)
     node.draws += 1
-    return draw(node_key(net, sensor, ACCESS), node.draws)
+    return draw(node.access_key, node.draws)
 
 
 @inner

@@ -20,7 +20,7 @@ from netsim.results.tally import Tally
 REPLICATES = 20
 _SLIGHT, _BUDGET = 1e5, 1e6
 """Reports that the replicates of any run may make; and the most, where fewer would not serve."""
-_SHARE_OF_THE_RUN = 1 / 16
+_SHARE_OF_THE_RUN = 1 / 50
 """What those of a longer run may add to its work."""
 _FEWEST_PERIODS = 10
 _MOST_IN_FLIGHT = 0.01

@@ -9,7 +9,7 @@ from netsim.scenario.base import Number, Probability, Seconds, Table, Whole
 from netsim.scenario.radio.kinds import Radio
 from netsim.scenario.radio.measured import MeasuredLinks
 
-MacName = Literal["aloha", "slotted", "tdma", "csma", "ideal"]
+MacName = Literal["aloha", "csma", "slotted", "tdma", "ideal"]
 """Each is a module of `netsim.network.mac`."""
 Burst = Annotated[Number, Field(ge=1, le=1e6)]
 BitError = Annotated[Number, Field(ge=0, lt=0.5)]

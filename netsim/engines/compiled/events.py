@@ -57,6 +57,7 @@ from netsim.network.state import NOBODY, Net, node_key, prefetch
 
 _REPORTS_IN_A_SLOT = 1
 _SLOTS_AHEAD = 4
+_BETWEEN_LOOKS = 1024
 _ARRIVALS_AT_ONCE, _LARGEST_PACKET = 1 << 18, 256
 _DRIVER = record_type(
     i8="trial begun size waiting slot loaded_until horizon listening cover_from delivered end",
@@ -113,7 +114,7 @@ def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = No
     kept = plan.new_state()
     while not done:
         net = with_room(net)
-        if _crowded(len(queue.heap), driver["size"], sensors):
+        if driver["size"] + sensors + len(net.outbox) >= len(queue.heap):  # every report may come
             queue = queue._replace(heap=doubled(queue.heap))
         done = _run(setting, net, queue, kept, *batch.for_kernel())
         if trace:
@@ -129,10 +130,17 @@ def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = No
         detectors.close(batch)
 
 
-@kernel
-def _crowded(room: int, size: int, sensors: int) -> bool:
-    """Whether the heap could overflow with every waiting report and one transition's events."""
-    return size + sensors + 128 > room
+@inner
+def _events_that_fit(setting: _Setting, net: Net, queue: _Queue) -> int:
+    """How many can surely run before an array is full, or the controls are next looked at."""
+    driver, progress = queue.driver[0], net.progress[0]
+    spare_rows = len(queue.heap) - driver.size - len(net.nodes) - 1
+    fitting = min(_BETWEEN_LOOKS, len(net.packets) - progress.used, spare_rows // len(net.outbox))
+    if len(net.trace):
+        fitting = min(fitting, len(net.trace) - progress.traced)
+    if len(setting.arrivals):
+        fitting = min(fitting, (len(setting.arrivals) - driver.logged) // _LARGEST_PACKET)
+    return 0 if progress.cramped else max(fitting, 0)
 
 
 @kernel
@@ -157,13 +165,16 @@ def _run(
             _begin(setting, net, queue, trial_key(setting.config.seed, number, hypothesis))
             for centre in range(len(records)):
                 start_state(kept, centre)
-        while _load(net, queue) and not controls[STOP]:
-            full = progress.used == len(net.packets) or progress.traced == len(net.trace) > 0
-            full |= driver.logged + _LARGEST_PACKET > len(setting.arrivals) > 0
-            if full or progress.cramped or _crowded(len(queue.heap), driver.size, len(net.nodes)):
-                return False
+        fitting = 0
+        while _load(net, queue):
             time, rank, item = queue.heap[0].key, queue.heap[0].tie, queue.heap[0].item
-            controls[CLOCK] = time
+            if not fitting or progress.cramped:
+                fitting, controls[CLOCK] = _events_that_fit(setting, net, queue), time
+                if controls[STOP]:
+                    break
+                if not fitting:
+                    return False
+            fitting -= 1
             if rank >> KIND_SHIFT == REPORT:
                 sensor = rank >> COUNTER_BITS & SENSOR_MASK
                 _report(setting, net, queue, kept, sensor, hypothesis, time)

@@ -9,7 +9,7 @@ from netsim.network.mac.access import Mac
 from netsim.network.state import Net
 from netsim.scenario.network import MacName
 
-NAMES = ("external", *get_args(MacName))
+NAMES = (*get_args(MacName), "external")
 """A network's settings hold its MAC's place in this list."""
 MACS: list[Mac] = [import_module(f"{__name__}.{name}").MAC for name in NAMES]
 

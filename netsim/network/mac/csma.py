@@ -26,23 +26,22 @@ def _back_off(net: Net, sensor: int, time: int) -> None:
     settings = net.settings[0]
     exponent = min(settings.min_be + net.nodes[unsigned(sensor)].backoffs, settings.max_be)
     periods = high_half(access_word(net, sensor)) & (1 << exponent) - 1
-    schedule(net, time + periods * settings.backoff + _cca_time(net), SENSE, sensor, 0, 0)
-
-
-@inner
-def _cca_time(net: Net) -> int:
-    """A clear channel assessment takes 8 of a period's 20 symbols, and the turnaround the rest."""
-    return int(net.settings[0].backoff * 2 // 5)
+    schedule(net, time + periods * settings.backoff + settings.cca, SENSE, sensor, 0, 0)
 
 
 @inner
 def _assess(net: Net, sensor: int, time: int) -> bool:
-    settings, node, cca = net.settings[0], net.nodes[unsigned(sensor)], _cca_time(net)
-    if not energy.charge(net, sensor, time, 0, cca):
+    settings, node = net.settings[0], net.nodes[unsigned(sensor)]
+    if not energy.charge(net, sensor, time, 0, settings.cca):
         return True  # It dies, which settles its packet.
     if not phy.assess(net, sensor, time):
         schedule(
-            net, time + max(settings.backoff - cca - settings.turnaround, 0), START, sensor, 0, 0
+            net,
+            time + max(settings.backoff - settings.cca - settings.turnaround, 0),
+            START,
+            sensor,
+            0,
+            0,
         )
     elif node.backoffs < settings.max_backoffs:
         node.backoffs += 1

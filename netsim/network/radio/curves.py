@@ -109,7 +109,8 @@ def decode_chirps(net: Net, frame: Records, rivals: int, jamming: float, name: i
     curve, rule, row = air.curve, air.radio[0].rule, 6 * frame.factor
     if frame.power < curve[unsigned(row + frame.factor)] * jamming:
         return COLLISION
-    curve[_SUMS:] = 0
+    for factor in range(6):
+        curve[_SUMS + factor] = 0
     curve[unsigned(_SUMS + frame.factor)] = jamming
     while rivals != NOBODY:
         rival = frame_at(air, rivals)

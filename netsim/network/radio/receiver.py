@@ -73,8 +73,8 @@ def try_to_lock(net: Net, number: int, station: int) -> None:
     if power < frame.floor:
         return
     first, last = _demodulators(net, station)
-    for row in range(first + 1, last):
-        first = row if air.locks[unsigned(row)].until < air.locks[unsigned(first)].until else first
+    while first + 1 < last and air.locks[unsigned(first)].until > frame.start:
+        first += 1
     lock = air.locks[unsigned(first)]
     held = lock.frame if lock.until > frame.start else NOBODY
     if _acquires(net, number, station, power, held):
@@ -95,11 +95,11 @@ def deafen(net: Net, station: int, until: int) -> None:
 @inner
 def _holds(net: Net, station: int, number: int) -> bool:
     first, last = _demodulators(net, station)
-    found = False
-    for row in range(first, last):
-        lock = net.air.locks[unsigned(row)]
-        found |= (lock.frame == number) | (lock.earlier == number)
-    return found
+    while first < last:
+        lock, first = net.air.locks[unsigned(first)], first + 1
+        if number in (lock.frame, lock.earlier):
+            return True
+    return False
 
 
 @inner
