@@ -1,8 +1,7 @@
-"""A binary heap in an array of records, ordered by (key, tie). Its owner keeps a spare row."""
+"""A binary heap in an array of records, ordered by (key, tie)."""
 
 from agents._jit import inner
 from agents.arrays import Records, record_type, unsigned
-from netsim.clock import NEVER
 
 ROW = record_type(i8="key tie item padding")
 """Four words, so that finding a row takes a shift and not a multiplication."""
@@ -14,43 +13,37 @@ def push(heap: Records, size: int, key: int, tie: int, item: int) -> int:
     hole = size
     while hole:
         parent = heap[unsigned(hole - 1 >> 1)]
-        if not _before(key, tie, parent.key, parent.tie):
+        if not precedes(key, tie, parent):
             break
-        _fill(heap[unsigned(hole)], parent.key, parent.tie, parent.item)
+        fill(heap[unsigned(hole)], parent.key, parent.tie, parent.item)
         hole = hole - 1 >> 1
-    _fill(heap[unsigned(hole)], key, tie, item)
+    fill(heap[unsigned(hole)], key, tie, item)
     return size + 1
-
-
-@inner
-def replace_first(heap: Records, size: int, key: int, tie: int, item: int) -> None:
-    """Remove row 0, and add this one."""
-    hole, child = 0, 1
-    heap[unsigned(size)].key = NEVER - 1
-    while child < size:
-        left, right = heap[unsigned(child)], heap[unsigned(child + 1)]
-        child += _before(right.key, right.tie, left.key, left.tie)
-        least = heap[unsigned(child)]
-        if not _before(least.key, least.tie, key, tie):
-            break
-        _fill(heap[unsigned(hole)], least.key, least.tie, least.item)
-        hole, child = child, 2 * child + 1
-    _fill(heap[unsigned(hole)], key, tie, item)
 
 
 @inner
 def drop_first(heap: Records, size: int) -> int:
     """Remove row 0, and return the new size."""
-    last = heap[unsigned(size - 1)]
-    replace_first(heap, size - 1, last.key, last.tie, last.item)
+    last, hole, child = heap[unsigned(size - 1)], 0, 1
+    while child < size - 1:
+        left, right = heap[unsigned(child)], heap[unsigned(child + 1)]
+        child += precedes(right.key, right.tie, left)
+        least = heap[unsigned(child)]
+        if not precedes(least.key, least.tie, last):
+            break
+        fill(heap[unsigned(hole)], least.key, least.tie, least.item)
+        hole, child = child, 2 * child + 1
+    fill(heap[unsigned(hole)], last.key, last.tie, last.item)
     return size - 1
 
 
 @inner
-def _before(key: int, tie: int, other_key: int, other_tie: int) -> bool:
-    return key < other_key + (tie < other_tie)
+def precedes(key: int, tie: int, row: Records) -> bool:
+    """Whether this comes before a row. It takes no branch."""
+    return bool(key < row.key + (tie < row.tie))
 
 
 @inner
-def _fill(row: Records, key: int, tie: int, item: int) -> None:
+def fill(row: Records, key: int, tie: int, item: int) -> None:
+    """Set a row."""
     row.key, row.tie, row.item = key, tie, item

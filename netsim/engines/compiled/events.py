@@ -1,7 +1,8 @@
 """The compiled schedule for a network whose nodes interact: a queue of events.
 
-Each sensor's next report waits in a timing wheel, and moves to the heap only just before it is
-due. So the heap holds little more than the frames in progress, however many sensors there are.
+Each sensor's next report waits in a timing wheel, and moves to the queue only just before it is
+due. So the queue holds little more than the frames in progress, however many sensors there are.
+Those are mostly few enough for a short sorted list, which is quicker than the heap behind it.
 """
 
 from collections.abc import Callable
@@ -51,16 +52,17 @@ from netsim.engines.trial import (
     trial_number,
 )
 from netsim.network import protocol, state
-from netsim.network.heap import ROW, push, replace_first
+from netsim.network.heap import ROW, drop_first, fill, precedes, push
 from netsim.network.layout import doubled, with_room
 from netsim.network.state import NOBODY, Net, node_key, prefetch
 
 _REPORTS_IN_A_SLOT = 1
 _SLOTS_AHEAD = 4
+_SOON = 64
 _BETWEEN_LOOKS = 1024
 _ARRIVALS_AT_ONCE, _LARGEST_PACKET = 1 << 18, 256
 _DRIVER = record_type(
-    i8="trial begun size waiting slot loaded_until horizon listening cover_from delivered end",
+    i8="trial begun size soon waiting slot loaded_until horizon listening cover_from delivered end",
     i4="logged",
 )
 
@@ -69,6 +71,8 @@ _DRIVER = record_type(
 class _Queue(NamedTuple):
     driver: Records
     """Where the run stands, so that it can go on after its arrays have been enlarged."""
+    soon: Records
+    """The next few events, the first last. They all precede those of the heap."""
     heap: Records
     slots: Ints
     """The first sensor in each slot of the wheel."""
@@ -101,6 +105,7 @@ def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = No
     sensors, accounts = len(net.nodes), Accounts(net, batch)
     queue = _Queue(
         driver=np.zeros(1, _DRIVER),
+        soon=np.empty(_SOON, ROW),
         heap=np.empty(3 * sensors + 1024, ROW),
         slots=np.empty(4 << sensors.bit_length(), np.int64),
         waiting=np.empty((sensors, 2), np.int64),
@@ -114,7 +119,7 @@ def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = No
     kept = plan.new_state()
     while not done:
         net = with_room(net)
-        if driver["size"] + sensors + len(net.outbox) >= len(queue.heap):  # every report may come
+        if driver["size"] + sensors + _SOON + len(net.outbox) >= len(queue.heap):
             queue = queue._replace(heap=doubled(queue.heap))
         done = _run(setting, net, queue, kept, *batch.for_kernel())
         if trace:
@@ -134,7 +139,7 @@ def simulate(plan: Plan, batch: Batch, trace: Callable[[Ints], None] | None = No
 def _events_that_fit(setting: _Setting, net: Net, queue: _Queue) -> int:
     """How many can surely run before an array is full, or the controls are next looked at."""
     driver, progress = queue.driver[0], net.progress[0]
-    spare_rows = len(queue.heap) - driver.size - len(net.nodes) - 1
+    spare_rows = len(queue.heap) - driver.size - len(net.nodes) - _SOON
     fitting = min(_BETWEEN_LOOKS, len(net.packets) - progress.used, spare_rows // len(net.outbox))
     if len(net.trace):
         fitting = min(fitting, len(net.trace) - progress.traced)
@@ -167,14 +172,15 @@ def _run(
                 start_state(kept, centre)
         fitting = 0
         while _load(net, queue):
-            time, rank, item = queue.heap[0].key, queue.heap[0].tie, queue.heap[0].item
+            event = queue.soon[unsigned(driver.soon - 1)]
+            time, rank, item = event.key, event.tie, event.item
             if not fitting or progress.cramped:
                 fitting, controls[CLOCK] = _events_that_fit(setting, net, queue), time
                 if controls[STOP]:
                     break
                 if not fitting:
                     return False
-            fitting -= 1
+            fitting, driver.soon = fitting - 1, driver.soon - 1
             if rank >> KIND_SHIFT == REPORT:
                 sensor = rank >> COUNTER_BITS & SENSOR_MASK
                 _report(setting, net, queue, kept, sensor, hypothesis, time)
@@ -184,7 +190,7 @@ def _run(
                         setting, net, driver, kept, hypothesis, time, item, records[:, :, trial]
                     )
                 protocol.step(net, time, rank, item)
-            _replace_first(net, queue)
+            _take_outbox(net, queue)
         end = driver.horizon if driver.listening else driver.end
         end = controls[CLOCK] if controls[STOP] else end
         protocol.end_trial(net, end, setting.by_node)
@@ -205,7 +211,9 @@ def _run(
 @inner
 def _begin(setting: _Setting, net: Net, queue: _Queue, key: int) -> None:
     driver, centres = queue.driver[0], len(setting.tests)
-    driver.size = driver.waiting = driver.slot = driver.loaded_until = driver.delivered = 0
+    driver.size = driver.soon = driver.waiting = driver.slot = driver.loaded_until = (
+        driver.delivered
+    ) = 0
     driver.begun, driver.horizon, driver.cover_from = 1, setting.config.horizon, NEVER
     driver.listening = centres if setting.config.focus == EVERYONE else 1
     queue.slots[:] = NOBODY
@@ -219,26 +227,42 @@ def _begin(setting: _Setting, net: Net, queue: _Queue, key: int) -> None:
 
 
 @inner
-def _replace_first(net: Net, queue: _Queue) -> None:
-    """Most events ask for one more, which can take their place in a single pass of the heap."""
-    driver, progress = queue.driver[0], net.progress[0]
-    if progress.emitted:
-        progress.emitted -= 1
-        row = net.outbox[unsigned(progress.emitted)]
-        time, rank, item = row[0], row[1], row[2]
-    else:
-        driver.size -= 1
-        last = queue.heap[unsigned(driver.size)]
-        time, rank, item = last.key, last.tie, last.item
-    replace_first(queue.heap, driver.size, time, rank, item)
-    _take_outbox(net, queue)
+def _enqueue(queue: _Queue, time: int, rank: int, item: int) -> None:
+    driver, soon = queue.driver[0], queue.soon
+    if driver.soon == _SOON:
+        for row in soon:
+            driver.size = push(queue.heap, driver.size, row.key, row.tie, row.item)
+        driver.soon = 0
+    if driver.size and not precedes(time, rank, queue.heap[0]):
+        driver.size = push(queue.heap, driver.size, time, rank, item)
+        return
+    hole, driver.soon = driver.soon, driver.soon + 1
+    while hole:
+        row = soon[unsigned(hole - 1)]
+        if precedes(time, rank, row):
+            break
+        fill(soon[unsigned(hole)], row.key, row.tie, row.item)
+        hole -= 1
+    fill(soon[unsigned(hole)], time, rank, item)
+
+
+@inner
+def _next_time(queue: _Queue) -> int:
+    """That of the first event, which it brings into `soon`; or NEVER."""
+    driver = queue.driver[0]
+    if not driver.soon:
+        driver.soon = min(driver.size, _SOON // 2)
+        for place in range(driver.soon - 1, -1, -1):
+            fill(queue.soon[place], queue.heap[0].key, queue.heap[0].tie, queue.heap[0].item)
+            driver.size = drop_first(queue.heap, driver.size)
+    return int(queue.soon[unsigned(driver.soon - 1)].key) if driver.soon else NEVER
 
 
 @inner
 def _take_outbox(net: Net, queue: _Queue) -> None:
-    driver, progress, outbox = queue.driver[0], net.progress[0], net.outbox
+    progress, outbox = net.progress[0], net.outbox
     for row in range(progress.emitted):
-        driver.size = push(queue.heap, driver.size, outbox[row, 0], outbox[row, 1], outbox[row, 2])
+        _enqueue(queue, outbox[row, 0], outbox[row, 1], outbox[row, 2])
     progress.emitted = 0
 
 
@@ -247,7 +271,7 @@ def _await_report(queue: _Queue, sensor: int, time: int) -> None:
     driver = queue.driver[0]
     if time < driver.loaded_until:
         rank = REPORT << KIND_SHIFT | sensor << COUNTER_BITS
-        driver.size = push(queue.heap, driver.size, time, rank, 0)
+        _enqueue(queue, time, rank, 0)
     elif time < driver.horizon:
         slot, row = unsigned(time >> queue.slot_bits & len(queue.slots) - 1), unsigned(sensor)
         queue.waiting[row, 0], queue.waiting[row, 1] = time, queue.slots[slot]
@@ -257,10 +281,10 @@ def _await_report(queue: _Queue, sensor: int, time: int) -> None:
 
 @inner
 def _load(net: Net, queue: _Queue) -> bool:
-    """Turn the wheel until the heap's first event is the next. False if none is left in time."""
+    """Turn the wheel until the queue's first event is the next. False if none is left in time."""
     driver = queue.driver[0]
     while (
-        not (driver.size and queue.heap[0].key < driver.loaded_until)
+        _next_time(queue) >= driver.loaded_until
         and driver.waiting
         and driver.loaded_until < driver.horizon
     ):
@@ -277,7 +301,7 @@ def _load(net: Net, queue: _Queue) -> bool:
             protocol.expect(net, following)
             _await_report(queue, sensor, time)
             sensor = following
-    return bool(driver.size and queue.heap[0].key < driver.horizon)
+    return bool(_next_time(queue) < driver.horizon)
 
 
 @inner
