@@ -25,8 +25,6 @@ class Mac(NamedTuple):
     """Compiled: at a SENSE, schedule the next event; or return False, a channel-access failure."""
     senses: bool = False
     """Whether it asks `channel_busy`."""
-    slotted: bool = False
-    """Whether frames start only at multiples of `slot`."""
     backoff_unit: Callable[[Network, float], float] = lambda network, airtime: airtime
     """The default of `network.backoff`, in seconds."""
     success: Callable[[Records, float], float] = lambda settings, load: 1.0

@@ -14,4 +14,4 @@ def _attempt(net: Net, sensor: int, time: int) -> None:
     schedule(net, time + -time % net.settings[0].slot, START, sensor, 0, 0)
 
 
-MAC = Mac(_attempt, slotted=True, success=lambda _, load: math.exp(-load))
+MAC = Mac(_attempt, success=lambda _, load: math.exp(-load))

@@ -13,4 +13,4 @@ def _attempt(net: Net, sensor: int, time: int) -> None:
     schedule(net, time + wait, START, sensor, 0, 0)
 
 
-MAC = Mac(_attempt, slotted=True, cycle=lambda nodes: nodes)
+MAC = Mac(_attempt, cycle=lambda nodes: nodes)
