@@ -1,6 +1,6 @@
 """Reading meter files, training and checking; with the real data, what the detectors achieve.
 
-`--accuracy` prints only the figures of docs/meter-faults.md and docs/appliance-privacy.md.
+`--accuracy` prints only the figures of docs/meter-faults.md and docs/quantizers.md.
 """
 
 import sys

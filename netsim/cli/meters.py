@@ -91,7 +91,7 @@ def inspect(
 @reads_meter_file
 def fit(
     file: FileArgument,
-    law: Annotated[str | None, typer.Option(help="Fit only this law.")] = None,
+    law: Annotated[str | None, typer.Option(help="Fit only this distribution.")] = None,
     home: HomeOption = None,
     others: Annotated[
         list[str] | None,

@@ -131,7 +131,7 @@ def decode(
 def set_up_test(
     quantizer: Stored,
     vectors: Annotated[int, Option(help="Symbols in one test.")] = 1,
-    alpha: Annotated[float, Option(help="The chance of a false alarm.")] = 0.01,
+    alpha: Annotated[float, Option(help="The probability of a false alarm.")] = 0.01,
     rho_y: RhoY = None,
     data: Data = None,
     x: Column = None,
@@ -161,10 +161,10 @@ def limit(
     equivocation: Annotated[float | None, Option(metavar="BITS", help="At least this.")] = None,
     rho_y: RhoY = None,
     rho_z: RhoZ = 0,
-    erasure: Annotated[float | None, Option(help="A fair bit: the chance that Y loses it.")] = None,
-    crossover: Annotated[float, Option(help="The chance that Z flips it.")] = 0.5,
+    erasure: Annotated[float | None, Option(help="How often Y loses a fair bit.")] = None,
+    crossover: Annotated[float, Option(help="How often Z flips that bit.")] = 0.5,
     joint: Annotated[
-        Path | None, Option(metavar="FILE", help="A finite law, in columns x, y, w and p.")
+        Path | None, Option(metavar="FILE", help="A joint pmf, in columns x, y, w and p.")
     ] = None,
     setting: Annotated[str, Option(metavar="independence|degraded|statistician")] = "independence",
     as_json: common.JsonOption = False,

@@ -90,7 +90,7 @@ def design(
         ),
     ] = "joint",
     margin: Annotated[
-        float, typer.Option(help="How far the chance of a 1 on the wire stays from one half.")
+        float, typer.Option(help="How far the share of 1s on the wire stays from one half.")
     ] = 0.05,
     tip: Annotated[
         bool,
