@@ -1,15 +1,19 @@
 PYTHON ?= python3
+WORKERS ?= 3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint bench reference
+.NOTPARALLEL:  # The targets install into one environment.
 
 demo: .venv/installed
 	$(BIN)/netsim run paper/optimal
 
-test: .venv/installed
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# Without bytecode on disk, every worker and every command would compile the sources again.
+test: .venv/installed-test
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
 
-lint: .venv/installed
+lint: .venv/installed-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -18,11 +22,16 @@ lint: .venv/installed
 reference: .venv/installed
 	$(BIN)/python docs/generate_reference.py
 
-bench: .venv/installed
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
+bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(AREAS)
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
 	touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[$*]"
+	touch $@ .venv/installed
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

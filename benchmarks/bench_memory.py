@@ -1,7 +1,6 @@
 """Sources with memory and real recordings: errors out of sample, samples, and speed."""
 
 import math
-import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 import netsim
-from benchmarks.harness import against, baseline_rate, best_seconds, command, report
+from benchmarks.harness import DATA, against, baseline_rate, best_seconds, command, report
 from tests.memory.homes import Live, flipped, save, scenario, wandering
 
-DATA = Path(os.environ.get("NETSIM_DATA", "../shared/data"))
 MODELS = {"autocorrelation 0.5": (0.5, 0), "autocorrelation 0.9": (0.9, 0), "cross 0.3": (0, 0.3)}
 ROUGH = {"loss": 0.3, "jitter": 2.0}
 
@@ -122,3 +120,5 @@ if __name__ == "__main__":
         errors()
         if DATA.is_dir():
             out_of_sample(Path(scratch))
+        else:
+            report("error bounds on real recordings", "skipped; set NETSIM_DATA")

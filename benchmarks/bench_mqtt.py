@@ -176,6 +176,8 @@ def leakage() -> None:
     cases = {"the hypothesis": partial(capture.hypothesis_auc, meters=8000, seconds=10)}
     for file in sorted((DATA / "homes").glob("*")):
         cases[f"near-empty days, {file.name}"] = partial(capture.empty_days_auc, file=file)
+    if not DATA.is_dir():
+        report("near-empty days of real homes", "skipped; set NETSIM_DATA")
     for name, auc in cases.items():
         for cipher in (False, True):
             with bench() as rig:
@@ -346,7 +348,8 @@ def main() -> None:
         asyncio.run(plain_subscriber(*options.plain))
         return
     if not MOSQUITTO:
-        sys.exit("these benchmarks need Mosquitto")
+        report("MQTT", "skipped: needs Mosquitto")
+        return
     cases = {"review": review, "throughput": throughput, "latency": latency}
     cases |= {"keyed": keyed, "leakage": leakage, "page": page}
     cases["hold"] = lambda: hold(options.hold)

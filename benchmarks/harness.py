@@ -1,16 +1,27 @@
 """What the benchmarks share: timers, the baseline programs, and one way to print a result."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-BASELINES = Path(os.environ.get("NETSIM_BASELINES", "../shared/baselines"))
+BASELINES = Path(__file__).with_name("baselines")
 DATA = Path(os.environ.get("NETSIM_DATA", "../shared/data"))
 
+_VECTORS = {
+    "sse4.2": "SSE4.2",
+    "avx": "AVX",
+    "avx2": "AVX2",
+    "avx512f": "AVX-512",
+    "neon": "NEON",
+    "sve": "SVE",
+}
 _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
@@ -49,12 +60,9 @@ def command(*arguments: str, env: Mapping[str, str] | None = None) -> Usage:
     return process("-m", "netsim", *arguments, env=env)
 
 
-def baseline_rate(*arguments: object) -> float | None:
-    """A hand-written baseline's best work per second in three runs; None if it is not here."""
-    program = BASELINES / "by_hand.py"
-    if not program.is_file():
-        return None
-    call = [sys.executable, str(program), *map(str, arguments)]
+def baseline_rate(*arguments: object) -> float:
+    """A hand-written baseline's best work per second in three runs."""
+    call = [sys.executable, str(BASELINES / "by_hand.py"), *map(str, arguments)]
     return max(float(subprocess.check_output(call)) for _ in range(3))
 
 
@@ -62,8 +70,27 @@ def report(case: str, measured: str, target: str = "") -> None:
     print(f"{case:58} {measured}{f'   [target: {target}]' if target else ''}", flush=True)
 
 
-def against(rate: float, baseline: float | None, name: str) -> str:
-    ratio = (
-        f"{rate / baseline:.1f}x {name} ({baseline / 1e6:.3g} M/s)" if baseline else "no baseline"
+def against(rate: float, baseline: float, name: str) -> str:
+    return f"{rate / 1e6:.3g} M/s, {rate / baseline:.1f}x {name} ({baseline / 1e6:.3g} M/s)"
+
+
+def processor() -> str:
+    """Its name, and the vector extensions that numba compiles for, which NUMBA_CPU_* can limit."""
+    from numba.core.registry import cpu_target
+
+    _, model, features = cpu_target.target_context.codegen().magic_tuple()
+    found = [name for flag, name in _VECTORS.items() if f"+{flag}" in features.split(",")]
+    return (
+        f"{_processor_name()}, {os.cpu_count()} logical cores; compiling for {model} "
+        f"with {', '.join(found) or 'its default vector extensions'}"
     )
-    return f"{rate / 1e6:.3g} M/s, {ratio}"
+
+
+def _processor_name() -> str:
+    if sys.platform == "darwin":
+        call = ["sysctl", "-n", "machdep.cpu.brand_string"]
+        return subprocess.check_output(call, text=True).strip()
+    with suppress(OSError):
+        if named := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return named[1]
+    return platform.processor() or platform.machine()

@@ -1,14 +1,18 @@
+import gc
 import json
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import forking
+
 ROOT = Path(__file__).parent.parent
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin against other workers.
+gc.set_threshold(50_000)  # Importing and compiling make many objects that last.
 
 settings.register_profile(
     "seeded",
@@ -36,15 +40,32 @@ def reference():
     return lambda name: json.loads((folder / name).read_text())
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    """Whatever uses `tests.forking` needs it, started before any test changes the environment."""
+    forking.start_server()
+
+
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, fork_server):
     """Runs `netsim ...` as a process in the test's own folder."""
+    return lambda *arguments: forking.run(["-m", "netsim", *arguments], tmp_path)
 
-    def run(*arguments):
-        call = [sys.executable, "-m", "netsim", *map(str, arguments)]
-        return subprocess.run(call, cwd=tmp_path, capture_output=True, text=True, timeout=300)
 
-    return run
+@pytest.fixture
+def spawn(tmp_path, tmp_path_factory, fork_server):
+    """Starts `python ARGUMENTS` in the test's own folder, and ends it after the test."""
+    children = []
+
+    def start(*arguments, cwd=tmp_path):
+        logs = tmp_path_factory.mktemp("logs")
+        children.append(forking.Fork(arguments, cwd, logs / "stdout", logs / "stderr"))
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        child.wait()
 
 
 @pytest.fixture(scope="session")

@@ -7,23 +7,38 @@ block is run by bash; mark one that must not run as ```shell.
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests import forking
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|toml|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PLAIN_COMMAND = re.compile(r"""netsim( +([\w./=:,%+-]+|'[^']*'|"[^"$`\\!]*"))+( +#.*)? *""")
 
 
 def page_name(page):
     return page.relative_to(ROOT).as_posix()
 
 
+def run_in_shell(text, folder, forks):
+    """With `forks`, commands that ask nothing of bash but its quotes are spared their start-up."""
+    lines = text.replace("\\\n", "").splitlines()
+    if forks and all(map(PLAIN_COMMAND.fullmatch, lines)):
+        runs = (forking.run(["-m", *shlex.split(line, comments=True)], folder) for line in lines)
+    else:
+        runs = [subprocess.run(["bash", "-ec", text], capture_output=True, text=True, timeout=300)]
+    for done in runs:
+        assert done.returncode == 0, f"{text}\n{done.stderr}"
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=page_name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, fork_server):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     names = {"__name__": "example"}
@@ -31,10 +46,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(text, str(page), "exec"), names)
         elif language == "sh":
-            done = subprocess.run(
-                ["bash", "-ec", text], capture_output=True, text=True, timeout=300
-            )
-            assert done.returncode == 0, f"{text}\n{done.stderr}"
+            run_in_shell(text, tmp_path, forks=page.name != "README.md")
         elif named := re.match(r"# (\S+\.toml)\n", text):
             Path(named[1]).write_text(text)
 

@@ -1,8 +1,6 @@
 import json
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import duckdb
@@ -10,6 +8,7 @@ import pytest
 from matplotlib.image import imread
 
 import netsim
+from tests.mqtt.rig import eventually
 
 
 def test_json_has_the_fixed_keys(cli):
@@ -82,28 +81,13 @@ def test_out_under_monitor_has_a_row_for_each_stream_and_centre(tmp_path):
 
 @pytest.mark.parametrize("engine", ["compiled", "simpy"])
 @pytest.mark.parametrize("length", [["trials=1e9"], ["monitor.duration=4e8", "trials=1"]])
-def test_ctrl_c_prints_the_result_so_far(engine, length):
+def test_ctrl_c_prints_the_result_so_far(spawn, engine, length):
     settings = [word for setting in length for word in ("--set", setting)]
-    with subprocess.Popen(
-        [
-            sys.executable,
-            "-m",
-            "netsim",
-            "run",
-            "lossy-star",
-            "--json",
-            "--engine",
-            engine,
-            *settings,
-        ],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as child:
-        assert any(line.startswith("Running") for line in child.stderr)
-        child.send_signal(signal.SIGINT)
-        answer = json.loads(child.communicate(timeout=60)[0])
+    child = spawn("-m", "netsim", "run", "lossy-star", "--json", "--engine", engine, *settings)
+    eventually(lambda: "Running" in child.stderr.read_text() or child.poll() is not None, 120)
+    child.send_signal(signal.SIGINT)
+    answer = json.loads(child.communicate(timeout=60)[0])
+    assert any(line.startswith("Running") for line in child.stderr.read_text().splitlines())
     assert child.returncode == 130
     assert answer["interrupted"]
     assert 0 < answer["trials"] < 1e9

@@ -10,9 +10,9 @@ def need_mosquitto():
 
 
 @pytest.fixture
-def rig(tmp_path):
+def rig(tmp_path, fork_server):
     """A rig whose broker is not started."""
-    with Rig(tmp_path) as rig:
+    with Rig(tmp_path, forks=True) as rig:
         yield rig
 
 

@@ -21,6 +21,7 @@ from pathlib import Path
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 from netsim.mqtt.centre.journal import Journal
+from tests.forking import Fork
 
 ROOT = Path(__file__).parent.parent.parent
 PATH = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
@@ -90,11 +91,16 @@ def decided(path, centre):
 class Process:
     """A command that can be killed and started again."""
 
-    def __init__(self, call, folder, log, **options):
+    def __init__(self, call, folder, log, forks=False, **options):
         self.call, self.folder, self.log, self.options = [*map(str, call)], folder, log, options
+        self.forks = forks and self.call[0] == sys.executable
         self.start()
 
     def start(self):
+        if self.forks:
+            files = self.log.with_suffix(".out"), self.log
+            self.child = Fork(self.call[1:], self.folder, *files, **self.options)
+            return self
         with self.log.open("w") as log, self.log.with_suffix(".out").open("w") as out:
             self.child = subprocess.Popen(
                 self.call, cwd=self.folder, stdout=out, stderr=log, **self.options
@@ -201,8 +207,10 @@ class Job:
 
 
 class Rig(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, forks=False):
+        """With `forks`, netsim starts at once, but its time and memory are not a user's."""
         super().__init__()
+        self.forks = forks
         self.folder, self.port, self._logs = folder, free_port(), 0
         self.url, self.journal = f"mqtt://127.0.0.1:{self.port}", folder / "journal.db"
         self.scenario = folder / "scenario.toml"
@@ -211,7 +219,8 @@ class Rig(ExitStack):
     def spawn(self, *call, env=None, **options):
         self._logs += 1
         env = {**os.environ, "PATH": PATH, "PYTHONPATH": str(ROOT), **(env or {})}
-        process = Process(call, self.folder, self.folder / f"{self._logs}.log", env=env, **options)
+        log = self.folder / f"{self._logs}.log"
+        process = Process(call, self.folder, log, self.forks, env=env, **options)
         self.callback(process.kill)
         return process
 

@@ -85,6 +85,22 @@ class UnrulyMeters:
             self.peer.send(topic, report)
 
 
+class Pace:
+    """Keeps a sender within a few turns of its broker, which a busy machine slows the most."""
+
+    def __init__(self, sender, echoes):
+        self.sender, self.echoes, self.sent, self.echoed, self.last = sender, echoes, 0, 0, 0
+
+    def allows_a_turn(self):
+        self.echoed = max([self.echoed, *(int(each.payload) for each in self.echoes.drain())])
+        # Echoes die with their broker, so a turn is also allowed now and then without one.
+        if self.sent - self.echoed >= 5 and time.monotonic() < self.last + 0.2:
+            return False
+        self.sent, self.last = self.sent + 1, time.monotonic()
+        self.sender.send("pace", self.sent)
+        return True
+
+
 class AuditedOutbox:
     """All that the gateway ever made, though its file goes back in time."""
 
@@ -136,10 +152,12 @@ def soak(rig, kind, kills, seed, keyed=False):
     centre.ready()
     audited, faults, clock_error = AuditedOutbox(outbox), Counter(), 0
     meters, published = UnrulyMeters(rig.peer(), random.Random(seed), keyring), 0
+    pace = Pace(meters.peer, rig.peer("pace"))
     alive = {"centre": centre, "gateway": gateway, "broker": broker}
 
     def traffic():
         nonlocal published
+        eventually(pace.allows_a_turn)
         meters.step(making=True)
         if meters.peer.client.is_connected():
             published += 1
@@ -201,7 +219,13 @@ def soak(rig, kind, kills, seed, keyed=False):
         if chance.random() < 0.8:
             eventually(lambda name=name: answered(name), 120)
     settle()
-    eventually(lambda: meters.step(making=False) or not meters.unfinished(), 120)
+
+    def finished():
+        eventually(pace.allows_a_turn)
+        meters.step(making=False)
+        return not meters.unfinished()
+
+    eventually(finished, 120)
     eventually(lambda: not audited.query("SELECT 1 FROM symbols"))
     assert gateway.stop() == centre.stop() == 0
     audited.collect()

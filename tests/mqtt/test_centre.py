@@ -89,6 +89,7 @@ def test_junk_is_counted_and_dropped(either):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_junk_does_not_grow_the_centre(own_mosquitto):
     own_mosquitto.broker()
+    own_mosquitto.forks = False  # A fork's size says nothing of a user's process.
     centre = own_mosquitto.command("fuse", "--journal", "journal.db").ready()
     meter, sizes = own_mosquitto.peer("netsim/acks/meter-1"), []
     for turn in range(16):

@@ -52,8 +52,8 @@ def wait_for():
 
 
 @pytest.fixture
-def spawn():
-    """Starts `python ARGUMENTS`, and ends it after the test."""
+def interpreter():
+    """Starts `python ARGUMENTS` as a new interpreter, and ends it after the test."""
     with ExitStack() as stack:
 
         def start(*arguments, env=(), **options):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.
 
 
 @pytest.fixture
-def cluster(spawn, wait_for, tmp_path_factory):
+def cluster(spawn, interpreter, wait_for, tmp_path_factory):
     home = tmp_path_factory.mktemp("cluster")
     file = home / "scheduler.json"
     options = *LOOPBACK, "--port", 0, "--scheduler-file", file
@@ -25,12 +26,11 @@ def cluster(spawn, wait_for, tmp_path_factory):
     wait_for(lambda: file.exists() and file.read_text().endswith("}"))
     address = json.loads(file.read_text())["address"]
 
-    def add_workers(count, **options):
+    def add_workers(count, env=None):
+        """With `env`, they import netsim for themselves."""
+        start = partial(interpreter, env=env) if env else spawn
         alone = *LOOPBACK, "--no-nanny", "--nthreads", 1, "--local-directory", home
-        workers = [
-            spawn("-m", "dask", "worker", address, *alone, cwd=home, **options)
-            for _ in range(count)
-        ]
+        workers = [start("-m", "dask", "worker", address, *alone, cwd=home) for _ in range(count)]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(count, timeout=120)
         return workers

@@ -69,9 +69,11 @@ def test_a_checkpoint_keeps_everything(scenario):
     assert repr(Evidence.from_json(evidence.to_json())) == repr(evidence)
 
 
-def test_ctrl_c_ends_a_long_point_and_says_how_to_resume(write_scenario, spawn, wait_for, tmp_path):
+def test_ctrl_c_ends_a_long_point_and_says_how_to_resume(
+    write_scenario, interpreter, wait_for, tmp_path
+):
     path = write_scenario("[monitor]\nduration = 1e9")
-    child = spawn(
+    child = interpreter(
         *("-m", "netsim", "sweep", path, "--out", tmp_path / "out"),
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

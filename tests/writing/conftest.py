@@ -2,8 +2,11 @@ import os
 import resource
 import subprocess
 import sys
+from functools import partial
 
 import pytest
+
+from tests import forking
 
 
 def _available(*call):
@@ -27,13 +30,15 @@ def own_mounts():
 
 
 @pytest.fixture
-def command(tmp_path):
+def command(tmp_path, fork_server):
     """Runs `netsim LINE` in the test's folder, where no file may pass `most_bytes`."""
 
     def run(line, before=(), most_bytes=None, **options):
         if most_bytes is not None:
             limit = resource.RLIMIT_FSIZE, (most_bytes, most_bytes)
-            options["preexec_fn"] = lambda: resource.setrlimit(*limit)
+            options["prepare"] = partial(resource.setrlimit, *limit)
+        if not before:
+            return forking.run(["-m", "netsim", *line.split()], tmp_path, **options)
         call = [*before, sys.executable, "-B", "-m", "netsim", *line.split()]
         return subprocess.run(
             call, cwd=tmp_path, capture_output=True, text=True, timeout=300, **options

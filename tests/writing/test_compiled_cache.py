@@ -4,16 +4,25 @@ import resource
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import agents
+from tests import forking
 
 HEADER = "from agents._jit import rule\n"
 PROGRAM = (
     "from agents.outer import inner, outer; inner(); print(outer(1), len(outer.stats.cache_hits))"
 )
+IN_A_FORK = """
+import pathlib, sys, numba, agents._jit
+sys.dont_write_bytecode = True
+numba.config.reload_config()
+agents._jit._ROOT = pathlib.Path.cwd()
+agents.__path__.append("agents")
+"""
 
 
 class Project:
@@ -33,20 +42,26 @@ class Project:
     def edit(self, value):
         (self.package / "inner.py").write_text(f"{HEADER}@rule\ndef inner(): return {value}")
 
-    def start(self, before=(), env=(), **options):
+    def start(self, before=(), env=()):
         env = os.environ | {"NUMBA_CACHE_DIR": str(self.cache)} | dict(env)
         call = [*before, sys.executable, "-B", "-c", PROGRAM]
-        return subprocess.Popen(call, cwd=self.folder, env=env, stdout=subprocess.PIPE, **options)
+        return subprocess.Popen(call, cwd=self.folder, env=env, stdout=subprocess.PIPE)
 
     def answer_and_hits(self, child=None, **options):
         return list(map(int, (child or self.start(**options)).communicate()[0].split()))
+
+    def forked(self, **options):
+        """The same from a fork, which has imported numba and the decorators already."""
+        env = os.environ | {"NUMBA_CACHE_DIR": str(self.cache)}
+        done = forking.run(["-c", IN_A_FORK + PROGRAM], self.folder, env=env, **options)
+        return list(map(int, done.stdout.split()))
 
     def files(self, name="*"):
         return sorted(self.cache.glob(f"*/{name}-*"))
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, fork_server):
     return Project(tmp_path)
 
 
@@ -59,7 +74,7 @@ def test_an_edit_to_an_inlined_function_is_never_served_stale(project):
 
 
 def test_a_damaged_file_is_never_run_and_is_mended(project):
-    project.answer_and_hits()
+    project.forked()
     [outer], [inner] = project.files("outer"), project.files("inner")
     sound = outer.read_bytes()
     code = sound.index(b"\x7fELF") + 80 if sys.platform == "linux" else len(sound) // 2
@@ -67,20 +82,18 @@ def test_a_damaged_file_is_never_run_and_is_mended(project):
     another = inner.read_bytes()
     for damaged in (b"", sound[: len(sound) // 2], garbled, another, pickle.dumps(None)):
         outer.write_bytes(damaged)
-        assert project.answer_and_hits() == [7, 0]
-    assert project.answer_and_hits() == [7, 1]
+        assert project.forked() == [7, 0]
+    assert project.forked() == [7, 1]
 
 
 def test_a_full_cache_costs_only_time(project):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
-    assert project.answer_and_hits(preexec_fn=limit) == [7, 0]
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100))
+    assert project.forked(prepare=limit) == [7, 0]
     assert not project.files()
 
 
 def test_a_cache_that_cannot_be_written_is_still_read(project, as_user):
-    project.answer_and_hits()
+    project.forked()
     for folder in (project.cache, *project.cache.iterdir()):
         folder.chmod(0o500)
     assert project.answer_and_hits(before=as_user) == [7, 1]

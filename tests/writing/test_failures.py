@@ -5,8 +5,6 @@ import os
 import shutil
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 from contextlib import closing
 
@@ -16,8 +14,6 @@ import pytest
 import netsim
 from netsim.io.files import together, write_text, writing
 from tests.mqtt.test_journal import SAMPLE, unpack
-
-NETSIM = [sys.executable, "-m", "netsim"]
 
 
 def names(folder):
@@ -31,18 +27,8 @@ def wait_for(condition, child):
 
 
 @pytest.fixture
-def start(tmp_path):
-    children = []
-
-    def start(line):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        children.append(subprocess.Popen([*NETSIM, *line.split()], cwd=tmp_path, **pipes))
-        return children[-1]
-
-    yield start
-    for child in children:
-        child.kill()
-        child.communicate()
+def start(spawn):
+    return lambda line: spawn("-m", "netsim", *line.split())
 
 
 @pytest.mark.parametrize(
