@@ -2,17 +2,18 @@ import gc
 import json
 import os
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import forking
+from tests import compiling, forking
 
 ROOT = Path(__file__).parent.parent
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin against other workers.
 gc.set_threshold(50_000)  # Importing and compiling make many objects that last.
+compiling.take_turns()
 
 settings.register_profile(
     "seeded",
@@ -22,6 +23,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # No collection need search the libraries again.
 
 
 @pytest.fixture(scope="session")
@@ -53,19 +58,12 @@ def cli(tmp_path, fork_server):
 
 
 @pytest.fixture
-def spawn(tmp_path, tmp_path_factory, fork_server):
+def spawn(tmp_path, fork_server):
     """Starts `python ARGUMENTS` in the test's own folder, and ends it after the test."""
-    children = []
-
-    def start(*arguments, cwd=tmp_path):
-        logs = tmp_path_factory.mktemp("logs")
-        children.append(forking.Fork(arguments, cwd, logs / "stdout", logs / "stderr"))
-        return children[-1]
-
-    yield start
-    for child in children:
-        child.kill()
-        child.wait()
+    with ExitStack() as stack:
+        yield lambda *arguments, cwd=tmp_path, **options: stack.enter_context(
+            forking.Fork(arguments, cwd, **options)
+        )
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,11 @@ import runpy
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, suppress
 from multiprocessing import forkserver
+from multiprocessing.connection import Connection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
 
@@ -27,18 +28,28 @@ def start_server():
 class Fork:
     """`python -m MODULE ...` or `python -c CODE ...`, with the methods of `subprocess.Popen`.
 
-    Its output goes to the named files. `prepare` is called first, and must be picklable.
+    Each output goes to the named file, or else to a pipe. `prepare` is called first in the new
+    process, and must be picklable.
     """
 
-    def __init__(self, arguments, cwd, stdout, stderr, env=None, prepare=None):
-        for file in (stdout, stderr):
-            Path(file).write_bytes(b"")
-        self.args, self.stdout, self.stderr = [*map(str, arguments)], Path(stdout), Path(stderr)
-        settings = self.args, cwd, stdout, stderr, dict(env or os.environ), prepare
+    def __init__(self, arguments, cwd, stdout=None, stderr=None, env=None, prepare=None):
+        self.args = [*map(str, arguments)]
+        (self.stdout, out), (self.stderr, err) = _ends(stdout), _ends(stderr)
+        settings = self.args, cwd, out, err, dict(env or os.environ), prepare
         context = multiprocessing.get_context("forkserver")
         self._process = context.Process(target=_become, args=settings)
-        self._process.start()
+        with out, err:
+            self._process.start()
         self.pid = self._process.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.wait()
+        for pipe in filter(None, (self.stdout, self.stderr)):
+            pipe.close()
 
     def poll(self):
         return self._process.exitcode
@@ -52,8 +63,13 @@ class Fork:
         return self.poll()
 
     def communicate(self, timeout=None):
-        self.wait(timeout)
-        return self.stdout.read_text(), self.stderr.read_text()
+        with ThreadPoolExecutor(2) as pool:
+            readers = [pool.submit(pipe.read) for pipe in (self.stdout, self.stderr)]
+            try:
+                self.wait(timeout)
+            finally:
+                self.kill()
+        return [reader.result() for reader in readers]
 
     def send_signal(self, number):
         if self.poll() is None:
@@ -69,13 +85,17 @@ class Fork:
 
 def run(arguments, cwd, **options):
     """Like `subprocess.run` of `python ARGUMENTS`, with its output captured as text."""
-    with TemporaryDirectory() as folder:
-        child = Fork(arguments, cwd, Path(folder, "stdout"), Path(folder, "stderr"), **options)
-        try:
-            printed = child.communicate(300)
-        finally:
-            child.kill()
-        return subprocess.CompletedProcess(child.args, child.poll(), *printed)
+    with Fork(arguments, cwd, **options) as child:
+        printed = child.communicate(300)
+    return subprocess.CompletedProcess(child.args, child.returncode, *printed)
+
+
+def _ends(file):
+    """What reads an output here, and its other end as something that can be handed to a fork."""
+    if file:
+        return None, Connection(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666))
+    reading, writing = os.pipe()
+    return os.fdopen(reading), Connection(writing)
 
 
 def _become(arguments, cwd, stdout, stderr, env, prepare):
@@ -84,9 +104,10 @@ def _become(arguments, cwd, stdout, stderr, env, prepare):
     os.environ.update(env)
     sys.path.insert(0, os.getcwd())
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-    for descriptor, file in enumerate((stdout, stderr), 1):
-        with open(file, "a") as opened:
-            os.dup2(opened.fileno(), descriptor)
+    os.dup2(stdout.fileno(), 1)
+    os.dup2(stderr.fileno(), 2)
+    # These still describe the server's outputs, which could be sought, or were a terminal.
+    sys.stdout, sys.stderr = os.fdopen(1, "w"), os.fdopen(2, "w", 1, errors="backslashreplace")
     if prepare:
         prepare()
     how, what, *rest = arguments

@@ -4,7 +4,10 @@ import gc
 import pkgutil
 from importlib import import_module
 
+from tests import compiling
+
 gc.disable()
+compiling.take_turns()
 
 for package in ("agents", "netsim"):
     for found in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):

@@ -4,6 +4,7 @@ Each module here adds its `commands`. A command imports the API inside its funct
 `netsim --help` loads no heavy library.
 """
 
+import gc
 import io
 import os
 import pkgutil
@@ -31,6 +32,7 @@ expand_paths(app)
 
 def main() -> None:
     """Run the command line. Bad input exits 2, with its cause and no traceback."""
+    gc.set_threshold(20_000)  # Imports make many objects that last, and collecting them is slow.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     os.umask(os.umask(0o077) & 0o077)  # No umask may shut the owner out of a temporary folder.
@@ -40,3 +42,5 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"netsim: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # The interpreter would search all of them again, several times, as it exits.

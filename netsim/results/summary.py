@@ -14,7 +14,6 @@ from netsim.engines.plan import Plan
 from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
 from netsim.estimates import Bound, Estimate, share
-from netsim.meters.checking import Checked
 from netsim.results import result
 from netsim.results.lead import has_lead, lead_of, paired_mean, with_summaries
 from netsim.results.network import alarm_spacing, network_figures, network_notes, share_heard
@@ -97,6 +96,8 @@ def summarise(
 def _verdicts(plan: Plan, tally: Tally) -> dict[str, Any]:
     if not (homes := plan.model.homes):
         return {}
+    from netsim.meters.checking import Checked  # noqa: PLC0415 - it loads the table readers
+
     checked = Checked.of(tally.verdicts.get(plan.config.reference, []), homes.unmonitored)
     return {
         "windows": checked.windows,

@@ -8,7 +8,6 @@ import pytest
 from matplotlib.image import imread
 
 import netsim
-from tests.mqtt.rig import eventually
 
 
 def test_json_has_the_fixed_keys(cli):
@@ -84,10 +83,9 @@ def test_out_under_monitor_has_a_row_for_each_stream_and_centre(tmp_path):
 def test_ctrl_c_prints_the_result_so_far(spawn, engine, length):
     settings = [word for setting in length for word in ("--set", setting)]
     child = spawn("-m", "netsim", "run", "lossy-star", "--json", "--engine", engine, *settings)
-    eventually(lambda: "Running" in child.stderr.read_text() or child.poll() is not None, 120)
+    assert any(line.startswith("Running") for line in child.stderr)
     child.send_signal(signal.SIGINT)
     answer = json.loads(child.communicate(timeout=60)[0])
-    assert any(line.startswith("Running") for line in child.stderr.read_text().splitlines())
     assert child.returncode == 130
     assert answer["interrupted"]
     assert 0 < answer["trials"] < 1e9

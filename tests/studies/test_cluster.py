@@ -1,6 +1,7 @@
 """A real scheduler and real workers, each a process of the test's own on loopback."""
 
 import json
+import os
 import shutil
 from functools import partial
 from pathlib import Path
@@ -22,13 +23,14 @@ def cluster(spawn, interpreter, wait_for, tmp_path_factory):
     home = tmp_path_factory.mktemp("cluster")
     file = home / "scheduler.json"
     options = *LOOPBACK, "--port", 0, "--scheduler-file", file
-    scheduler = spawn("-m", "dask", "scheduler", *options, cwd=home)
+    fork = partial(spawn, stderr=os.devnull)
+    scheduler = fork("-m", "dask", "scheduler", *options, cwd=home)
     wait_for(lambda: file.exists() and file.read_text().endswith("}"))
     address = json.loads(file.read_text())["address"]
 
     def add_workers(count, env=None):
         """With `env`, they import netsim for themselves."""
-        start = partial(interpreter, env=env) if env else spawn
+        start = partial(interpreter, env=env) if env else fork
         alone = *LOOPBACK, "--no-nanny", "--nthreads", 1, "--local-directory", home
         workers = [start("-m", "dask", "worker", address, *alone, cwd=home) for _ in range(count)]
         with Client(address, set_as_default=False) as client:

@@ -66,7 +66,7 @@ def project(tmp_path, fork_server):
 
 
 def test_an_edit_to_an_inlined_function_is_never_served_stale(project):
-    assert project.answer_and_hits() == [7, 0]
+    assert project.forked() == [7, 0]
     assert project.answer_and_hits() == [7, 1]
     project.edit(2)
     assert project.answer_and_hits() == [2, 0]
