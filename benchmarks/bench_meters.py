@@ -111,7 +111,7 @@ def detection() -> None:
     for file in sorted((DATA / "homes").glob("*.csv.gz")):
         readings, place = meters.read(file), file.name.partition("_")[0]
         names = readings.meters
-        for part, chosen in {"tuning": names[::2], "other": names[1::2], "all": names}.items():
+        for part, chosen in {"first": names[::2], "second": names[1::2], "all": names}.items():
             for alpha in (0.05, 0.01):
                 audit = meters.audit(readings.select(chosen), alpha=alpha)
                 for name, found in list(audit.detectors.items())[: 1 + (part == "all")]:

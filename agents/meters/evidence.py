@@ -1,22 +1,33 @@
 """How much likelier a window's bits are under each fault than from a sound meter.
 
-A window is four numbers: its three levels, and how like the home's usual day its own day is.
-A sound meter's follow heavy-tailed laws about the home's habits, unless the house is empty or its
-appliances changed. A scaling moves all levels together and keeps the day. The neighbourhood
-is known only from its bits, by medians, so that a minority of its meters may be faulty.
+A window's scores are compared with the home's usual ones, and weighed by a multinomial logistic
+model. The neighbourhood is known only from its bits, by medians, so that a minority of its meters
+may be faulty.
 """
 
 import math
-from dataclasses import dataclass, fields
-from statistics import NormalDist
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from agents._jit import compiled, rule
-from agents.arrays import Floats
-from agents.meters.encoding import REACH, RUNGS, Calendar
-from agents.meters.tallies import COVERAGE, LAGS, LEAST_LIFE, Counts, Flags, Tallies, unit
+from agents.arrays import Floats, Ints
+from agents.meters.encoding import Calendar
+from agents.meters.modulator import ZEROS
+from agents.meters.profile import (
+    DOUBLED,
+    HALVED,
+    LEVEL,
+    NO_ORDER,
+    ORDER,
+    PEAK,
+    RANGE,
+    REACH,
+    SEPARATION,
+    STEPS,
+    TIMING,
+)
+from agents.meters.tallies import COVERAGE, Counts, Flags, Tallies
 
 TESTS = ("flat", "disordered", "low", "high", "unfamiliar", "intermittent", "dead")
 FLAT, DISORDERED, LOW, HIGH, UNFAMILIAR, INTERMITTENT, DEAD = range(len(TESTS))
@@ -26,48 +37,33 @@ FEWEST_TO_COMPARE = 3
 """With fewer homes reporting, one home's silence cannot be told from everyone's."""
 TENTH = 0.1
 CERTAIN = 10.0
-"""The most evidence that one window gives, since no law is trusted further into its tail."""
+"""The most evidence that one window gives, since no model is trusted further into its tail."""
 
-_DOUBLINGS = (0.75, 1.0, 1.5, 2.0)
-"""The scalings that are tried, up and down."""
-_EMPTY_CHANCE, _EMPTY_FALL, _EMPTY_LIKENESS = 0.02, 0.7, 0.2
-_STRANGER_SPREAD = 1.2
-_CHANGE_CHANCE, _CHANGE_SPREAD = 0.1, 1.0
-_LEAST_LIKENESS = 0.1
-_LOST_ORDER = 0.35
-"""A home whose bits show little order at the best of times must lose most of it."""
-_WEIGHTS = (0.3, 0.3, 0.35, 0.05)
-"""Of low, high, unfamiliar and intermittent among the faults."""
-_ORDER_TAIL = 0.41
-_UNSEEN_SEASON = 0.4
-"""How far the levels may have moved with the season, where no neighbours show it."""
-_MOST_DULLING = 0.4
+_SCALINGS, _FITS, _SIZES = [HALVED, DOUBLED], [RANGE, TIMING, STEPS], [LEVEL, PEAK]
+_WEIGHTS = np.array(
+    [  # 1; halved, doubled; range, timing, steps; lost order; zeros; peak down, up, unmoved
+        [-5.0, 0.0, -1.8, 0.3, -0.65, -0.75, 2.5, 0.0, -0.2, 0.3, 0.7],
+        [-3.2, 5.3, 0.8, 0.0, -0.2, -0.65, -0.4, -0.3, 1.4, -0.2, 1.0],
+        [-4.4, 2.4, 6.0, 0.2, -0.5, -0.55, 0.0, 0.0, 0.0, 0.6, 0.2],
+        [-3.6, 3.2, 1.9, -0.1, -0.65, -0.65, 0.0, 0.4, 0.3, 0.15, 0.1],
+        [-4.5, 0.0, 0.0, -0.3, 0.0, 0.0, -1.0, 2.0, 0.0, 0.0, 0.5],
+    ]
+)
+"""For each of `TESTS` from disordered to intermittent. They are a logistic regression's, rounded,
+on faults put into the London and Swiss homes, with sound weeks weighted tenfold."""
+_DOUBLINGS = (0.6, 1.0, 1.0, 1.6, 2.2)
+"""The scalings that a peak is tried against, up and down."""
+_USUAL_SPREAD = 0.15
+_MOST_DULLING = 0.2
 """More than the seasons explain is left to raise alarms, as when all ids are mixed up."""
+_CALM, _FLOOR = -3.0, 0.78
 
 
-@dataclass(frozen=True)
-class Habits:
-    """What each home's bits are usually like. Each array starts [home]."""
+class Habits(NamedTuple):
+    """[home, channel]: what the scores are like in windows that the profile has not seen."""
 
-    levels: Floats
+    shares: Floats
     spreads: Floats
-    patterns: Floats
-    """The shape bits' ones in each hour, centred and of length one."""
-    likeness: Floats
-    """The mean and spread of its own days' likeness to that, and then of other homes' days'."""
-    orders: Floats
-
-    def __getitem__(self, homes: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[homes] for field in fields(self)))
-
-
-class Limits(NamedTuple):
-    """What it takes to raise an alarm."""
-
-    evidence: float
-    order: float
-    share: float = _LOST_ORDER
-    """A window is disordered if it is under both that order and this share of its home's usual."""
 
 
 class Tail(NamedTuple):
@@ -77,35 +73,27 @@ class Tail(NamedTuple):
     """
 
     evidence: float
-    order: float
     homes: int
     windows: float
     """For each home."""
 
     @property
     def start(self) -> float:
-        """One standard error above the tenth. Each home counts once, as its windows are alike."""
-        return self.evidence + math.sqrt((1 - TENTH) / (TENTH * self.homes))
+        """Half a standard error above the tenth. Each home counts once, as its windows are alike.
 
-    def limits(self, alpha: float) -> Limits:
+        It is never very low, because a calm history promises no calm future.
+        """
+        return max(self.evidence + math.sqrt((1 - TENTH) / (TENTH * self.homes)) / 2, _CALM)
+
+    def limit(self, alpha: float) -> float:
         """Half of `alpha` goes to the odds, and the rest is left for the other tests.
 
-        True log odds thin out at least as fast as an exponential law of scale 1. That law never
-        starts under even odds, because a calm history promises no calm future. Habits drift from
-        what a few windows showed, so the scale grows by their relative error, and so does the
-        logarithm of the order that a home must lose.
+        True log odds thin out at least as fast as an exponential distribution of scale 1. Habits
+        drift from what a few windows showed, so the scale grows by their relative error. Whole
+        seasons drift too, which no history shows, so the limit also has a floor.
         """
-        scale = 1 + 1 / math.sqrt(self.windows)
-        evidence = max(self.start, 0) + scale * math.log(TENTH / (alpha / 2))
-        return Limits(max(evidence, 0), order_limit(alpha, self.order), _LOST_ORDER**scale)
-
-
-def order_limit(alpha: float, tenth: float = math.inf) -> float:
-    """What independent bits nearly always stay under, unless a tenth of sound windows come near."""
-    missed, freedom = min(max(1.5e-4 / alpha, 0.003), 0.015), LAGS + 0.5
-    variance = 2 / (9 * freedom)  # Wilson and Hilferty's chi-squared quantile
-    noise = freedom * (1 - variance + NormalDist().inv_cdf(1 - missed) * variance**0.5) ** 3
-    return float(min(noise, tenth * (4 * alpha) ** _ORDER_TAIL))
+        rarity = math.log(TENTH / (alpha / 2))
+        return max(self.start + (1 + 1 / math.sqrt(self.windows)) * rarity, _FLOOR * rarity)
 
 
 @dataclass(frozen=True)
@@ -113,39 +101,34 @@ class Evidence:
     """Each array starts [home, window]."""
 
     tallies: Tallies
-    odds: Floats
-    """The logarithms of the odds for low, high, unfamiliar and intermittent."""
     total: Floats
-    """The same for any of them."""
+    """The log odds for any fault that the scores show."""
+    likeliest: Ints
+    """Its place in `TESTS`."""
     doublings: Floats
-    """The likeliest scaling."""
-    order: Floats
-    """That of the tallies, with what the home's usual day adds."""
-    usual_order: Floats
-    """[home, 1]"""
+    """How far the level has moved, beside the neighbours'."""
 
-    def failed(self, limits: Limits) -> Flags:
+    def failed(self, limit: float) -> Flags:
         """[home, window, test]. Of the faults that compete, only the likeliest is named."""
-        tallies, failed = self.tallies, np.zeros((*self.total.shape, len(TESTS)), bool)
-        failed[..., FLAT] = tallies.covered & (tallies.life < LEAST_LIFE)
-        least = np.minimum(limits.order, limits.share * self.usual_order)
-        failed[..., DISORDERED] = tallies.lively & (self.order < least)
-        likeliest = self.odds.argmax(axis=-1)[..., None] == np.arange(len(_WEIGHTS))
-        alarms = tallies.lively & (self.total > limits.evidence)
-        failed[..., LOW:DEAD] = likeliest & alarms[..., None]
-        return failed
+        alarms = self.tallies.lively & (self.total > limit)
+        failed = (self.likeliest[..., None] == np.arange(len(TESTS))) & alarms[..., None]
+        failed[..., FLAT] = self.tallies.covered & self.tallies.flat
+        return np.asarray(failed)
 
 
-def likeness(days: Floats, patterns: Floats) -> Floats:
-    """Fisher's transform of the correlation of days with patterns."""
-    return np.asarray(np.arctanh(0.999 * np.einsum("...h,...h", unit(days), patterns)))
+def masked_median(values: Floats, used: Flags) -> Floats:
+    """Along the second axis, of the values that are used. It is infinite where none is."""
+    ordered = np.moveaxis(values, 1, -1).copy()
+    np.moveaxis(ordered, -1, 1)[~used] = np.inf
+    ordered.sort()
+    rows, counts = np.arange(len(used)), used.sum(axis=1)
+    return np.asarray(ordered[rows, ..., (counts - 1) // 2] + ordered[rows, ..., counts // 2]) / 2
 
 
 def median_home(values: Floats, used: Flags, fewest: int = FEWEST_NEIGHBOURS) -> Floats:
     """[window, ...]; zero where too few homes report."""
-    medians = np.zeros(values.shape[1:])
-    for window in np.flatnonzero(used.sum(axis=0) >= fewest):
-        medians[window] = np.median(values[used[:, window], window], axis=0)
+    medians = masked_median(values.swapaxes(0, 1), used.T)
+    medians[used.sum(axis=0) < fewest] = 0
     return medians
 
 
@@ -176,109 +159,44 @@ def missing(symbols: Counts, street: Counts, calendar: Calendar) -> Flags:
 
 def weigh(habits: Habits, tallies: Tallies, neighbours: Tallies | None = None) -> Evidence:
     """The homes are each other's neighbours unless other tallies of theirs are given."""
-    around, patterns = tallies if neighbours is None else neighbours, habits.patterns[:, None]
-    alike = likeness(tallies.days, patterns)
-    theirs = alike if neighbours is None else likeness(around.days, patterns)
-    changes = np.dstack([around.levels - habits.levels[:, None], theirs - habits.likeness[:, :1]])
-    street = median_home(changes, around.lively)
-    shift, dulling = street[:, :RUNGS].copy(), np.clip(street[:, RUNGS], -_MOST_DULLING, 0)
+    around, usual = tallies if neighbours is None else neighbours, habits.shares[:, None]
+    street = median_home(around.shares - usual, around.lively)
+    street[:, _FITS] = street[:, _FITS].clip(-_MOST_DULLING, 0)
+    street[:, [ORDER, ZEROS]] = 0
+    changes = tallies.shares - usual - street
     # A home may follow its neighbours, or not, or twice as far.
-    doubt, alone = np.abs(shift), around.lively.sum(axis=0) < FEWEST_NEIGHBOURS
-    doubt[alone], dulling[alone] = _UNSEEN_SEASON, -_MOST_DULLING / 2
-    odds, doublings = np.zeros((*alike.shape, len(_WEIGHTS))), np.zeros(alike.shape)
-    levels = np.ascontiguousarray(tallies.levels)
-    own = habits.levels, habits.spreads, habits.likeness
-    _odds(levels, alike, *own, shift, doubt, dulling, odds, doublings)
-    fit = np.maximum(np.einsum("...h,...h", tallies.days, patterns), 0)
-    total = np.log(odds.sum(axis=-1))
-    order = tallies.order + fit**2
-    return Evidence(tallies, np.log(odds), total, doublings, order, habits.orders[:, None])
+    variances = np.maximum(habits.spreads[:, None] ** 2, tallies.noise) + street**2
+    odds = _predictors(habits, tallies, changes, variances) @ _WEIGHTS.T
+    total, likeliest = np.log(np.exp(odds).sum(axis=-1)), DISORDERED + odds.argmax(axis=-1)
+    size = np.average(changes[..., _SIZES], axis=-1, weights=1 / variances[..., _SIZES])
+    return Evidence(tallies, total, likeliest, 2 * REACH * size)
 
 
-@compiled
-def _odds(
-    levels: Floats,
-    alike: Floats,
-    usual: Floats,
-    spreads: Floats,
-    likenesses: Floats,
-    shift: Floats,
-    doubt: Floats,
-    dulling: Floats,
-    odds: Floats,
-    doublings: Floats,
-) -> None:
-    centres, widths, gains = np.zeros(RUNGS), np.zeros(RUNGS), np.zeros(RUNGS)
-    for home, window in np.ndindex(alike.shape):
-        seen, day = levels[home, window], float(alike[home, window])
-        empty = stranger = 1.0
-        moved = weight = 0.0
-        for rung in range(RUNGS):
-            centres[rung] = usual[home, rung] + shift[window, rung]
-            widths[rung] = np.sqrt(spreads[home, rung] ** 2 + doubt[window, rung] ** 2)
-            # A level that is far under its rung is often zero, which no scaling moves.
-            gains[rung] = 1 + min(usual[home, rung], 0) / REACH
-            change = seen[rung] - centres[rung]
-            empty *= _normal(change + _EMPTY_FALL, _EMPTY_FALL)
-            stranger *= _normal(change, _STRANGER_SPREAD)
-            moved += change * gains[rung] / widths[rung] ** 2
-            weight += (gains[rung] / widths[rung]) ** 2
-        doublings[home, window] = moved / (weight + 1e-12)
-        mean, spread, their_mean, their_spread = likenesses[home]
-        own_day = _student(
-            min(day - mean - dulling[window], 0), np.sqrt(spread**2 + dulling[window] ** 2)
-        )
-        sound = _scaled(seen, centres, widths, gains, 0.0) * own_day
-        sound += _EMPTY_CHANCE * empty * _normal(max(day, 0), _EMPTY_LIKENESS)
-        # Most holidays leave the base load on, and take only part of a window.
-        holiday = _student(seen[0] - centres[0], widths[0]) * _normal(
-            day - mean / 2, 2 * _EMPTY_LIKENESS
-        )
-        for rung in range(1, RUNGS):
-            holiday *= _normal(seen[rung] - centres[rung] + rung * _EMPTY_FALL, _EMPTY_FALL)
-        sound += _EMPTY_CHANCE * holiday
-        # An appliance that comes or goes moves the base load and the median, and keeps the peak.
-        changed = _student(seen[2] - centres[2], widths[2]) * own_day
-        for rung in range(2):
-            changed *= _normal(seen[rung] - centres[rung], _CHANGE_SPREAD)
-        # A large one that runs briefly, such as a car's charger, moves the peak alone.
-        peaked = _normal(seen[2] - centres[2], _CHANGE_SPREAD) * own_day
-        for rung in range(2):
-            peaked *= _student(seen[rung] - centres[rung], widths[rung])
-        sound += _CHANGE_CHANCE * (changed + peaked)
-        low = high = 0.0
-        for size in _DOUBLINGS:
-            low += _scaled(seen, centres, widths, gains, -size) * own_day / len(_DOUBLINGS)
-            high += _scaled(seen, centres, widths, gains, size) * own_day / len(_DOUBLINGS)
-        stranger *= _student(max(day - their_mean, 0), their_spread)
-        # Spells of zeros take away the base load, part of the median, and little of the peak.
-        gaps = _student(seen[0] + REACH, _EMPTY_LIKENESS) * _student(
-            seen[2] - centres[2], widths[2]
-        )
-        gaps *= _normal(seen[1] - centres[1] + _EMPTY_FALL, _STRANGER_SPREAD)
-        gaps *= _normal(day - mean / 2, 2 * _EMPTY_LIKENESS) * gains[0]
-        if mean < _LEAST_LIKENESS:  # With no usual day, nobody lived there, and anybody may.
-            sound += low + high + stranger + gaps
-        for fault, chance in enumerate((low, high, stranger, gaps)):
-            odds[home, window, fault] = _WEIGHTS[fault] * chance / sound + 1e-30
+def _predictors(habits: Habits, tallies: Tallies, changes: Floats, variances: Floats) -> Floats:
+    """[home, window, predictor]. Each is bounded, and shrinks as its score gets noisier."""
+    trust = np.minimum(_USUAL_SPREAD**2 / variances[..., _SCALINGS], 1)
+    scalings = (changes[..., _SCALINGS] / SEPARATION).clip(-0.5, 1.5) * trust
+    spreads = np.sqrt(variances)
+    scores = changes / spreads
+    # Order is measured from none at all, in the standard deviations of shuffled readings.
+    noise = np.sqrt(tallies.noise[..., ORDER])
+    halfway = ((habits.shares[:, None, ORDER] - NO_ORDER) / noise / 2).clip(0, 5)
+    order = (tallies.shares[..., ORDER] - NO_ORDER) / noise
+    # The fridge of an empty home alternates, which is order too.
+    lost = (halfway - np.maximum(order, -order - 1.5).clip(min=0)).clip(min=0)
+    peak, doubling = scores[..., PEAK], 1 / (2 * REACH * spreads[..., PEAK])
+    unmoved = _student(peak)
+    down, up = (
+        sum(_student(peak - sign * size * doubling) for size in _DOUBLINGS) / len(_DOUBLINGS)
+        for sign in (-1, 1)
+    )
+    peaks = np.log(np.dstack([down / unmoved, up / unmoved])).clip(-6, 6)
+    fits, zeros = scores[..., _FITS].clip(-8, 1), scores[..., ZEROS].clip(0, 8)
+    surprise = np.log(unmoved).clip(min=-10)
+    return np.dstack([np.ones(peak.shape), scalings, fits, lost, zeros, peaks, surprise])
 
 
-@rule
-def _scaled(seen: Floats, centres: Floats, widths: Floats, gains: Floats, size: float) -> float:
-    density = 1.0
-    for rung in range(RUNGS):
-        expected = min(max(centres[rung] + size * gains[rung], -REACH), REACH)
-        density *= _student(seen[rung] - expected, widths[rung])
-    return density
-
-
-@rule
-def _student(change: float, scale: float) -> float:
-    """The density of Student's law with four degrees of freedom."""
-    base = 1 + (change / scale) ** 2 / 4
-    return 0.375 / (scale * base * base * math.sqrt(base))
-
-
-@rule
-def _normal(change: float, spread: float) -> float:
-    return math.exp(-0.5 * (change / spread) ** 2) / (spread * math.sqrt(2 * math.pi))
+def _student(score: Floats) -> Floats:
+    """Student's density with four degrees of freedom, over its value at zero."""
+    base = 1 + score * score / 4
+    return np.asarray(1 / (base * base * np.sqrt(base)))

@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 
 from agents._jit import compiled, kernel
 from agents.arrays import Floats, Ints
-from agents.meters.encoding import CHANGING, CYCLE, Scheme, Symbols, patience, turn_of
+from agents.meters.encoding import Scheme, Symbols, patience
 from agents.meters.evidence import (
     CERTAIN,
     DEAD,
-    DISORDERED,
     FEWEST_TO_COMPARE,
     FLAT,
     HIGH,
@@ -30,19 +29,18 @@ from agents.meters.evidence import (
     TESTS,
     Evidence,
     Habits,
-    Limits,
     Tail,
-    order_limit,
     usual_symbols,
     weigh,
 )
-from agents.meters.tallies import COVERAGE, FIELDS, MOVING, STILL, SYMBOLS, Counts, Flags, tally
+from agents.meters.modulator import CHANGING, CYCLE, turn_of
+from agents.meters.tallies import COVERAGE, FIELDS, SYMBOLS, Counts, Flags, still_days, tally
 from agents.packet import MISSING
 
 _WEEK = 7
-_MOST_A_WEEK, _ALLOWANCE = 3.0, 1.0
-"""Sound windows' evidence is far under zero, so a fault is favoured from a little under it."""
-_YEARS_TO_LIMIT = 3.0
+_MOST_A_WEEK, _ALLOWANCE = 2.0, 0.5
+"""A fault is favoured from a little above the strangest tenth of the history's windows."""
+_YEARS_TO_LIMIT = 2.7
 _FALSE_STILLNESS = 1e-6
 _DAYS_AT_ONCE = 32
 
@@ -79,7 +77,7 @@ class Watch:
     ) -> None:
         """`rate` is the false incidents aimed at for each home and year."""
         self._scheme, self._habits = scheme, habits
-        self._limits = Limits(max(tail.start + _ALLOWANCE, 0), order_limit(0.01, tail.order))
+        self._reference = tail.start + _ALLOWANCE
         # Homes' own changes last so long that false incidents thin out only as 1 / limit.
         self._limit, self._day = _YEARS_TO_LIMIT / rate, scheme.calendar.slots_a_day
         odds = scheme.flip / (1 - scheme.flip)
@@ -159,10 +157,10 @@ class Watch:
         self._recent = counts[:, counts.shape[1] - past :].copy()
         # Silent and still days have their own incidents, which must not be raised twice. The
         # days on which a spell begins and ends look low, so their windows tell of no level.
-        still = counts[..., STILL] > counts[..., MOVING] * bool(self._scheme.flip)
-        counts = _without_still_days(counts)
+        still = still_days(counts, self._scheme.flip)
+        counts = self._without_still_days(counts)
         if street is not None:
-            street = np.concatenate([0 * self._recent, _without_still_days(street)], axis=1)
+            street = np.concatenate([0 * self._recent, self._without_still_days(street)], axis=1)
         for first in range(0, counts.shape[1] - past, _DAYS_AT_ONCE):
             days = np.s_[:, first : first + past + _DAYS_AT_ONCE]
             around = None if street is None else tally(street[days], self._scheme, sliding=True)
@@ -174,6 +172,9 @@ class Watch:
             found += self._add_up(evidence, self._patchy(reported, others), stood, day)
         return found
 
+    def _without_still_days(self, counts: Counts) -> Counts:
+        return np.asarray(counts * ~still_days(counts, self._scheme.flip)[..., None])
+
     def _patchy(self, own: Counts, others: Counts) -> Flags:
         """[home, day]: whether a home sent some of its symbols, but far fewer than is usual."""
         past = self._recent.shape[1]
@@ -182,21 +183,20 @@ class Watch:
         return np.asarray((own > 0) & (own < COVERAGE * usual) & (2 * usual >= self._day))
 
     def _add_up(self, evidence: Evidence, patchy: Flags, stood: Flags, day: int) -> list[Incident]:
-        """Broken bits have a sum of their own, lest an incident of the level hide them."""
+        """Missing bits have a sum of their own, lest an incident of the level hide them."""
         tallies, span = evidence.tallies, self._scheme.calendar.days_a_window
-        broken = evidence.failed(self._limits)[..., DISORDERED] | patchy
-        odds = np.minimum(evidence.total - self._limits.evidence, CERTAIN)
+        odds = np.minimum(evidence.total - self._reference, CERTAIN)
         tests = (
-            (tallies.lively & ~broken & ~stood, odds, LOW + evidence.odds.argmax(axis=-1)),
+            (tallies.lively & ~patchy & ~stood, odds, evidence.likeliest),
             (
                 tallies.lively | patchy,
-                np.where(broken, CERTAIN, -CERTAIN),
-                np.where(patchy, INTERMITTENT, DISORDERED),
+                np.where(patchy, CERTAIN, -CERTAIN),
+                np.full(patchy.shape, INTERMITTENT),
             ),
         )
         found, share = [], 1 / max(span, _WEEK)
         for (counted, weights, kinds), sums in zip(tests, self._sums, strict=True):
-            steps = np.clip(weights + _ALLOWANCE, -_MOST_A_WEEK, _MOST_A_WEEK) * counted * share
+            steps = np.clip(weights, -_MOST_A_WEEK, _MOST_A_WEEK) * counted * share
             arrays = steps, weights * share, kinds, evidence.doublings
             found += _cusum(*arrays, day, span // 2, self._limit, sums)
         return [
@@ -214,10 +214,6 @@ class Watch:
 def last_heard(bits: Symbols) -> int:
     """How many slots there are up to the last in which anybody reported."""
     return int(np.flatnonzero((bits != MISSING).any(axis=0)).max(initial=-1)) + 1
-
-
-def _without_still_days(counts: Counts) -> Counts:
-    return np.asarray(counts * (counts[..., STILL] <= counts[..., MOVING])[..., None])
 
 
 def _incident(found: tuple[int, int, int, int, int]) -> Incident:

@@ -8,7 +8,8 @@ import numpy as np
 
 from agents.meters.encoding import Calendar, Symbols, patience
 from agents.meters.incidents import Incident, Watch
-from agents.meters.tallies import HOURS, count_days
+from agents.meters.profile import HOURS
+from agents.meters.tallies import count_days
 
 LONGEST_PAUSE = 1.0
 """Any pause counts as this many seconds of a grace, since nobody may have been listening."""

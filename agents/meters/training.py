@@ -1,37 +1,44 @@
-"""Learning homes' habits from a history that may itself hold faults."""
+"""Learning homes' profiles and habits from a history that may itself hold faults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, pairwise
+from math import ceil
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from agents.arrays import Floats, Ints
-from agents.meters.encoding import Scheme, rungs_of
+from agents.meters.encoding import Scheme, Symbols, flipped
 from agents.meters.evidence import (
     CERTAIN,
     DISORDERED,
+    FEWEST_TO_COMPARE,
     FLAT,
+    HIGH,
+    INTERMITTENT,
+    LOW,
     TENTH,
     Evidence,
     Habits,
-    Limits,
     Tail,
-    likeness,
+    masked_median,
     median_home,
-    order_limit,
     weigh,
 )
 from agents.meters.incidents import longest_stillness
-from agents.meters.tallies import Flags, Tallies, count_days, tally, unit
+from agents.meters.modulator import Modulator
+from agents.meters.profile import NO_ORDER, ORDER, Profile, histograms, marginals, offset_of
+from agents.meters.tallies import COVERAGE, Flags, Tallies, count_days, tally
 
 FEWEST_WINDOWS = 3
 
-_FOLDS, _PRIOR_WINDOWS, _RIVALS = 3, 4, 12
-_LEAST_SPREADS = np.array([0.08, 0.08, 0.08, 0.05])
-_UNKNOWN_RIVAL = 0.4
-"""The mean and the spread of another home's likeness, which a small street shows too little of."""
-_STRANGE, _LASTING_DAYS, _ROUNDS, _MOST_WIDENING = 3.3, 5, 3, 1.5
-"""A run of the history is left out for this much evidence. Odd single days are habits too."""
-_NORMAL_MEDIAN_SQUARE = 0.455
+_FOLDS, _PRIOR_WINDOWS, _MOST_PARTS = 3, 4, 52
+_LEAST_SPREAD = 0.04
+_STRANGE, _LASTING_DAYS, _MOST_WIDENING = 3.3, 5, 1.5
+"""A run of the history is suspect for this much evidence. Odd single days are habits too."""
+_SOUND, _BROKEN, _TYPICAL = -1.5, 6.0, 0.6
+_LEAST_ORDER = 0.12
 
 
 @dataclass(frozen=True)
@@ -39,84 +46,157 @@ class Training:
     """What was learnt of the homes that can be monitored."""
 
     homes: Ints
-    rungs: Floats
+    profiles: list[Profile]
     habits: Habits
     stillness: Ints
     """For each home, the run of still bits that is not yet a fault."""
     tail: Tail
-    held_out: list[tuple[Evidence, Flags]]
-    """Each third of the history, by the habits of the rest, with the windows of it that count."""
+    held_out: Evidence
+    """Each third of the history, by the profile of the rest."""
+    used: Flags
+    """[home, window]: which were learnt from."""
     left_out: Flags
-    """[home, window, test]: why a window of the history was not learnt from."""
+    """[home, window, test]: why a window of the history was not."""
     refusals: dict[int, str]
+
+
+class _History:
+    """Readings [home, slot], which are encoded with profiles learnt from some of their windows."""
+
+    def __init__(
+        self, readings: Floats, first_slot: int, scheme: Scheme, random: np.random.Generator
+    ) -> None:
+        self._readings, self._first, self._scheme = readings, first_slot, scheme
+        self._random, (self._day, self._length) = random, scheme.calendar
+        self._offsets = list(map(offset_of, readings))
+
+    def _histograms(self, home: int, parts: Ints) -> Floats:
+        return histograms(self._readings[home], self._offsets[home], self._day, self._length, parts)
+
+    @cached_property
+    def _typical(self) -> list[Modulator]:
+        """From the windows nearest to each home's median histogram, which no minority can move."""
+        firsts, modulators = np.arange(0, self._readings.shape[1], self._length), []
+        parts = np.arange(len(firsts)) * min(len(firsts), _MOST_PARTS) // len(firsts)
+        for home, offset in enumerate(self._offsets):
+            counts = self._histograms(home, parts)
+            pmfs, sizes = marginals(counts)
+            covered = sizes >= COVERAGE * sizes.max()
+            roots = np.sqrt(pmfs[covered])
+            distances = ((roots - np.median(roots, axis=0)) ** 2).sum(axis=1)
+            nearest = np.flatnonzero(covered)[distances.argsort()[: ceil(_TYPICAL * len(roots))]]
+            scores = Profile.of(offset, counts[nearest].sum(axis=0)).scores()
+            modulators.append(Modulator(scores, self._day))
+        return modulators
+
+    def against_typical(self, homes: Ints, factors: Floats | None = None) -> Tallies:
+        """Each window by its home's typical ones. Any `factors` [home, window] are undone first."""
+        bits = np.empty((len(homes), self._readings.shape[1]), np.int8)
+        for n, home in enumerate(homes.tolist()):
+            readings = self._readings[home]
+            if factors is not None:
+                readings = readings / factors[n].repeat(self._length)[: len(readings)]
+            bits[n] = self._typical[home].bits(readings, self._first)
+        return self._tally(bits)
+
+    def cross_validate(self, homes: Ints, used: Flags) -> tuple[list[Profile], Symbols, Tallies]:
+        """The used windows' profiles, and the bits of each third of them by that of the rest."""
+        profiles, bits = [], np.empty((len(homes), self._readings.shape[1]), np.int8)
+        for home, own, row in zip(homes.tolist(), used, bits, strict=True):
+            folds = np.minimum((own.cumsum() - own) * _FOLDS // own.sum(), _FOLDS - 1)
+            counts = self._histograms(home, np.where(own, folds + 1, 0))[1:]
+            whole, offset, memory = counts.sum(axis=0), self._offsets[home], None
+            profiles.append(Profile.of(offset, whole))
+            edges = np.searchsorted(folds, np.arange(_FOLDS + 1)) * self._length
+            for third, (start, end) in zip(counts, pairwise(edges.tolist()), strict=True):
+                modulator = Modulator(Profile.of(offset, whole - third).scores(), self._day)
+                memory = modulator.new_memory() if memory is None else memory
+                readings = self._readings[home, start:end]
+                row[start:end] = modulator.bits(readings, self._first + start, memory)
+        return profiles, bits, self._tally(bits)
+
+    def _tally(self, bits: Symbols) -> Tallies:
+        flipped(bits, self._scheme.flip, self._random.random)
+        return tally(count_days(bits, self._first, self._day), self._scheme)
 
 
 def learn(
     readings: Floats, first_slot: int, scheme: Scheme, random: np.random.Generator
 ) -> Training | dict[int, str]:
     """From readings [home, slot]. Only the refusals come back if no home can be monitored."""
-    day = scheme.calendar.slots_a_day
-    rungs = np.array([rungs_of(home, day) for home in readings])
-    symbols = scheme.symbols(readings, rungs, first_slot, random.random)
-    tallies = tally(count_days(symbols, first_slot, day), scheme)
+    history, everyone = _History(readings, first_slot, scheme, random), np.arange(len(readings))
+    tallies = history.against_typical(everyone)
     refusals = _refusals(tallies)
-    homes = np.setdiff1d(np.arange(len(readings)), list(refusals))
+    homes = np.setdiff1d(everyone, list(refusals))
     if not len(homes):
         return refusals
-    tallies = tallies[homes]
-    left_out = _strange(tallies, scheme.calendar.days_a_window)
-    used = tallies.lively & ~left_out.any(axis=-1)
-    held_out = _cross_validate(tallies, used)
-    evidence = np.concatenate([fold.total[counted] for fold, counted in held_out])
-    order = np.concatenate([fold.order[counted] for fold, counted in held_out])
-    tenth = float(np.quantile(evidence, 1 - TENTH)), float(np.quantile(order, TENTH))
-    tail = Tail(*tenth, len(homes), float(used.sum(axis=1).mean()))
-    runs = longest_stillness(symbols[homes], first_slot, scheme.calendar.slots_a_window)
+    left_out = _faulty(history, homes, tallies[homes], scheme.calendar.days_a_window)
+    used = tallies.lively[homes] & ~left_out.any(axis=-1)
+    profiles, bits, tallies = history.cross_validate(homes, used)
+    kept = ~_erratic(tallies, used)
+    refusals |= dict.fromkeys(homes[~kept].tolist(), "its readings show no pattern in time")
+    homes, left_out, used, tallies = homes[kept], left_out[kept], used[kept], tallies[kept]
+    habits = _habits(tallies, used)
+    held_out = weigh(habits, tallies)
+    tenth = float(np.quantile(held_out.total[used], 1 - TENTH))
+    tail = Tail(tenth, len(homes), float(used.sum(axis=1).mean()))
+    runs = longest_stillness(bits, first_slot, scheme.calendar.slots_a_window)[kept]
     # Only what recurs is a habit. Flips make runs of their own, which the watch allows for.
     stillness = 2 * np.sort(runs * used, axis=1)[:, -2] * (not scheme.flip)
-    habits = _habits(tallies, used)
-    return Training(homes, rungs[homes], habits, stillness, tail, held_out, left_out, refusals)
+    profiles = list(compress(profiles, kept))
+    return Training(homes, profiles, habits, stillness, tail, held_out, used, left_out, refusals)
 
 
 def _refusals(tallies: Tallies) -> dict[int, str]:
-    windows = tallies.covered.sum(axis=1)
-    flat = windows - tallies.lively.sum(axis=1)
-    recurs = _recurs(_runs(tallies.covered & ~tallies.lively))
-    least_order = order_limit(0.01)
-    disordered = (tallies.lively & (tallies.order < least_order)).sum(axis=1)
+    windows, lively = tallies.covered.sum(axis=1), tallies.lively.sum(axis=1)
+    recurs = _recurs(_runs(tallies.covered & tallies.flat))
     refusals = {}
     for home, count in enumerate(windows):
         if count < FEWEST_WINDOWS:
             refusals[home] = f"its history fills {count} windows, and {FEWEST_WINDOWS} are needed"
-        elif count - flat[home] < max(FEWEST_WINDOWS, count * (0.75 if recurs[home] else 0.5)):
-            refusals[home] = f"its readings hardly vary in {flat[home]} of {count} windows"
-    erratic = [int(n) for n in np.flatnonzero(2 * disordered > windows) if n not in refusals]
-    # If many homes look so, the window is short or the flips many, and the limit gives way instead.
-    if len(erratic) <= max((len(windows) - len(refusals)) / 10, len(windows) >= FEWEST_WINDOWS):
-        for n in erratic:
-            refusals[n] = f"its readings show no pattern in {disordered[n]} of {windows[n]} windows"
+        elif lively[home] < max(FEWEST_WINDOWS, count * (0.75 if recurs[home] else 0.5)):
+            refusals[home] = (
+                f"its readings hardly vary in {count - lively[home]} of {count} windows"
+            )
     return refusals
 
 
-def _strange(tallies: Tallies, days: int) -> Flags:
-    """The runs of suspect windows that last, and whose evidence adds up.
+def _erratic(tallies: Tallies, used: Flags) -> Flags:
+    """The homes whose readings look shuffled already, unless so many do that it is the custom."""
+    erratic = np.average(tallies.shares[..., ORDER], 1, used) < NO_ORDER + _LEAST_ORDER
+    few = erratic.sum() <= max(len(used) / 10, len(used) >= FEWEST_TO_COMPARE)
+    return np.asarray(erratic & few)
 
-    They are first sought with medians, which a home's faulty windows move little while they are a
-    minority, and then again with the habits of what is left.
+
+def _faulty(history: _History, homes: Ints, tallies: Tallies, days: int) -> Flags:
+    """[home, window, test]: the lasting runs of suspect windows that only a fault explains.
+
+    A season or a holiday that was left out would raise alarms each time that it came again. So a
+    run that is merely unfamiliar stays in, and one that is low or high goes only if it looks sound
+    once its factor is taken out.
     """
-    lively = kept = tallies.lively
-    for number in range(_ROUNDS):
-        evidence = weigh(_habits(tallies, kept, robust=not number), tallies)
-        order = float(np.quantile(evidence.order[kept], TENTH))
-        failed = evidence.failed(Limits(0, order_limit(0.01, order)))
-        certain = failed[..., FLAT] | failed[..., DISORDERED]
-        runs = _runs(np.asarray(failed.any(axis=-1)))
-        weights = np.where(certain, CERTAIN, evidence.total) * min(days / 7, 1)
-        sums, lengths = (np.bincount(runs.ravel(), each) for each in (weights.ravel(), None))
-        failed &= ((sums > _STRANGE) & (lengths * days >= _LASTING_DAYS))[runs, None]
-        left = (lively & ~failed.any(axis=-1)).sum(axis=1)
-        failed[left < np.maximum(lively.sum(axis=1) / 2, 2), :, DISORDERED:] = False
-        kept = lively & ~failed.any(axis=-1)
+    lively = tallies.lively
+    habits = _habits(tallies, lively, robust=True)
+    evidence = weigh(habits, tallies)
+    failed = evidence.failed(0)
+    runs = _runs(np.asarray(failed.any(axis=-1)))
+    lengths = np.maximum(np.bincount(runs.ravel()), 1)
+
+    def mean(values: ArrayLike) -> Floats:
+        return (np.bincount(runs.ravel(), np.ravel(values)) / lengths)[runs]
+
+    strength = mean(np.where(failed[..., FLAT], CERTAIN, evidence.total))
+    lasting = (runs > 0) & (lengths[runs] * days >= _LASTING_DAYS)
+    lasting &= strength * lengths[runs] * min(days / 7, 1) > _STRANGE
+    broken = mean(failed[..., [FLAT, DISORDERED, INTERMITTENT]].any(axis=-1)) > 0.5
+    scaled = lasting & (mean(failed[..., [LOW, HIGH]].any(axis=-1)) > 0.5)
+    if (suspects := scaled.any(axis=1)).any():
+        factors, shares = 2 ** (mean(evidence.doublings) * scaled), tallies.shares.copy()
+        shares[suspects] = history.against_typical(homes[suspects], factors[suspects]).shares
+        scaled &= mean(weigh(habits, replace(tallies, shares=shares), tallies).total) < _SOUND
+    failed &= (scaled | (lasting & broken & (strength > _BROKEN)))[..., None]
+    left = (lively & ~failed.any(axis=-1)).sum(axis=1)
+    failed[left < np.maximum(lively.sum(axis=1) / 2, FEWEST_WINDOWS), :, DISORDERED:] = False
     return failed
 
 
@@ -131,55 +211,16 @@ def _recurs(runs: Ints) -> Flags:
     return np.asarray(((runs > 0) & (runs < runs.max(axis=1, keepdims=True))).any(axis=1))
 
 
-def _cross_validate(tallies: Tallies, used: Flags) -> list[tuple[Evidence, Flags]]:
-    filled, folds = np.flatnonzero(used.any(axis=0)), []
-    for block in filter(len, np.array_split(filled, _FOLDS)):
-        rest = used & ~np.isin(np.arange(used.shape[1]), block)
-        if (known := rest.any(axis=1)).any():
-            habits = _habits(tallies[known], rest[known])
-            folds.append((weigh(habits, tallies[:, block][known]), used[:, block][known]))
-    return folds
-
-
 def _habits(tallies: Tallies, used: Flags, robust: bool = False) -> Habits:
     """A home's spread leans on the typical home's, because a few windows show little of it."""
     windows = used.sum(axis=1)[:, None]
-
-    def middle(values: Floats) -> Floats:
-        if not robust:
-            return np.asarray((values * used[..., None]).sum(axis=1) / windows)
-        ordered = np.sort(np.where(used[..., None], values, np.inf), axis=1)
-        pair = np.stack([(windows - 1) // 2, windows // 2], axis=1)
-        return np.asarray(np.take_along_axis(ordered, pair, axis=1).mean(axis=1))
-
-    days = tallies.days * used[..., None]
-    whole = days.sum(axis=1, keepdims=True)
-    features = np.dstack([tallies.levels, likeness(days, unit(whole - days))])
-    changes = features - middle(features)[:, None]
-    changes[..., :-1] -= median_home(changes[..., :-1], used)
-    usual = middle(features)
-    squares = middle(changes**2) * windows / (_NORMAL_MEDIAN_SQUARE if robust else 1)
+    mean = (tallies.shares * used[..., None]).sum(axis=1) / windows
+    usual = masked_median(tallies.shares, used) if robust else mean
+    changes = tallies.shares - usual[:, None]
+    changes -= median_home(changes, used)
+    squares = (changes**2 * used[..., None]).sum(axis=1)
     typical = np.median(squares / np.maximum(windows - 1, 1), axis=0)
     if robust:  # A fault would widen its own home's spread enough to hide in it.
         squares = np.minimum(squares, typical * (windows - 1) * _MOST_WIDENING)
     variances = (squares + _PRIOR_WINDOWS * typical) / (windows - 1 + _PRIOR_WINDOWS)
-    spreads = np.sqrt(variances * (1 + 1 / windows) + _LEAST_SPREADS**2)
-    patterns = unit(whole[:, 0])
-    own_and_others = usual[:, -1], spreads[:, -1], *_rivals(days, used, patterns)
-    levels, spreads = (np.ascontiguousarray(each[:, :-1]) for each in (usual, spreads))
-    fits = np.maximum(np.einsum("...h,...h", days, unit(whole - days)), 0)
-    orders = middle((tallies.order + fits**2)[..., None])[:, 0]
-    return Habits(levels, spreads, patterns, np.column_stack(own_and_others), orders)
-
-
-def _rivals(days: Floats, used: Flags, patterns: Floats) -> tuple[Floats, Floats]:
-    """The mean and the spread of the likeness of other homes' days to each pattern."""
-    homes, windows = np.nonzero(used)
-    chosen = np.unique(np.linspace(0, len(homes) - 1, _RIVALS * 20).astype(int))
-    alike = likeness(days[homes[chosen], windows[chosen]], patterns[:, None])
-    others = homes[chosen] != np.arange(len(patterns))[:, None]
-    rivals = min(len(patterns) - 1, _RIVALS)
-    weights = others * rivals / np.maximum(others.sum(axis=1, keepdims=True), 1)
-    mean = ((weights * alike).sum(axis=1) + _UNKNOWN_RIVAL) / (rivals + 1)
-    squares = (weights * (alike - mean[:, None]) ** 2).sum(axis=1)
-    return mean, np.sqrt((squares + _UNKNOWN_RIVAL**2) / (rivals + 1))
+    return Habits(usual, np.sqrt(variances * (1 + 1 / windows) + _LEAST_SPREAD**2))

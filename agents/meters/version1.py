@@ -1,17 +1,24 @@
-"""The four tests of a model of version 1, which netsim still runs but no longer trains."""
+"""The quantizer and the four tests of a model of version 1, which netsim runs but no longer trains.
+
+In a cycle of seven slots, four bits compare the reading with the past day's median, and three with
+fixed thresholds. A memory is one array: two fields, the past day by slot, and the same in order.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agents._jit import compiled
+from agents._jit import compiled, kernel
 from agents.arrays import Floats
-from agents.meters.encoding import FIXED_TURNS, RUNGS, SHAPE, Calendar, Symbols
+from agents.meters.encoding import Calendar, Symbols
 from agents.meters.evidence import FEWEST_NEIGHBOURS, median_home
-from agents.meters.tallies import COVERAGE, LEAST_LIFE, unit
+from agents.meters.tallies import COVERAGE, LEAST_LIFE
 from agents.packet import MISSING
 
+RUNGS = SHAPE = 3
+FIXED_TURNS = (SHAPE, 0, SHAPE, 1, SHAPE, 2, SHAPE)
+"""A turn is the number of a threshold, or `SHAPE`."""
 TESTS = ("flat", "disordered", "low", "unfamiliar")
 LAGS = 9
 """Order is sought at lags of one to eight slots, and of one day."""
@@ -20,6 +27,76 @@ _THRESHOLD_WEIGHTS = np.array([2, 1, 0.5]) / np.linalg.norm([2, 1, 0.5])
 _MOST_RIVALS = 200
 _WIDENING = 0.25
 _MOST_DRIFT = np.array([2.0, 1.0])
+_NEXT_SLOT, _HELD, _PAST = range(3)
+
+
+@dataclass(frozen=True)
+class FixedRungs:
+    """The `HomeQuantizer` of a home's three thresholds."""
+
+    rungs: Floats
+    slots_a_day: int
+
+    def new_memory(self) -> Floats:
+        """Before the first reading."""
+        return np.concatenate([np.zeros(_PAST), np.full(2 * self.slots_a_day, np.nan)])
+
+    def bit(self, memory: Floats, slot: int, reading: float) -> int:
+        """One reading's bit."""
+        return _encode(memory, self.rungs, slot, reading)
+
+    def bits(self, readings: Floats, first_slot: int) -> Symbols:
+        """Those of successive slots, whose readings are NaN where there is none."""
+        bits = np.full(len(readings), MISSING, np.int8)
+        _encode_all(self.new_memory(), self.rungs, first_slot, readings, bits)
+        return bits
+
+
+@kernel
+def _encode_all(
+    memory: Floats, rungs: Floats, first_slot: int, readings: Floats, bits: Symbols
+) -> None:
+    for index in range(len(readings)):
+        if not np.isnan(readings[index]):
+            bits[index] = _encode(memory, rungs, first_slot + index, readings[index])
+
+
+@kernel
+def _encode(memory: Floats, rungs: Floats, slot: int, reading: float) -> int:
+    day = (len(memory) - _PAST) // 2
+    next_slot = int(memory[_NEXT_SLOT])
+    for skipped in range(max(next_slot, slot - day), slot):
+        _replace(memory, skipped % day, np.nan)
+    held = int(memory[_HELD])
+    median = memory[_PAST + day + (held - 1) // 2] if held else rungs[1]
+    if slot >= next_slot:
+        _replace(memory, slot % day, reading)
+        memory[_NEXT_SLOT] = slot + 1
+    turn = FIXED_TURNS[slot % len(FIXED_TURNS)]
+    return int(reading > (median if turn == SHAPE else rungs[turn]))
+
+
+@kernel
+def _replace(memory: Floats, place: int, reading: float) -> None:
+    """Put a reading, or NaN for none, in place of the one a day before it."""
+    ordered = memory[_PAST + (len(memory) - _PAST) // 2 :]
+    old, held = memory[_PAST + place], int(memory[_HELD])
+    memory[_PAST + place] = reading
+    gap = held
+    if np.isnan(old):
+        held += 1
+    else:
+        gap = 0
+        for index in range(held):
+            gap += ordered[index] < old
+    while gap + 1 < held and not ordered[gap + 1] >= reading:  # NaN travels to the end
+        ordered[gap] = ordered[gap + 1]
+        gap += 1
+    while gap and ordered[gap - 1] > reading:
+        ordered[gap] = ordered[gap - 1]
+        gap -= 1
+    ordered[gap] = reading
+    memory[_HELD] = held - np.isnan(reading)
 
 
 def times_of_day(calendar: Calendar) -> int:
@@ -151,7 +228,8 @@ def _rivals_lead(patterns: Floats, tallies: Tallies) -> Floats:
     for window in range(tallies.ones.shape[1]):
         ones, counts = tallies.ones[:, window], tallies.counts[:, window]
         share = ones.sum(axis=-1, keepdims=True) / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
-        days = unit(ones - counts * share)
+        days = ones - counts * share
+        days /= np.linalg.norm(days, axis=-1, keepdims=True) + 1e-12
         fits = days @ patterns[rivals].T
         fits[rivals, np.arange(len(rivals))] = -1
         lead[:, window] = fits.max(axis=1) - (days * patterns).sum(axis=-1)

@@ -24,8 +24,7 @@ BLIND_SPOTS = (
     "a fault that fills most of the history",
     "a change of level that most neighbours share",
     "a fault much shorter than a window",
-    "a change that keeps the day's base load, median, peak and shape",
-    "a scaling or a swap in a home with no usual day, such as one that stood empty",
+    "a change that keeps the distribution of the readings in each hour, and of their steps",
 )
 
 

@@ -116,7 +116,7 @@ def check(
     model = model if isinstance(model, FaultModel) else FaultModel.load(model)
     grid, unmonitored = laid_out(model, source, **options)
     first = grid.first_slot
-    bits = model.scheme.symbols(grid.values, model.rungs, first, generator(seed).random)
+    bits = model.symbols(grid.values, first, generator(seed).random)
     if not (watch := model.new_watch()):
         return Checked.of(model.verdicts(bits, first), unmonitored)
     counts = count_days(bits, first, model.scheme.calendar.slots_a_day)

@@ -23,10 +23,9 @@ from agents.arrays import Floats
 from agents.centre import Verdict
 from agents.entropy import secret_uniforms
 from agents.meters import version1
-from agents.meters.encoding import Calendar, HomeEncoder, Scheme, Slots, Symbols
+from agents.meters.encoding import Calendar, HomeEncoder, HomeQuantizer, Scheme, Slots, Symbols
 from agents.meters.evidence import (
     CERTAIN,
-    DISORDERED,
     HIGH,
     LOW,
     TESTS,
@@ -37,9 +36,9 @@ from agents.meters.evidence import (
     weigh,
 )
 from agents.meters.incidents import Incident, Watch
-from agents.meters.tallies import COVERAGE, HOURS, SYMBOLS, Counts, Flags, count_days, tally
+from agents.meters.tallies import COVERAGE, SYMBOLS, Counts, Flags, count_days, tally
 from netsim.errors import InputError, suggestion
-from netsim.io.files import File, Record, Stored, versioned_json, write_text
+from netsim.io.files import File, Stored, versioned_json, write_text
 from netsim.io.keyring import CENTRE, Keyring
 from netsim.io.tables.times import (
     DAY_MS,
@@ -51,37 +50,16 @@ from netsim.io.tables.times import (
     spoken,
     zone_named,
 )
+from netsim.meters.homes import FixedRungHome, Home
 
 LONGEST_WINDOW = 366 * DAY_MS
-_OF_ONE_VERSION = {"usual", "scale", "limits", "likeness", "order", "stillness"}
-_OF_ONE_VERSION |= {"tail", "false_incidents", "left_out"}
+_OF_ONE_VERSION = {"usual", "scale", "limits", "tail", "false_incidents", "left_out"}
 _MOST_LINES = 20
 
 FixedLimits = tuple[float, float, float, float | None]
 
 
-class _Versioned(Record):
-    """Each version has keys that the other lacks, and a journal compares them all."""
-
-    @model_serializer(mode="wrap")
-    def _without_absent(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {k: v for k, v in dump(self).items() if v is not None or k not in _OF_ONE_VERSION}
-
-
-class Home(_Versioned):
-    """One home's rungs, and what its bits are usually like."""
-
-    rungs: tuple[float, float, float]
-    """What the quantizer compares with, in the readings' unit."""
-    levels: tuple[float, float, float]
-    spreads: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-    pattern: list[float]
-    likeness: tuple[float, PositiveFloat, float, PositiveFloat] | None = None
-    order: Annotated[float, Field(ge=0)] | None = None
-    stillness: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
-
-
-class FaultModel(Stored, _Versioned):
+class FaultModel(Stored):
     """Each home's quantizer and habits, and the limits of the centre's tests."""
 
     KIND, VERSION, ALSO_READS = "meter model", 2, (1,)
@@ -102,13 +80,13 @@ class FaultModel(Stored, _Versioned):
     scale: tuple[PositiveFloat, PositiveFloat] | None = None
     limits: tuple[FixedLimits, FixedLimits] | None = None
     """Of version 1, for a home alone and for one among neighbours. None turns a test off."""
-    tail: tuple[float, Annotated[float, Field(ge=0)], PositiveInt, PositiveFloat] | None = None
-    """The evidence and order that a tenth of held-out windows passed; homes; windows of each."""
+    tail: tuple[float, PositiveInt, PositiveFloat] | None = None
+    """The evidence that a tenth of held-out windows passed; homes; windows of each."""
     false_incidents: PositiveFloat | None = None
     """The rate aimed at, for each home and year."""
     left_out: dict[str, dict[str, list[str]]] | None = None
     """For each home, the first days of the history's windows that looked faulty, and the tests."""
-    homes: Annotated[dict[str, Home], Field(min_length=1)]
+    homes: Annotated[dict[str, Home] | dict[str, FixedRungHome], Field(min_length=1)]
     unmonitored: dict[str, str]
     """The reason for each home that is left out."""
     cipher: Literal["keyed"] | None = None
@@ -116,18 +94,21 @@ class FaultModel(Stored, _Versioned):
     keyring: Keyring | None = Field(None, exclude=True, repr=False)
     """Its homes' keys. Only `save` writes them anywhere."""
 
+    @model_serializer(mode="wrap")
+    def _without_absent(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Each version has keys that the other lacks, and a journal compares them all."""
+        return {k: v for k, v in dump(self).items() if v is not None or k not in _OF_ONE_VERSION}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         calendar = calendar_for(self.step_seconds * SECOND_MS, self.window_days * DAY_MS)
-        hours, homes = HOURS if self.tail else version1.times_of_day(calendar), self.homes.values()
-        if {len(home.pattern) for home in homes} != {hours}:
-            raise ValueError(f"each pattern needs {hours} numbers")
-        newer = [
-            self.false_incidents,
-            *(n for h in homes for n in (h.likeness, h.order, h.stillness)),
-        ]
-        if None in (newer if self.tail else [self.usual, self.scale, self.limits]):
+        if not all(isinstance(home, Home) == bool(self.tail) for home in self.homes.values()):
+            raise ValueError("its homes are of another version than its tests")
+        if None in ([self.false_incidents] if self.tail else [self.usual, self.scale, self.limits]):
             raise ValueError("some of its tests' numbers are missing")
+        hours = version1.times_of_day(calendar)
+        if not self.tail and {len(pattern) for pattern in self._each("pattern")} != {hours}:
+            raise ValueError(f"each pattern needs {hours} numbers")
         if self.timezone:
             zone_named(self.timezone)
         return self
@@ -151,6 +132,12 @@ class FaultModel(Stored, _Versioned):
     def with_keys(self, keyring: Keyring | None) -> Self:
         """The same with other keys, or with none."""
         return self.model_copy(update={"keyring": keyring})
+
+    def for_centre(self) -> dict[str, Any]:
+        """As a journal keeps it: without the homes' quantizers, which a centre never uses."""
+        content = self.model_dump(mode="json", exclude={"cipher"})
+        blank = {"offset": 1.0, "profile": ""} if self.tail else {"rungs": [0.0] * 3}
+        return content | {"homes": {name: home | blank for name, home in content["homes"].items()}}
 
     def part(self, meters: Sequence[str]) -> Self:
         """All that these homes' gateway needs, with nothing of any other home or of the centre."""
@@ -177,9 +164,9 @@ class FaultModel(Stored, _Versioned):
     def scheme(self) -> Scheme:
         """How its bits are made and counted."""
         calendar = calendar_for(self.slots.step, self.window_days * DAY_MS)
-        return Scheme(calendar, self.flip, dithered=self.tail is not None)
+        return Scheme(calendar, self.flip, modulated=self.tail is not None)
 
-    def home(self, meter: str) -> Home:
+    def home(self, meter: str) -> Home | FixedRungHome:
         """A monitored home's part."""
         if meter in self.unmonitored:
             raise InputError(f"meter {meter!r} is not monitored: {self.unmonitored[meter]}")
@@ -198,24 +185,36 @@ class FaultModel(Stored, _Versioned):
         increases: bool = False,
         uniforms: Callable[[int], Floats] = secret_uniforms,
     ) -> HomeEncoder:
-        """One meter's encoder, which holds that meter's thresholds and no other's."""
-        rungs = np.array(self.home(meter).rungs)
-        zoned = self.timezone is not None
-        how = increases, uniforms, zoned, self.scheme.dithered
-        return HomeEncoder(rungs, self.slots, self.flip, self.clock, *how)
+        """One meter's encoder, which holds that meter's quantizer and no other's."""
+        how = increases, uniforms, self.timezone is not None
+        return HomeEncoder(self._quantizer(meter), self.slots, self.flip, self.clock, *how)
+
+    def symbols(
+        self, readings: Floats, first_slot: int, uniforms: Callable[[int], Floats]
+    ) -> Symbols:
+        """What its homes' encoders make of readings [home, slot], with flips from `uniforms`."""
+        meters = self.meters
+        return self.scheme.symbols(
+            readings, lambda home: self._quantizer(meters[home]), first_slot, uniforms
+        )
+
+    def _quantizer(self, meter: str) -> HomeQuantizer:
+        home = self.home(meter)
+        try:
+            return home.quantizer(self.scheme.calendar.slots_a_day)
+        except ValueError:
+            raise InputError(f"the model's profile of {meter!r} is damaged; train again") from None
+
+    def _each(self, name: str) -> list[Any]:
+        return [getattr(home, name) for home in self.homes.values()]
 
     def _column(self, name: str) -> Any:
-        return np.array([getattr(home, name) for home in self.homes.values()])
-
-    @property
-    def rungs(self) -> Floats:
-        """[home, rung]"""
-        return np.asarray(self._column("rungs"))
+        return np.array(self._each(name))
 
     @property
     def habits(self) -> Habits:
         """Those of all its homes, as arrays."""
-        return Habits(*map(self._column, ("levels", "spreads", "pattern", "likeness", "order")))
+        return Habits(self._column("shares"), self._column("spreads"))
 
     def new_watch(self) -> Watch | None:
         """The tests for lasting faults, which a model of version 1 lacks."""
@@ -251,7 +250,7 @@ class FaultModel(Stored, _Versioned):
             if counts is None:
                 counts = count_days(bits, first_slot, calendar.slots_a_day)
             found = weigh(self.habits, tally(counts, self.scheme))
-            failed = found.failed(Tail(*self.tail).limits(self.alpha))
+            failed = found.failed(Tail(*self.tail).limit(self.alpha))
             failed |= missing(counts[..., SYMBOLS], counts[..., SYMBOLS], calendar)
             coverages = found.tallies.coverage
         for window in np.flatnonzero(coverages.any(axis=0)).tolist():
@@ -317,7 +316,7 @@ class FaultModel(Stored, _Versioned):
 
 def _sizes(found: Evidence, failed: Flags, place: tuple[int, int]) -> dict[str, Any]:
     """An alarm's evidence and factor. Only the faults that compete have odds of their own."""
-    by_odds = found.tallies.lively[place] and not failed[place][DISORDERED]
+    by_odds = found.tallies.lively[place]
     scaled = failed[place][LOW] or failed[place][HIGH]
     return {
         "evidence": round(min(float(found.total[place]), CERTAIN), 1) if by_odds else CERTAIN,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from netsim.io.tables.columns import Options
 from netsim.io.tables.readings import Readings, read
 from netsim.io.tables.times import DAY_MS, SECOND_MS, as_datetime, duration, spoken
 from netsim.meters.grid import SlotGrid, lay_out, usual_step
+from netsim.meters.homes import Home
 from netsim.meters.model import (
     FaultModel,
-    Home,
     calendar_for,
 )
 
@@ -111,12 +111,8 @@ def train(
     slots, scheme = settings.plan(readings)
     grid = lay_out(readings, slots)
     training = learn_from(readings, grid, scheme, seed)
-    habits, limits = training.habits, training.tail.limits(alpha)
-    alarms = [fold.failed(limits)[counted].any(axis=-1) for fold, counted in training.held_out]
-    learnt = {"levels": habits.levels, "spreads": habits.spreads, "pattern": habits.patterns}
-    learnt |= {"likeness": habits.likeness, "order": habits.orders}
-    columns: dict[str, Any] = {key: each.round(5) for key, each in learnt.items()}
-    columns |= {"rungs": training.rungs, "stillness": training.stillness}
+    alarms = training.held_out.failed(training.tail.limit(alpha))[training.used].any(axis=-1)
+    learnt = zip(training.profiles, *training.habits, training.stillness.tolist(), strict=True)
     silent = dict.fromkeys(readings.silent, "it has no usable readings")
     return FaultModel(
         alpha=alpha,
@@ -126,16 +122,16 @@ def train(
         timezone=readings.timezone,
         leakage=leakage,
         flip=scheme.flip,
-        held_out_windows=sum(map(np.size, alarms)),
-        held_out_alarms=sum(map(np.count_nonzero, alarms)),
+        held_out_windows=int(training.used.sum()),
+        held_out_alarms=int(alarms.sum()),
         tail=training.tail,
         false_incidents=false_incidents,
         left_out=_left_out(
             training, readings.meters, grid.first_slot * slots.step, duration(window)
         ),
         homes={
-            readings.meters[home]: Home(**{key: each[n].tolist() for key, each in columns.items()})
-            for n, home in enumerate(training.homes)
+            readings.meters[home]: Home.of(*each)
+            for home, each in zip(training.homes, learnt, strict=True)
         },
         unmonitored={readings.meters[n]: why for n, why in training.refusals.items()} | silent,
         cipher=cipher,

@@ -7,9 +7,10 @@ import numpy as np
 from agents.arrays import Floats, Ints
 from agents.meters import baseline
 from agents.meters.encoding import Scheme, Symbols
-from agents.meters.evidence import DEAD, Limits, missing, weigh
+from agents.meters.evidence import DEAD, missing, weigh
 from agents.meters.faults import FAULTS, Fault, swap_partners
 from agents.meters.incidents import Incident, Watch, last_heard
+from agents.meters.modulator import Modulator
 from agents.meters.tallies import COVERAGE, SYMBOLS, Counts, Flags, count_days, tally
 from agents.meters.training import Training
 from agents.sequential import UNDECIDED
@@ -69,10 +70,11 @@ class Trial:
         self._training, self._thesis, self._scheme = training, thesis, scheme
         self._values, self._first, self._settings = later.values, later.first_slot, settings
         self._random, (self._day, self._length) = generator(seed + 1), scheme.calendar
+        self._quantizers = [Modulator(each.scores(), self._day) for each in training.profiles]
         self._bits, self._counts = self._encoded(later.values)
         self.clean = tally(self._counts, scheme)
         self._log_mean = baseline.neighbourhood_mean(later.values)
-        self._limits = [training.tail.limits(alpha) for alpha in (settings.alpha, *CURVE)]
+        self._limits = [training.tail.limit(alpha) for alpha in (settings.alpha, *CURVE)]
 
     def spoilt(self, fault: Fault | None, length: int | None = None) -> Spoilt:
         """The fault, drawn afresh in each window or else for `length` slots."""
@@ -92,7 +94,7 @@ class Trial:
     def alarms(self, spoilt: Spoilt) -> Alarms:
         """Odd and even windows take the fault in turn, so that each follows a good one."""
         window = np.arange(self._values.shape[1]) // self._length
-        alarms = np.zeros((len(self._limits), *self.clean.life.shape), bool)
+        alarms = np.zeros((len(self._limits), *self.clean.flat.shape), bool)
         judged = self.clean.covered
         for parity in (0, 1):
             counts = self._encoded(np.where(window % 2 == parity, spoilt.readings, self._values))[1]
@@ -164,10 +166,12 @@ class Trial:
         return clustered_share(waits[used] <= days, homes[used], *pairs)
 
     def _encoded(self, values: Floats) -> tuple[Symbols, Counts]:
-        bits = self._scheme.symbols(values, self._training.rungs, self._first, self._random.random)
+        bits = self._scheme.symbols(
+            values, self._quantizers.__getitem__, self._first, self._random.random
+        )
         return bits, count_days(bits, self._first, self._day)
 
-    def _failed(self, counts: Counts, limits: list[Limits]) -> Flags:
+    def _failed(self, counts: Counts, limits: list[float]) -> Flags:
         """[limits, home, window]"""
         found = weigh(self._training.habits, tally(counts, self._scheme), self.clean)
         absent = missing(counts[..., SYMBOLS], self._counts[..., SYMBOLS], self._scheme.calendar)

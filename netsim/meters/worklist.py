@@ -19,6 +19,7 @@ _WORDS = {
     "unfamiliar": "looks like another home's meter",
 }
 """In order of precedence, where several tests fail at once."""
+_STATUSES = ("ongoing", "unconfirmed", "ended")
 _LEAST_FACTOR, _MOST_FACTOR = 0.3, 3.3
 """The bits cannot measure much beyond these."""
 
@@ -104,7 +105,7 @@ def _joined(first: Verdict, second: Verdict) -> Verdict:
 
 
 def work_list(windows: Iterable[Verdict], incidents: Iterable[Verdict]) -> list[Job]:
-    """A row for each home with an alarm or an incident. Faults that have ended come last."""
+    """A row for each home with an alarm or an incident, by status and then by evidence."""
     alarms, lasting = defaultdict[str, list[Verdict]](list), dict[str, Verdict]()
     for verdict in windows:
         if verdict.alarm:
@@ -112,7 +113,7 @@ def work_list(windows: Iterable[Verdict], incidents: Iterable[Verdict]) -> list[
     for incident in sorted(incidents, key=lambda each: bool(each.alarm)):
         lasting[incident.meter] = incident
     jobs = [_job(meter, alarms[meter], lasting.get(meter)) for meter in {*alarms, *lasting}]
-    jobs.sort(key=lambda job: (job.status == "ended", -job.evidence, job.meter))
+    jobs.sort(key=lambda job: (_STATUSES.index(job.status), -job.evidence, job.meter))
     return [replace(job, rank=rank) for rank, job in enumerate(jobs, 1)]
 
 

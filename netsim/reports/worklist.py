@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from agents.arrays import Floats
-from agents.meters.encoding import RUNGS
 from agents.meters.evidence import median_home
-from agents.meters.tallies import FIELDS, SYMBOLS, tally, unit
+from agents.meters.profile import LEVEL, ORDER, REACH, STEPS, TIMING
+from agents.meters.tallies import FIELDS, SYMBOLS, tally
 from netsim.io.duck import write_csv
 from netsim.io.files import (
     File,
@@ -27,6 +27,7 @@ from netsim.reports.page import filled_page
 FILES = ("work-list.csv", "work-list.json", "report.html")
 _MOST_PICTURED, _MOST_DAYS, _MOST_NOTES = 200, 400, 20
 _NEIGHBOURS = 200
+_PICTURED = [LEVEL, TIMING, STEPS, ORDER]
 
 
 def check_folder(folder: File, force: bool = False) -> None:
@@ -69,7 +70,7 @@ def _report(checked: Checked) -> str:
 
 
 def _pictures(seen: Seen, jobs: list[Job]) -> list[dict[str, Any]]:
-    """Each home's levels over the window up to each day, its symbols, and its day's shape."""
+    """Each home's scores over the window up to each day, and its symbols."""
     model, counts = seen.model, seen.counts
     scheme, habits, places = model.scheme, model.habits, {m: n for n, m in enumerate(model.meters)}
     day, span = scheme.calendar.slots_a_day, scheme.calendar.days_a_window
@@ -80,33 +81,25 @@ def _pictures(seen: Seen, jobs: list[Job]) -> list[dict[str, Any]]:
         [np.zeros((len(chosen), span - 1, FIELDS), np.int16), counts[chosen]], 1
     )
     tallies = tally(padded, scheme, sliding=True)
-    changes = tallies.levels - habits.levels[chosen, None]
-    known, sent = tallies.coverage >= 0.4, counts[chosen, :, SYMBOLS] / day
-    theirs = median_home(changes[around], known[around], 3).mean(axis=-1)
-    theirs[known[around].sum(axis=0) < 3] = np.nan
+    changes = (tallies.shares - habits.shares[chosen, None])[..., _PICTURED]
+    known, sent = (tallies.coverage >= 0.4) & ~tallies.flat, counts[chosen, :, SYMBOLS] / day
+    theirs = median_home(changes[around], known[around], 3)
+    theirs[known[around].sum(axis=0) < 3] = changes[~known] = np.nan
     shown, first = np.s_[:: -(-counts.shape[1] // _MOST_DAYS)], model.time_of(seen.first_slot)
     dates = [f"{first + timedelta(n):%Y-%m-%d}" for n in range(counts.shape[1])][shown]
     pictures = []
     for row, job in enumerate(jobs):
-        since = min(max((job.start - first).days + span - 1, 0), counts.shape[1] - 1)
-        ends = np.s_[since : since + 1 if job.status == "unconfirmed" else None]
-        if job.status == "ended":
-            ends = np.s_[since : since + span]
-        days = tallies.days[:, ends].sum(axis=1)
-        levels = np.where(known[row, :, None], 2 ** changes[row], np.nan)
+        pairs = np.stack([changes[row, shown], theirs[shown]])
         pictures.append(
             {
                 "name": f"{job.rank}. {job.meter}",
                 "fault": f"{job.meter} {job.fault}, since {job.start:%Y-%m-%d}.",
                 "dates": dates,
                 "start": max((job.start - first).days, 0) / shown.step,
-                "levels": [_plain(levels[shown, rung]) for rung in range(RUNGS)],
-                "neighbours": _plain(2 ** theirs[shown]),
+                "level": list(map(_plain, 2 ** (2 * REACH * pairs[..., 0]))),
+                "likeness": list(map(_plain, pairs[..., 1:3].mean(axis=-1))),
+                "order": list(map(_plain, pairs[..., 3])),
                 "sent": [_plain(each[shown]) for each in (sent[row], np.median(sent[around], 0))],
-                "days": [
-                    _plain(unit(each))
-                    for each in (days[row], habits.patterns[listed[row]], days[around].sum(axis=0))
-                ],
             }
         )
     return pictures

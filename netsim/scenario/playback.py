@@ -78,7 +78,7 @@ class Homes:
         """What all the homes' encoders make of those readings, with flips drawn from `uniforms`."""
         grid, model = self._grid[0], self.model
         readings = _with_faults(grid, model, self.table.faults, self._seed)
-        bits = model.scheme.symbols(readings, model.rungs, grid.first_slot, uniforms)
+        bits = model.symbols(readings, grid.first_slot, uniforms)
         return bits[:, self.first_slot - grid.first_slot :].copy()
 
     def new_centre(self) -> Centre:

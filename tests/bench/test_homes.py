@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import netsim
-from agents.meters.encoding import encode_all
+from agents.meters.version1 import FixedRungs
 from netsim import InputError, meters
 from netsim.mqtt.bench.judge import Judge
 from netsim.mqtt.bench.statistics import STATISTICAL
@@ -75,15 +75,16 @@ def test_a_home_without_flips_has_none_to_show(streets):
         judged(streets[1], np.zeros(9, bool), 0.0)
 
 
-@pytest.mark.parametrize("dithered", [True, False])
-def test_every_pick_is_0_across_gaps(streets, dithered):
-    scheme, rng = streets[0].homes.model.scheme, np.random.default_rng(2)
-    home = SteadyHome(type(scheme)(scheme.calendar, scheme.flip, dithered))
+@pytest.mark.parametrize("modulated", [True, False])
+def test_every_pick_is_0_across_gaps(streets, modulated):
+    model, rng = streets[0].homes.model, np.random.default_rng(2)
+    scheme, own = model.scheme, model.home(model.meters[0]).quantizer(48)
+    home = SteadyHome(type(scheme)(scheme.calendar, scheme.flip, modulated))
     readings = np.where(rng.random(3000) < 0.3, np.nan, 5.0)
     readings[:100] = 1
     for start, length in zip(range(300, 3000, 300), range(44, 53), strict=True):
         readings[start : start + length] = np.nan
-    bits = encode_all(readings[None], np.full((1, 3), 0.1), 0, 48, dithered)[0]
+    bits = (own if modulated else FixedRungs(np.full(3, 0.1), 48)).bits(readings, 0)
     picked = [bits[slot] for slot in np.flatnonzero(readings == 5) if home.picks("a", slot)]
     assert len(picked) > 500
     assert not any(picked)

@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from agents.meters import baseline, encoding
-from agents.meters.evidence import Tail, order_limit
-from agents.meters.tallies import LAGS, count_days, tally
+from agents.meters import baseline, encoding, profile, version1
+from agents.meters.evidence import Tail, masked_median
+from agents.meters.modulator import Modulator
+from agents.meters.tallies import count_days, tally
 from netsim import meters
 from netsim.errors import InputError
 
@@ -32,21 +33,50 @@ def in_time_order(readings):
 @given(st.lists(st.sampled_from([0.0, 1.0, 1.0, 2.0, 3.5, -1.0, np.nan, np.nan]), max_size=60))
 def test_a_bit_of_version_1_compares_the_reading_with_a_rung_or_the_past_day(series):
     rungs, day = [0.5, 1.0, 2.0], 6
-    symbols = encoding.encode_all(np.array([series]), np.array([rungs]), 700, day, False)[0]
+    symbols = version1.FixedRungs(np.array(rungs), day).bits(np.array(series), 700)
     for slot, reading in enumerate(series):
         past = [x for x in series[max(0, slot - day) : slot] if not np.isnan(x)]
-        threshold = [*rungs, median_low(past or [rungs[1]])][encoding.FIXED_TURNS[slot % 7]]
+        threshold = [*rungs, median_low(past or [rungs[1]])][version1.FIXED_TURNS[slot % 7]]
         assert symbols[slot] == (-1 if np.isnan(reading) else reading > threshold)
 
 
-@pytest.mark.parametrize(("share", "tail"), [(0.5, 0.01), (0.2, 0.02)])
-def test_the_order_of_independent_bits_is_nearly_chi_squared(share, tail):
-    bits = (np.random.default_rng(0).random((4000, 336)) < share).astype(np.int8)
-    order = tally(count_days(bits, 0, 48), WEEKLY).order
-    assert order.mean() == pytest.approx(LAGS, rel=0.15)
-    limit = order_limit(0.05)
-    assert np.mean(order > limit) < tail
-    assert stats.chi2.sf(limit, LAGS + 0.5) == pytest.approx(0.003, rel=0.1)
+def shares_of(history, weeks):
+    """[week, channel] by the profile of a history, each week from a midnight and a new memory."""
+    offset = profile.offset_of(history)
+    counts = profile.histograms(history, offset, 48, len(history), np.zeros(1, int))[0]
+    modulator = Modulator(profile.Profile.of(offset, counts).scores(), 48)
+    bits = WEEKLY.symbols(weeks, lambda _: modulator, 960, None)
+    found = tally(count_days(bits, 960, 48), WEEKLY)
+    return found.shares[:, -1], found.noise[:, -1]
+
+
+@pytest.fixture(scope="module")
+def history(street):
+    return meters.read(street, end="2024-03-04").series("synthetic-01")[1]
+
+
+@pytest.mark.parametrize("kind", ["own", "lower", "coarse"])
+def test_shuffled_readings_show_no_order_whatever_their_distribution(history, kind):
+    week = {"own": history, "lower": history / 3, "coarse": history.round(1)}[kind][336:672]
+    weeks = np.random.default_rng(0).permuted(np.tile(week, (300, 1)), axis=1)
+    shares, noise = (each[:, profile.ORDER] for each in shares_of(history, weeks))
+    assert shares.mean() == pytest.approx(profile.NO_ORDER, abs=0.02)
+    assert shares.std() < 1.25 * np.sqrt(noise.mean())
+    assert shares_of(history, week[None])[0][0, profile.ORDER] > shares.max()
+
+
+def test_a_bin_is_the_rounded_logarithm_to_within_a_tenth_of_its_width():
+    readings = np.r_[0, np.geomspace(1e-3, 1e5, 3000)]
+    exact = np.minimum(6 * np.log2(1 + readings / 0.3), profile.BINS - 1)
+    assert np.abs([profile.bin_of(-x, 0.3) for x in readings] - exact).max() < 0.65
+    assert profile.bin_of(1e308, 1e-9) == profile.BINS - 1
+
+
+def test_a_masked_median_is_numpys():
+    random = np.random.default_rng(0)
+    values, used = random.normal(size=(30, 9, 2)), random.random((30, 9)) < 0.7
+    expected = [np.median(row[mask], axis=0) for row, mask in zip(values, used, strict=True)]
+    assert np.array_equal(masked_median(values, used), expected)
 
 
 @pytest.mark.parametrize("homes", [10, 100])
@@ -54,27 +84,25 @@ def test_the_order_of_independent_bits_is_nearly_chi_squared(share, tail):
 def test_the_limit_keeps_its_share_of_alpha_wherever_the_tail_starts(homes, start):
     histories = start + np.random.default_rng(0).exponential(size=(500, homes, 8))
     for alpha in (0.05, 0.01):
-        tails = [Tail(np.quantile(each, 0.9), 100, homes, 8) for each in histories]
-        limits = [tail.limits(alpha).evidence for tail in tails]
+        tails = [Tail(np.quantile(each, 0.9), homes, 8) for each in histories]
+        limits = [tail.limit(alpha) for tail in tails]
         assert stats.expon(start).sf(limits).mean() < alpha / 2
 
 
 def test_fewer_homes_or_windows_make_the_limits_stricter():
-    ample = Tail(1, 100, 100, 26)
-    assert ample._replace(homes=10).limits(0.01).evidence > ample.limits(0.01).evidence
-    short = ample._replace(windows=3).limits(0.01)
-    assert short.evidence > ample.limits(0.01).evidence
-    assert short.share < ample.limits(0.01).share
+    ample = Tail(1, 100, 26)
+    assert ample._replace(homes=10).limit(0.01) > ample.limit(0.01)
+    assert ample._replace(windows=3).limit(0.01) > ample.limit(0.01)
 
 
-def test_the_level_bits_measure_the_past_days_quantiles():
-    day = np.r_[np.full(10, 0.1), np.full(30, 0.4), np.full(8, 2.0)]
-    rungs = encoding.rungs_of(np.tile(day, 3), 48)
-    assert rungs.tolist() == [0.1, 0.4, 2.0]
-    factors = np.array([0.3, 0.5, 0.8, 1, 2, 3])
-    bits = WEEKLY.symbols(np.tile(day, 14) * factors[:, None], np.tile(rungs, (6, 1)), 960, None)
-    levels = tally(count_days(bits, 960, 48), WEEKLY).levels[:, 1]
-    assert np.abs(levels - np.log2(factors)[:, None]).max() < 0.25
+def test_the_shares_of_ones_measure_a_scaling(history):
+    factors = np.array([0.4, 0.5, 0.8, 1, 2, 2.5])
+    shares = shares_of(history, history[:672] * factors[:, None])[0]
+    moved = shares - shares[3]
+    for channel in (profile.LEVEL, profile.PEAK):
+        assert np.abs(2 * profile.REACH * moved[:, channel] - np.log2(factors)).max() < 0.25
+    for week, channel in ((1, profile.HALVED), (4, profile.DOUBLED)):
+        assert moved[week, channel] == pytest.approx(profile.SEPARATION, abs=0.12)
 
 
 def test_faults_are_named_and_good_meters_left_alone(model, street):
@@ -84,6 +112,13 @@ def test_faults_are_named_and_good_meters_left_alone(model, street):
     assert all(test in last[home] for home, test in expected.items())
     assert len(checked.windows) == 36
     assert sum(verdict.alarm for verdict in checked.windows) <= len(expected) + 3
+
+
+def test_a_meter_that_sticks_early_in_a_window_is_flat(model, street):
+    readings = meters.read(street, start="2024-03-11", end="2024-03-18")
+    values = readings.values.copy()
+    values[readings.rows(0)][100:] = 0.2
+    assert meters.check(model, replace(readings, values=values)).windows[0].tests == ("flat",)
 
 
 def test_a_fall_is_low_unless_the_neighbours_share_it(model, street):
@@ -218,7 +253,12 @@ def test_a_stored_model_of_version_2_gives_its_stored_verdicts(saved, tmp_path):
         meters.FaultModel.load(stored).save(copy := tmp_path / "copy.json", force=True)
         assert json.loads(copy.read_text()) == json.loads(stored.read_text())
     content = json.loads(stored.read_text())
-    del content["homes"]["synthetic-1"]["likeness"]
+    home = content["homes"]["synthetic-1"]
+    for damaged in ("", "not base 64", home["profile"][:200], "AAAA"):
+        home["profile"] = damaged
+        with pytest.raises(InputError, match="'synthetic-1' is damaged"):
+            meters.check(saved(json.dumps(content)), file)
+    del home["shares"]
     with pytest.raises(InputError, match="damaged"):
         meters.FaultModel.load(saved(json.dumps(content)))
 
@@ -233,15 +273,15 @@ def test_the_thesis_detector_keeps_its_bounds_where_its_model_holds():
 
 
 @pytest.mark.parametrize("name", ["london_21_homes_2013", "swiss_100_homes_wide"])
-@pytest.mark.parametrize("part", [slice(None), slice(1, None, 2)], ids=["all", "other"])
-def test_real_homes(data, name, part):
-    least = {"shuffled": 0.94, "stuck": 0.99, "dead": 0.99, "halved": 0.6, "doubled": 0.55}
-    least["swapped"] = 0.5
+@pytest.mark.parametrize(("alpha", "most_false"), [(0.01, 0.015), (0.05, 0.05)])
+def test_real_homes(data, name, alpha, most_false):
+    least = {"shuffled": 0.97, "halved": 0.7, "doubled": 0.7, "swapped": 0.5}
+    least |= dict.fromkeys(("stuck", "zeroed", "dead"), 0.99)
     readings = meters.read(data / f"homes/{name}.csv.gz")
-    audit = meters.audit(readings.select(readings.meters[part]), faults=[*least, "10% low"])
+    audit = meters.audit(readings, alpha=alpha, faults=[*least, "10% low"])
     ours, thesis = audit.detectors["netsim"], audit.detectors["thesis"]
-    assert audit.monitored >= 0.9 * len(readings.meters[part])
-    assert ours.false_alarms.value <= 0.055 < thesis.false_alarms.value
+    assert audit.monitored >= 0.9 * len(readings.meters)
+    assert ours.false_alarms.value <= most_false < thesis.false_alarms.value
     assert [kind for kind in least if ours.faults[kind].caught.value < least[kind]] == []
     assert "10% low" in audit.mostly_missed
 

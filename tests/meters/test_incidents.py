@@ -159,6 +159,14 @@ def test_training_names_a_historys_faulty_weeks_and_is_not_dulled(file, later, f
     assert caught[0] >= max(caught[1] - 1, 14)
 
 
+def test_a_season_that_no_scaling_explains_stays_in_the_history(file):
+    """A heater runs for four weeks of twelve. Left out, it would raise alarms every winter."""
+    history = meters.read(file, end="2024-03-25")
+    values, rows = history.values.copy(), history.rows(3)
+    values[rows][: 4 * 336] += np.tile(np.r_[np.full(12, 1.5), np.zeros(36)], 28)
+    assert meters.train(replace(history, values=values)).left_out == {}
+
+
 def test_the_work_list_is_ranked_and_saved(trained, later, tmp_path):
     readings = spoilt(spoilt(later, [0], np.nan, ONSET + 28 * DAY), [5], 0.5)
     checked = meters.check(trained, readings)

@@ -11,7 +11,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from agents.meters.encoding import HomeEncoder, Slots, encode_all
+from agents.meters.encoding import HomeEncoder, Slots
+from agents.meters.version1 import FixedRungs
 from netsim import InputError, meters
 from netsim.io.tables.times import clock_time
 from netsim.mqtt.meter.device import Adapter, Device
@@ -42,7 +43,7 @@ class Bench:
         self.device, self.spy = Device("t", *options, **more), Spy()
         self.home = home and partial(
             HomeEncoder,
-            THRESHOLDS,
+            FixedRungs(THRESHOLDS, 48),
             Slots(reading_step, HALF_HOUR),
             0,
             partial(clock_time, zone=zone),
@@ -393,7 +394,7 @@ def test_regular_readings_give_the_bits_of_the_file(register, parts, late):
             bench.restart()
     first = int(UNIX_TEN * 1000) // HALF_HOUR
     means = np.bincount(np.arange(len(values)) // parts, values) / parts
-    bits = encode_all(means[None], THRESHOLDS[None], first, 48, True)[0].tolist()
+    bits = FixedRungs(THRESHOLDS, 48).bits(means, first).tolist()
     assert bench.symbols == [slot << 8 | bit for slot, bit in enumerate(bits, first)]
 
 

@@ -99,7 +99,7 @@ def test_verdicts_survive_kills_of_the_centre_and_a_gateway(homes, street, model
     keys = {key for each in reports for key in each}
     assert keys == {"boot", "seq", "first", "symbols", "slots", "design", "age"}
     with Journal(homes.journal) as journal:
-        assert not any(journal.records["faults"]["model"]["homes"][real]["rungs"])
+        assert not journal.records["faults"]["model"]["homes"][real]["profile"]
 
 
 def test_slots_carry_across_gaps_and_overlaps(homes, model):

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from agents.arrays import Floats
-from agents.meters.encoding import CYCLE, FIXED_TURNS, SHAPE, Scheme, turn_of
+from agents.meters.encoding import Scheme
+from agents.meters.version1 import FIXED_TURNS, SHAPE
 from netsim.errors import InputError, hypothesis_number
 from netsim.mqtt.keying import KeyringLike, keyed_groups, keys_for
 from netsim.mqtt.sealing import Keys
@@ -50,12 +51,11 @@ class Law:
 class SteadyHome:
     """Picks the bits that are 0 before their flips, if a home's reading never changes.
 
-    Those are the shape bits, once all of the past day that the home remembers is that reading.
+    After a day of it, they are all of them, or in a model of version 1 the shape bits.
     """
 
     def __init__(self, scheme: Scheme) -> None:
-        turns = map(turn_of, range(CYCLE)) if scheme.dithered else FIXED_TURNS
-        self._shapes = [turn == SHAPE for turn in turns]
+        self._shapes = [scheme.modulated or turn == SHAPE for turn in FIXED_TURNS]
         self._day = self._unknown = scheme.calendar.slots_a_day
         self._boot: str | None = None
         self._slot = 0
@@ -68,7 +68,7 @@ class SteadyHome:
         elif ahead <= 0:
             return False
         else:
-            self._unknown = max(self._unknown - ahead, 0)
+            self._unknown = max(self._unknown - 1, 0)
         self._boot, self._slot = boot, slot
         return not self._unknown and self._shapes[slot % len(self._shapes)]
 

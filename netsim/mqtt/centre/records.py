@@ -226,9 +226,7 @@ def records_of(model: Model) -> dict[str, CentreRecord]:
 def _plain_records(model: Model) -> dict[str, CentreRecord]:
     if not model.homes:
         return {centre.name: _sequential_record(centre) for centre in _calibrated(model)}
-    # The centre never uses a meter's thresholds, so they stay out of its journal.
-    trained = model.homes.model.model_dump(mode="json", exclude={"cipher"})
-    trained["homes"] = {k: home | {"rungs": [0.0] * 3} for k, home in trained["homes"].items()}
+    trained = model.homes.model.for_centre()
     record = {"type": "faults", "start": model.homes.table.start, "grace": GRACE, "model": trained}
     return {
         name: record | ({} if centre.kind == "matched" else {"settings": _settings(centre)})

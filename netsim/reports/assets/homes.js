@@ -7,33 +7,26 @@ function homeCharts(home) {
   });
   const drawn = (series) => series.filter(({ points }) => points.length);
   const [dates, start] = [{ label: `month and day, from ${home.dates[0]} (dotted: the start)`, labels: home.dates.map((date) => date.slice(5)) }, { x: home.start, colour: INK }];
-  const hours = home.days[0].map((_, hour) => `${hour}:00`);
-  const [own, usual, street] = [COLOURS[1], COLOURS[0], COLOURS[7]];
+  const pair = (key) => drawn([line("this home", COLOURS[1], home[key][0], home.dates), line("neighbours", COLOURS[7], home[key][1], home.dates)]);
+  const change = (title, key) => ({
+    title, x: dates, y: { label: "share of ones, less its usual share" }, rules: [{ y: 0, colour: INK }, start], series: pair(key),
+  });
   return [
     {
       title: "Level, against its own past",
       x: dates,
       y: { label: "times its usual level", log: true },
       rules: [{ y: 1, colour: INK }, start],
-      series: drawn([
-        ...["base load", "median", "peak"].map((name, n) => line(name, COLOURS[n], home.levels[n], home.dates)),
-        line("neighbours", street, home.neighbours, home.dates),
-      ]),
+      series: pair("level"),
     },
-    {
-      title: "Shape of its day",
-      x: { label: "hour", labels: hours },
-      y: { label: "share of ones, centred and scaled" },
-      series: [["since the start", own], ["its past", usual], ["neighbours", street]]
-        .map(([name, colour], n) => line(name, colour, home.days[n], hours))
-        .filter(({ points }) => points.some(({ y }) => y)),
-    },
+    change("Likeness to its usual day and appliances", "likeness"),
+    change("Order in its readings", "order"),
     {
       title: "Bits received",
       x: dates,
       y: { label: "share of the day's", fromZero: true },
       rules: [{ y: 1, colour: INK }, start],
-      series: [line("this home", own, home.sent[0], home.dates), line("neighbours", street, home.sent[1], home.dates)],
+      series: pair("sent"),
     },
   ].filter((chart) => chart.series.length);
 }
