@@ -127,6 +127,18 @@ def detection() -> None:
             report("  in 12 weeks", shares(found.faults, "within_12_weeks"))
 
 
+def other_options() -> None:
+    for file in sorted((DATA / "homes").glob("*.csv.gz")):
+        for options in ({"leakage": 0.5}, {"window": "1d"}):
+            audit = meters.audit(file, **options)
+            found = audit.detectors["netsim"]
+            report(
+                f"{file.name.partition('_')[0]}, {options}",
+                f"{audit.monitored}, {found.false_alarms.value:.1%} false; "
+                f"{shares(found.faults, 'caught')}",
+            )
+
+
 def other_splits() -> None:
     """False alarms under other spans of history, with days reversed, and in smaller streets."""
     london, swiss = (meters.read(file) for file in sorted((DATA / "homes").glob("*.csv.gz")))
@@ -215,6 +227,7 @@ def main() -> None:
                 part(Path(folder))
     if DATA.is_dir():
         detection()
+        other_options()
         other_splits()
         faulty_history()
         privacy()

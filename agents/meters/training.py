@@ -37,7 +37,7 @@ _FOLDS, _PRIOR_WINDOWS, _MOST_PARTS = 3, 4, 52
 _LEAST_SPREAD = 0.04
 _STRANGE, _LASTING_DAYS, _MOST_WIDENING = 3.3, 5, 1.5
 """A run of the history is suspect for this much evidence. Odd single days are habits too."""
-_SOUND, _BROKEN, _TYPICAL = -1.5, 6.0, 0.6
+_SOUND, _TYPICAL = -1.5, 0.6
 _LEAST_ORDER = 0.12
 
 
@@ -188,13 +188,14 @@ def _faulty(history: _History, homes: Ints, tallies: Tallies, days: int) -> Flag
     strength = mean(np.where(failed[..., FLAT], CERTAIN, evidence.total))
     lasting = (runs > 0) & (lengths[runs] * days >= _LASTING_DAYS)
     lasting &= strength * lengths[runs] * min(days / 7, 1) > _STRANGE
-    broken = mean(failed[..., [FLAT, DISORDERED, INTERMITTENT]].any(axis=-1)) > 0.5
+    shuffled = failed[..., DISORDERED] & (abs(evidence.doublings) < 1)  # and no empty home
+    broken = mean(failed[..., FLAT] | failed[..., INTERMITTENT] | shuffled) > 0.5
     scaled = lasting & (mean(failed[..., [LOW, HIGH]].any(axis=-1)) > 0.5)
     if (suspects := scaled.any(axis=1)).any():
         factors, shares = 2 ** (mean(evidence.doublings) * scaled), tallies.shares.copy()
         shares[suspects] = history.against_typical(homes[suspects], factors[suspects]).shares
         scaled &= mean(weigh(habits, replace(tallies, shares=shares), tallies).total) < _SOUND
-    failed &= (scaled | (lasting & broken & (strength > _BROKEN)))[..., None]
+    failed &= (scaled | (lasting & broken & (strength > _STRANGE)))[..., None]
     left = (lively & ~failed.any(axis=-1)).sum(axis=1)
     failed[left < np.maximum(lively.sum(axis=1) / 2, FEWEST_WINDOWS), :, DISORDERED:] = False
     return failed

@@ -273,7 +273,7 @@ def test_the_thesis_detector_keeps_its_bounds_where_its_model_holds():
 
 
 @pytest.mark.parametrize("name", ["london_21_homes_2013", "swiss_100_homes_wide"])
-@pytest.mark.parametrize(("alpha", "most_false"), [(0.01, 0.015), (0.05, 0.05)])
+@pytest.mark.parametrize(("alpha", "most_false"), [(0.01, 0.016), (0.05, 0.03)])
 def test_real_homes(data, name, alpha, most_false):
     least = {"shuffled": 0.97, "halved": 0.7, "doubled": 0.7, "swapped": 0.5}
     least |= dict.fromkeys(("stuck", "zeroed", "dead"), 0.99)
