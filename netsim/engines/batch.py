@@ -160,8 +160,8 @@ class Accounts:
         self._batch = batch
         self.counts: Ints = np.zeros((len(COUNTS), len(batch)), np.int64)
         """[count, trial]"""
-        self.by_node: Ints = np.zeros((2, len(net.nodes)), np.int64)
-        """Each node's reports and its energy."""
+        self.by_node: Ints = np.zeros((3, len(net.nodes)), np.int64)
+        """Each node's reports, its energy, and its reports that were in flight at the end."""
 
     def close(self, net: Net) -> None:
         """Write the counts so far into the batch."""
@@ -170,5 +170,6 @@ class Accounts:
             "latencies": net.latencies,
             "made": self.by_node[0],
             "energy": self.by_node[1],
+            "in_flight": self.by_node[2],
             "received": net.paths["received"].copy(),
         }

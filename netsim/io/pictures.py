@@ -47,8 +47,8 @@ def picture(path: File, width: float, height: float, force: bool = False) -> Ite
 
 
 def inline_svg(figure: Figure) -> str:
-    """The figure as an element for a page, with the same bytes every time."""
+    """The figure as an element for a page, with editable text and the same bytes every time."""
     text = io.StringIO()
-    with matplotlib.rc_context({"svg.hashsalt": "netsim"}):
+    with matplotlib.rc_context({"svg.hashsalt": "netsim", "svg.fonttype": "none"}):
         figure.savefig(text, format="svg", dpi=_DPI, metadata={"Date": None})
     return text.getvalue()[text.getvalue().index("<svg") :]

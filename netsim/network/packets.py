@@ -9,7 +9,7 @@ Invariants:
 import numpy as np
 
 from agents._jit import inner
-from agents.arrays import Records, unsigned
+from agents.arrays import Ints, Records, unsigned
 from netsim.network.state import BINS_IN_OCTAVE, MADE_AT, NOBODY, ORIGIN, Net
 
 
@@ -81,12 +81,14 @@ def arrive(net: Net, index: int, centre: int, time: int) -> None:
 
 
 @inner
-def reports_in_flight(net: Net) -> int:
-    """Counted from the packets themselves, so that the account can be checked."""
+def reports_in_flight(net: Net, by_origin: Ints) -> int:
+    """Counted from the packets, so that the account can be checked, and added to `by_origin`."""
     total = 0
     for index in range(net.progress[0].used):
         packet = net.packets[index]
-        total += packet.size if packet.holders and packet.pending else 0
+        for place in range(packet.size if packet.holders and packet.pending else 0):
+            by_origin[net.reports[index, place, ORIGIN]] += 1
+            total += 1
     return total
 
 

@@ -166,8 +166,8 @@ def note_decision(net: Net, time: int) -> None:
 
 @kernel
 def end_trial(net: Net, time: int, by_node: Ints) -> None:
-    """Finish the counts, and add each node's reports and energy to `by_node`."""
-    net.counts[state.IN_FLIGHT] = packets.reports_in_flight(net)
+    """Finish the counts. Add to `by_node` each node's reports, energy and reports in flight."""
+    net.counts[state.IN_FLIGHT] = packets.reports_in_flight(net, by_node[2])
     total = 0.0
     for sensor in range(len(net.nodes)):
         spent = energy.joules(net, net.nodes[sensor], time) * net.settings[0].units_in_joule

@@ -30,7 +30,8 @@ from netsim.io.files import (
 )
 from netsim.io.signals import uninterrupted
 from netsim.network.state import CAUSES, SINK, TRACE_COLUMNS
-from netsim.reports.page import run_report
+from netsim.reports.maps import map_svg
+from netsim.reports.page import incident_columns, run_report
 from netsim.reports.pictures import draw_paths, pictures_of
 from netsim.reports.spool import Spool
 from netsim.results.result import Result
@@ -39,7 +40,7 @@ from netsim.scenario.files import as_toml
 
 _KIND, _VERSION = "run", 2
 _FILES = ["result.json", "scenario.toml", "trials.parquet", "statistics.png", "report.html"]
-_FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "map.svg"]
+_FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "incidents.parquet", "map.svg"]
 _IDS_IN_A_LIST = 2000
 _HYPOTHESIS = "(['h0', 'h1']::ENUM('h0', 'h1')[])[hypothesis + 1] AS hypothesis"
 _PARTS = "read_parquet($parts, hive_partitioning = false)"
@@ -120,7 +121,7 @@ class RunFolder:
             if pictures["paths"] and not plan.model.homes:
                 draw_paths(plan, pictures, self._folder / "statistics.png")
             if pictures["map"]:
-                self._write("map.svg", pictures["map"])
+                self._write("map.svg", map_svg(plan, tally))
             # A stream's trace would replay all that the user has just cut short.
             if trace and not (result.interrupted and plan.config.monitoring):
                 with self._writing("packets.parquet") as file:
@@ -147,6 +148,10 @@ class RunFolder:
         if self._plan.model.homes:
             with self._writing("verdicts.parquet") as file:
                 _write_verdicts(list(result.centres), tally, file)
+            with self._writing("incidents.parquet") as file:
+                columns = incident_columns(result.incidents or ())
+                numbers = ("factor", "evidence")
+                write_parquet(columns, file, **{k: float if k in numbers else str for k in columns})
 
     def _write_trials(self, centres: list[str], file: Path) -> None:
         columns = [f"{sql} AS {name}" for name, (_, sql) in self._columns.items()]
@@ -202,6 +207,7 @@ def _write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> No
     nodes, runs = plan.network.nodes, tally.trials * len(plan.hypotheses)
     columns = {name: nodes[name].copy() for name in ("x", "y", "parent")}
     columns |= {"number": np.arange(len(nodes)), "reports": tally.arrays["made"]}
+    columns["in_flight"] = tally.arrays["in_flight"]
     columns["joules"] = tally.arrays["energy"] / plan.network.units_in_joule / runs
     heard = {
         f"heard{index}": counts.copy() for index, counts in enumerate(tally.arrays["received"].T)
@@ -212,7 +218,8 @@ def _write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> No
     database.register("nodes", columns | heard)
     database.execute(
         f"COPY (SELECT {_ids(plan, sensor='number')}, x, y, {_ids(plan, parent='parent')}, "
-        f"reports, joules, {', '.join(names)} FROM nodes) TO $file (FORMAT parquet)",
+        f"reports, joules, {', '.join(names)}, in_flight FROM nodes) "
+        "TO $file (FORMAT parquet)",
         {"file": str(file)},
     )
 

@@ -24,13 +24,18 @@ import tomli_w
 
 import agents
 import netsim
+from agents.centre import Verdict
 from netsim.analysis.analysing import analyze_model
 from netsim.engines.custom import Custom
 from netsim.engines.plan import Plan
 from netsim.errors import InputError
 from netsim.io.files import file_digest
+from netsim.meters.worklist import in_words
 from netsim.reports.pictures import pictures_of
-from netsim.results.frames import HYPOTHESES, FlatTable, answer
+from netsim.results.columns import CAUSES_IN_WORDS, ENDS, column_label
+from netsim.results.figures import FigureGrid
+from netsim.results.findings import finding, role, terms
+from netsim.results.frames import HYPOTHESES, FlatTable
 from netsim.results.result import CentreResult, Result
 from netsim.results.tally import Histograms, Tally
 from netsim.scenario.files import as_table
@@ -109,7 +114,16 @@ def _ran_to_its_end(centre: CentreResult) -> bool:
     return all(outcome and not outcome.undecided.value for outcome in (centre.h0, centre.h1))
 
 
-_SCRIPTS = ("dom.js", "scales.js", "chart.js", "curves.js", "table.js")
+_SCRIPTS = (
+    "dom.js",
+    "scales.js",
+    "chart.js",
+    "data.js",
+    "curves.js",
+    "bars.js",
+    "map.js",
+    "table.js",
+)
 
 
 @dataclass(frozen=True)
@@ -118,10 +132,6 @@ class ReportPage:
 
     title: str
     table: FlatTable
-    axes: Sequence[Sequence[str]]
-    """The swept keys, grouped by which move together."""
-    shape: Sequence[int]
-    """The length of each axis."""
     notes: Sequence[str]
     histograms: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
     """By the number of the point."""
@@ -132,33 +142,100 @@ class ReportPage:
     """The digest of each input file."""
     command: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    incidents: dict[int, Sequence[Verdict]] = field(default_factory=dict)
+    """Under [meters], by the number of the point."""
 
     def html(self) -> str:
         """The page."""
         digests = [(path.name, f"SHA-256 {digest}") for path, digest in self.inputs.items()]
+        grid = FigureGrid(self.table)
+        found = finding(grid)
+        data = self._data(grid) | {"headline": found.chart}
         return filled_page(
-            *(self.title, answer(self.table), self.notes, self._data(), "report.js"),
+            *(self.title, " ".join(found.headline), self._worded_notes(), data, "report.js"),
+            terms=terms(grid),
+            details=" ".join(found.details),
             scenario=shareable_toml(self.scenario, self.inputs),
             command=self.command,
             provenance=[*self.versions.items(), *digests],
         )
 
-    def _data(self) -> dict[str, Any]:
-        scopes = self.table.scopes
+    def _worded_notes(self) -> list[str]:
+        """The "=" stays, by which a shared copy knows that a note quotes a setting."""
+        names = {key: self.table.label(key).name for keys in self.table.keys for key in keys}
+        quoted = re.compile(rf"(?:(?<=^At )|(?<=, ))({'|'.join(map(re.escape, names))})(?= = )")
+        return [quoted.sub(lambda key: names.get(key[1], key[1]), note) for note in self.notes]
+
+    def _data(self, grid: FigureGrid) -> dict[str, Any]:
+        table, scopes = self.table, grid.scopes
         columns = [
             {"name": name, "scope": scopes[name], "cells": _for_script(cells, scopes[name])}
-            for name, cells in self.table.columns().items()
+            | _labelled(table, name)
+            for name, cells in grid.columns.items()
             if name not in ("title", "summary") or scopes[name] == "setting"
             if any(cell is not None for cell in cells)
         ]
         return {
-            "axes": self.axes,
-            "shape": self.shape,
-            "points": self.table.points,
+            "axes": table.keys,
+            "shape": table.shape,
+            "groups": len(table.groups),
+            "wording": [
+                {
+                    "names": axis.names,
+                    "texts": [axis.text(place) for place in range(len(axis.names))],
+                    "cells": axis.texts,
+                    "numbers": axis.numbers,
+                }
+                for axis in grid.axes
+            ],
+            "centres": [{"name": name, "role": role(grid, name)} for name in grid.centres],
+            "causes": list(CAUSES_IN_WORDS),
+            "points": table.points,
             "columns": columns,
             "histograms": self.histograms,
             "pictures": self.pictures,
+            "incidents": {
+                n: labelled_columns(incident_columns(each))
+                for n, each in self.incidents.items()
+                if each
+            },
         }
+
+
+def incident_columns(incidents: Sequence[Verdict]) -> dict[str, list[Any]]:
+    """Lasting faults as a table."""
+    times = ("start", "raised", "ended")
+    return {
+        "meter": [each.meter for each in incidents],
+        "fault": [in_words(each.tests[0], each.factor) for each in incidents],
+        "tests": [" ".join(each.tests) for each in incidents],
+        **{key: [each.to_dict().get(key) for each in incidents] for key in times},
+        "factor": [each.factor for each in incidents],
+        "evidence": [each.evidence for each in incidents],
+    }
+
+
+def labelled_columns(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """A table of homes, for the scripts. Its first columns, up to `meter`, name each row."""
+    naming = list(columns)[: list(columns).index("meter") + 1]
+    return [
+        {"name": name, "scope": "label" if name in naming else "point", "cells": cells}
+        | {"heading": column_label(name).heading}
+        for name, cells in columns.items()
+        if name not in ("test", "tests")
+    ]
+
+
+def _labelled(table: FlatTable, column: str) -> dict[str, str]:
+    if table.scopes.get(column) != "setting" and column.endswith(ENDS) and "_exact" not in column:
+        return {}
+    label = table.label(column)
+    return {
+        "title": label.title,
+        "heading": label.heading,
+        "unit": label.unit,
+        "suffix": label.suffix,
+    }
 
 
 def filled_page(
@@ -168,6 +245,8 @@ def filled_page(
     data: dict[str, Any],
     starter: str,
     *,
+    terms: Iterable[tuple[str, str]] = (),
+    details: str = "",
     scenario: str = "",
     command: str = "",
     provenance: Iterable[tuple[str, str]] = (),
@@ -177,6 +256,8 @@ def filled_page(
     return Template(_asset("page.html")).substitute(
         title=escape(title),
         answer=escape(lead),
+        terms=_each("<div><dt>{}</dt> <dd>{}</dd></div>", terms),
+        details=escape(details),
         notes=_each("<li>{}</li>", zip(notes)),
         scenario=escape(scenario),
         recipe="" if scenario else " hidden",
@@ -209,17 +290,19 @@ def run_report(
     """The page for one run. `histograms` is the sum of `Histograms.of` over its batches."""
     table = FlatTable()
     table.add({}, result.to_dict(), {} if custom else exact_values(plan.model, result))
+    table.priors[0] = result.scenario.test.prior_h1
     return ReportPage(
         title=result.scenario.title or "A netsim run",
         table=table,
-        axes=(),
-        shape=(),
+        incidents={0: result.incidents or ()},
         histograms={0: histograms.bars(plan, tally.trials)},
         pictures={0: pictures or pictures_of(plan, tally, custom)},
         notes=result.notes,
         scenario=as_table(result.scenario),
         inputs={path: file_digest(path) for path in _paths_in(result.scenario.model_dump())},
-        command=f"netsim run scenario.toml --trials {result.trials}" + " --rare" * rare,
+        command=f"netsim run scenario.toml --trials {result.trials}"
+        + " --rare" * rare
+        + " --out results",
         versions={**versions(), "fingerprint": result.fingerprint},
     ).html()
 

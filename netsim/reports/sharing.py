@@ -16,7 +16,8 @@ from netsim.reports.page import ReportPage, read_page
 from netsim.results.frames import FlatTable
 
 _FIGURES = re.compile(
-    r"(samples|time|error|undecided|gap|lead|first(_wrong)?|forced_error_best|samples_per_decision"
+    r"((overall_)?(samples|time|error|first|undecided)|drops_[a-z_]+"
+    r"|gap|lead|first_wrong|forced_error_best|samples_per_decision"
     r"|decisions_h[01]|false_alarms_(share|mean_time)|change_(delay|detected|first)"
     r"|windows_(judged|false_alarms|caught)|trials|trials_run|precise"
     r"|network_(delivery_ratio|energy_per_decision|(projected_)?lifetime|latency_p\d+))"
@@ -59,6 +60,10 @@ def _without_secrets(data: dict[str, Any], notes: list[str], title: str) -> str:
             columns[name] = cells if _is_open(name, cells) else _numbered(cells)
         elif name in ("centre", "hypothesis") or _FIGURES.fullmatch(name):
             columns[name] = [_rounded(name, cell) for cell in cells]
+        elif name == "kind":  # only which side each centre is on
+            columns[name] = [
+                each if each in ("matched", None) else "eavesdropper" for each in cells
+            ]
         else:
             continue
         scopes[name] = scope
@@ -71,11 +76,10 @@ def _without_secrets(data: dict[str, Any], notes: list[str], title: str) -> str:
         "This copy is for sharing. Its figures are rounded, the scenario is left out, and "
         "settings that may be secret are only numbered."
     )
+    groups = [str(number + 1) for number in range(data.get("groups", 0))]
     return ReportPage(
         title=title or "A netsim report",
-        table=FlatTable.of(columns, scopes, data["points"]),
-        axes=data["axes"],
-        shape=data["shape"],
+        table=FlatTable(data["axes"], data["shape"], groups).fill(columns, scopes, data["points"]),
         notes=kept,
     ).html()
 

@@ -22,7 +22,7 @@ from netsim.io.files import (
 )
 from netsim.meters.checking import Checked, Seen
 from netsim.meters.worklist import Job
-from netsim.reports.page import filled_page
+from netsim.reports.page import filled_page, labelled_columns
 
 FILES = ("work-list.csv", "work-list.json", "report.html")
 _MOST_PICTURED, _MOST_DAYS, _MOST_NOTES = 200, 400, 20
@@ -59,10 +59,7 @@ def _report(checked: Checked) -> str:
     lead = (
         f"Look first at {jobs[0].meter}, which {jobs[0].fault}." if jobs else "No home is listed."
     )
-    columns = [
-        {"name": name, "scope": "point", "cells": cells}
-        for name, cells in checked.columns().items()
-    ]
+    columns = labelled_columns(checked.columns())
     homes = _pictures(checked.seen, jobs[:_MOST_PICTURED]) if checked.seen and jobs else []
     data = {"columns": columns, "homes": homes}
     return filled_page("Meters to look at", f"{lead} {totals}", notes, data, "homes.js")

@@ -8,7 +8,8 @@ from agents.calibration.thresholds import Method
 from agents.centre import Verdict
 from netsim.estimates import Estimate, Figures
 from netsim.io.frames import as_frame
-from netsim.results.frames import FlatTable, table_html
+from netsim.results.frames import FlatTable
+from netsim.results.glance import table_html
 from netsim.results.network import NetworkResult
 from netsim.results.scoring import Score
 from netsim.results.text import as_text
@@ -172,6 +173,7 @@ class Result(Figures):
     def _table(self) -> FlatTable:
         table = FlatTable()
         table.add({}, self.to_dict())
+        table.priors[0] = self.scenario.test.prior_h1
         return table
 
     def _repr_html_(self) -> str:

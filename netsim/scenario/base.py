@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +22,48 @@ _ELSEWHERE = {
     "duty_cycle": "in a group of sensors, airtime_share limits sending, and listen_share is the "
     "time spent listening"
 }
+
+
+_PURE_NUMBERS = ("probability", "correlation", "reading's unit", "SF", "share of")
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a quantity is called, and its unit. As a key's annotation, {} is its table's name."""
+
+    name: str
+    unit: str = ""
+    proper: bool = False
+    """Whether the name starts with a user's own word, whose case must stay."""
+
+    @property
+    def title(self) -> str:
+        """The name, as it starts a line."""
+        return self.name if self.proper else self.name[:1].upper() + self.name[1:]
+
+    @property
+    def heading(self) -> str:
+        """For an axis or a column.
+
+        >>> Label("airtime", "s").heading, Label("number of sensors", "sensors").heading
+        ('Airtime (s)', 'Number of sensors')
+        """
+        said = not self.unit or self.unit in self.name.split()
+        return self.title if said else f"{self.title} ({self.unit})"
+
+    @property
+    def suffix(self) -> str:
+        """The unit as it follows a number; nothing for a pure number."""
+        return "" if not self.unit or self.unit.startswith(_PURE_NUMBERS) else f" {self.unit}"
+
+    def amount(self, number: str) -> str:
+        """A number with its unit, if that is one that follows numbers.
+
+        >>> Label("limit", "retries").amount("1"), Label("loss", "probability").amount("0.1")
+        ('1 retry', '0.1')
+        """
+        one = re.sub(r"(?<=\w\w)s$", "", re.sub("ies$", "y", self.suffix))
+        return number + (one if number == "1" else self.suffix)
 
 
 class Table(BaseModel):

@@ -14,7 +14,7 @@ from pydantic import (
 from agents.centre import RULES
 from agents.sequential import MAX_THRESHOLD
 from netsim.clock import MAX_SECONDS
-from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
+from netsim.scenario.base import InputFile, Label, Number, Probability, Table, Whole
 from netsim.scenario.network import CentreLink
 from netsim.scenario.placement import Position
 
@@ -26,21 +26,21 @@ else:
 NodeId = Annotated[str, Field(coerce_numbers_to_str=True)]
 ErrorBound = Annotated[Number, Field(ge=1e-100, lt=0.5)]
 Duration = Annotated[Number, Field(ge=1e-9, le=MAX_SECONDS)]
-_Lower = Annotated[Number, Field(ge=-MAX_THRESHOLD, lt=0)]
+_Lower = Annotated[Number, Field(ge=-MAX_THRESHOLD, lt=0), Label("lower threshold", "nats")]
 _Single = Annotated[Number, Field(ge=-MAX_THRESHOLD, le=MAX_THRESHOLD)]
-_Upper = Annotated[Number, Field(gt=0, le=MAX_THRESHOLD)]
+_Upper = Annotated[Number, Field(gt=0, le=MAX_THRESHOLD), Label("upper threshold", "nats")]
 
 
 class Bounds(Table):
     """What every centre's test must achieve."""
 
-    alpha: ErrorBound = 1e-3
+    alpha: Annotated[ErrorBound, Label("bound on false alarms", "probability")] = 1e-3
     """The bound on false alarms: deciding H1 under H0."""
-    beta: ErrorBound = 1e-3
+    beta: Annotated[ErrorBound, Label("bound on misses", "probability")] = 1e-3
     """The bound on misses: deciding H0 under H1."""
-    prior_h1: Probability = 0.5
+    prior_h1: Annotated[Probability, Label("prior of H1", "probability")] = 0.5
     """The weight of H1 in figures that average over the hypotheses."""
-    max_time: Duration | None = None
+    max_time: Annotated[Duration | None, Label("cap on a trial", "s")] = None
     """Simulated seconds after which a trial ends undecided. By default, far beyond its need."""
 
 
@@ -49,17 +49,24 @@ class Centre(Table):
 
     kind: Literal["matched", "mismatched", "informed", "learning"] = "matched"
     """Matched is legitimate. The rest eavesdrop: unaware of the design, aware, or learning it."""
-    rule: Rule = "sprt"
+    rule: Annotated[Rule, Label("stopping rule")] = "sprt"
     """Wald's test; Page's, which only raises alarms; or a decision after `samples` reports."""
-    thresholds: Literal["calibrated", "safe", "wald"] | tuple[_Lower, _Upper] | _Single = (
-        "calibrated"
-    )
+    thresholds: Annotated[
+        Literal["calibrated", "safe", "wald"] | tuple[_Lower, _Upper] | _Single,
+        Label("thresholds", "nats"),
+    ] = "calibrated"
     """By name, or in natural-log units: [lower, upper] for an SPRT, and otherwise one number."""
-    samples: Annotated[Whole, Field(ge=1, le=10_000)] | None = None
+    samples: Annotated[
+        Annotated[Whole, Field(ge=1, le=10_000)] | None, Label("fixed test length", "samples")
+    ] = None
     """The length of a fixed test."""
-    history: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
+    history: Annotated[
+        Annotated[Whole, Field(ge=0, le=10_000)] | None, Label("overheard history", "decisions")
+    ] = None
     """How many decisions a learning centre has overheard before a trial starts; 10 if unset."""
-    outcomes: Annotated[Whole, Field(ge=0, le=10_000)] | None = None
+    outcomes: Annotated[
+        Annotated[Whole, Field(ge=0, le=10_000)] | None, Label("known outcomes", "decisions")
+    ] = None
     """Of how many of those it has since found out the truth; half, rounded up, if unset."""
     memory: bool = True
     """Whether its steps depend on each sensor's recent symbols, where the source has memory."""
@@ -68,15 +75,20 @@ class Centre(Table):
     does so live, and on a simulated stream with faults."""
     refit: InputFile | None = None
     """Traffic that `netsim mqtt replay --refit` saved, to learn from in place of the sources."""
-    position: Position | None = None
+    position: Annotated[Position | None, Label("position", "m")] = None
     """Where it stands, in metres. By default, at (0, 0)."""
-    gateways: Annotated[tuple[Position, ...], Field(min_length=1, max_length=10_000)] | None = None
+    gateways: Annotated[
+        Annotated[tuple[Position, ...], Field(min_length=1, max_length=10_000)] | None,
+        Label("gateway position", "m"),
+    ] = None
     """Its receivers, in place of `position`. A packet that any of them gets counts once."""
     nodes: Annotated[tuple[NodeId, ...], Field(min_length=1, max_length=10_000)] | None = None
     """Its receivers among the nodes of `network.links`. By default, the one of its own name."""
     link: CentreLink | None = None
     """Its own loss, burst, bit_error, delay, jitter and antenna_db."""
-    taps: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    taps: Annotated[
+        Annotated[tuple[str, ...], Field(min_length=1)] | None, Label("tapped sensors")
+    ] = None
     """The only sensors that it can hear, by id or by group. By default, all."""
 
     @field_validator("thresholds", mode="wrap")
@@ -130,7 +142,7 @@ class Centre(Table):
 class Race(Table):
     """The sensors fall silent once the legitimate centre has decided."""
 
-    cover: Annotated[Number, Field(ge=0, le=1e6)] = 16.0
+    cover: Annotated[Number, Field(ge=0, le=1e6), Label("mean cover traffic", "reports")] = 16.0
     """The mean number of meaningless reports sent first. With 0, the last gives all away."""
 
 

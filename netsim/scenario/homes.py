@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from agents.meters.faults import fault_named
-from netsim.scenario.base import InputFile, Table
+from netsim.scenario.base import InputFile, Label, Table
 from netsim.scenario.sensors import Hardware
 
 
@@ -37,12 +37,12 @@ Moment = Annotated[str, BeforeValidator(_iso_text)]
 class MeterFault(Table):
     """One of the audit's faults, which lasts from a set time to the end."""
 
-    home: Annotated[str, Field(coerce_numbers_to_str=True)]
+    home: Annotated[str, Field(coerce_numbers_to_str=True), Label("home of {}")]
     """The meter's id."""
     kind: Annotated[str, AfterValidator(_known_fault)]
     """shuffled, stuck, zeroed, halved, doubled, swapped, dead, intermittent, dropouts, or a
     scaling such as "20% low" or "50% high"."""
-    at: Moment | None = None
+    at: Annotated[Moment | None, Label("start of {}")] = None
     """A date or a time on the home's clock. By default, the start."""
 
 
@@ -65,7 +65,7 @@ class MeterColumns(Table):
 class Meters(Hardware):
     """Homes that each send one bit a slot to a centre, which looks for faulty meters."""
 
-    model: InputFile
+    model: Annotated[InputFile, Label("fault model")]
     """A file that `netsim meters train` wrote."""
     readings: Annotated[Path, AfterValidator(_beside_the_scenario)] | None = None
     """A meter file. Only `netsim run` and `netsim mqtt meters` need it, or open it."""
@@ -73,5 +73,5 @@ class Meters(Hardware):
     """Earlier readings are left out, and windows count from this day."""
     end: Moment | None = None
     """Readings from this date or time on are left out."""
-    faults: Annotated[tuple[MeterFault, ...], Field(max_length=10_000)] = ()
+    faults: Annotated[tuple[MeterFault, ...], Field(max_length=10_000), Label("fault")] = ()
     read: MeterColumns = Field(default_factory=MeterColumns)

@@ -11,21 +11,23 @@ from pydantic import Field
 
 from agents.arrays import Floats
 from netsim.errors import InputError
-from netsim.scenario.base import InputFile, Number, Table
+from netsim.scenario.base import InputFile, Label, Number, Table
 
 _FARTHEST = 1e8
 _ID_COLUMNS = ("id", "node", "node_id", "sensor", "mote", "moteid", "meter", "name")
 Metres = Annotated[Number, Field(gt=0, le=_FARTHEST)]
 _Coordinate = Annotated[Number, Field(ge=-_FARTHEST, le=_FARTHEST)]
-Position = tuple[_Coordinate, _Coordinate]
+Position = tuple[
+    Annotated[_Coordinate, Label("x {}", "m")], Annotated[_Coordinate, Label("y {}", "m")]
+]
 
 
 class Star(Table):
     """Evenly around a circle."""
 
     kind: Literal["star"] = "star"
-    radius: Metres = 10.0
-    around: Position = (0.0, 0.0)
+    radius: Annotated[Metres, Label("radius of the placement", "m")] = 10.0
+    around: Annotated[Position, Label("position of the sensors' middle")] = (0.0, 0.0)
 
     def positions(self, uniforms: Floats) -> Floats:
         """[sensor, axis], given two uniform numbers for each sensor."""
@@ -36,8 +38,8 @@ class Disc(Table):
     """Uniformly at random in a disc."""
 
     kind: Literal["disc"] = "disc"
-    radius: Metres
-    around: Position = (0.0, 0.0)
+    radius: Annotated[Metres, Label("radius of the placement", "m")]
+    around: Annotated[Position, Label("position of the sensors' middle")] = (0.0, 0.0)
 
     def positions(self, uniforms: Floats) -> Floats:
         """[sensor, axis], given two uniform numbers for each sensor."""
@@ -48,9 +50,9 @@ class Rectangle(Table):
     """Uniformly at random in a rectangle."""
 
     kind: Literal["rectangle"] = "rectangle"
-    width: Metres
-    height: Metres
-    around: Position = (0.0, 0.0)
+    width: Annotated[Metres, Label("width of the field", "m")]
+    height: Annotated[Metres, Label("height of the field", "m")]
+    around: Annotated[Position, Label("position of the sensors' middle")] = (0.0, 0.0)
 
     def positions(self, uniforms: Floats) -> Floats:
         """[sensor, axis], given two uniform numbers for each sensor."""
@@ -61,10 +63,10 @@ class Grid(Table):
     """Row after row."""
 
     kind: Literal["grid"] = "grid"
-    spacing: Metres
-    columns: Annotated[int, Field(ge=1)] | None = None
+    spacing: Annotated[Metres, Label("grid spacing", "m")]
+    columns: Annotated[Annotated[int, Field(ge=1)] | None, Label("grid width", "columns")] = None
     """By default, as many as make a square."""
-    around: Position = (0.0, 0.0)
+    around: Annotated[Position, Label("position of the sensors' middle")] = (0.0, 0.0)
 
     def positions(self, uniforms: Floats) -> Floats:
         """[sensor, axis], given two uniform numbers for each sensor."""

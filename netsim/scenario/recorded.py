@@ -13,7 +13,7 @@ from agents.memory.contexts import REACH
 from agents.memory.processes import Recording, split_of
 from netsim.errors import InputError
 from netsim.io.files import file_digest
-from netsim.scenario.base import InputFile, Number
+from netsim.scenario.base import InputFile, Label, Number
 from netsim.scenario.sources import SourceTable
 
 _LEAST_READINGS = 2
@@ -37,7 +37,7 @@ class Recorded(SourceTable):
     """One file in place of both, with a column of `truth`."""
     truth: str | None = None
     """The column that says where H1 holds: wherever it is over `truth_above`."""
-    truth_above: Number = 0.0
+    truth_above: Annotated[Number, Label("level above which H1 holds", "reading's unit")] = 0.0
     column: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """The column of readings, or one for each sensor. It may be left out where that is plain."""
     id_column: str | None = None

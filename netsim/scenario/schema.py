@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
-from netsim.scenario.base import Name, Number, Table, Whole
+from netsim.scenario.base import Label, Name, Number, Table, Whole
 from netsim.scenario.centres import DEFAULT_KINDS, Bounds, Centre, Duration, Race, default_centres
 from netsim.scenario.homes import Meters
 from netsim.scenario.ids import checked_ids
@@ -29,9 +29,11 @@ _PERIODS = 100
 class Monitor(Table):
     """Makes each trial one long stream, on which every test starts afresh after each decision."""
 
-    duration: Duration
+    duration: Annotated[Duration, Label("length of the stream", "s")]
     """The stream's length in seconds."""
-    change_at: Annotated[Number, Field(ge=0)] | None = None
+    change_at: Annotated[
+        Annotated[Number, Field(ge=0)] | None, Label("time of the change", "s")
+    ] = None
     """The second at which H0 gives way to H1. By default, never."""
 
     @model_validator(mode="after")
@@ -44,21 +46,23 @@ class Monitor(Table):
 class Scenario(Table):
     """Sensors, a network and fusion centres, and how often to try them."""
 
-    version: Whole = FORMAT_VERSION
+    version: Annotated[Whole, Label("format version")] = FORMAT_VERSION
     """The version of the file format."""
     title: Annotated[str, Field(max_length=500)] = ""
     """One line that says what the scenario is about."""
-    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    seed: Annotated[Whole, Field(ge=0, lt=2**63), Label("seed")] = 0
     """Names every random number of the run."""
-    trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 10_000
+    trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS), Label("number of trials", "trials")] = (
+        10_000
+    )
     """Trials under each hypothesis. Under [monitor] it counts streams, and defaults to 1."""
     test: Bounds = Field(default_factory=Bounds)
     sensors: Annotated[tuple[SensorGroup, ...], Field(max_length=MAX_GROUPS)] = ()
     meters: Meters | None = None
     """Real homes under a fault model, in place of `sensors`."""
-    centres: Annotated[dict[Name, Centre], Field(min_length=1, max_length=MAX_CENTRES)] = Field(
-        default_factory=lambda: {name: {} for name in DEFAULT_KINDS}, validate_default=True
-    )
+    centres: Annotated[
+        dict[Name, Centre], Field(min_length=1, max_length=MAX_CENTRES), Label("centre")
+    ] = Field(default_factory=lambda: {name: {} for name in DEFAULT_KINDS}, validate_default=True)
     network: Network = Field(default_factory=Network)
     monitor: Monitor | None = None
     race: Race | None = None

@@ -16,7 +16,7 @@ from agents.quantizer import DesignedQuantizer, SensorQuantizer, Thresholds
 from agents.sensor import SensorDesign, bit_flips
 from netsim.clock import MAX_SECONDS
 from netsim.errors import InputError
-from netsim.scenario.base import InputFile, Name, Number, Probability, Seconds, Table, Whole
+from netsim.scenario.base import InputFile, Label, Name, Number, Probability, Seconds, Table, Whole
 from netsim.scenario.ids import Ids, checked_ids
 from netsim.scenario.placement import Coordinates, Placement
 from netsim.scenario.radio.kinds import Sender
@@ -32,8 +32,10 @@ if TYPE_CHECKING:
 else:  # Importing a kind of source above is all that it takes to register it.
     Source = Annotated[reduce(or_, SourceTable.__subclasses__()), Field(discriminator="kind")]
 
+_ZeroToOne = Annotated[Probability, Label("flip rate of zeros", "probability")]
+_OneToZero = Annotated[Probability, Label("flip rate of ones", "probability")]
 Flip = Annotated[
-    Annotated[tuple[Probability, Probability], Tag("[pair]")]
+    Annotated[tuple[_ZeroToOne, _OneToZero], Tag("[pair]")]
     | Annotated[tuple[tuple[Probability, ...], ...], Tag("[matrix]")],
     Discriminator(lambda flip: "[matrix]" if _is_matrix(flip) else "[pair]"),
 ]
@@ -47,9 +49,9 @@ class Threshold(Table):
     """One bit: 1 if the reading is at least `at`."""
 
     kind: Literal["threshold"] = "threshold"
-    at: Number | None = None
+    at: Annotated[Number | None, Label("quantizer threshold", "reading's unit")] = None
     """The threshold. By default, the one that best tells the hypotheses apart."""
-    public_at: Number | None = None
+    public_at: Annotated[Number | None, Label("public threshold", "reading's unit")] = None
     """The threshold that a mismatched centre believes in, if `at` is a secret."""
 
     def build(self) -> tuple[SensorQuantizer, SensorQuantizer]:
@@ -81,12 +83,14 @@ class Fault(Table):
     kind: Literal["dead", "stuck", "inverted", "lying", "chatty"]
     """A sensor stops for good, always sends `symbol`, sends its symbols mirrored, reports as under
     the other hypothesis, or reports `factor` times too often."""
-    sensors: tuple[Annotated[Whole, Field(ge=0)], ...] | None = None
+    sensors: Annotated[tuple[Annotated[Whole, Field(ge=0)], ...] | None, Label("sensors of {}")] = (
+        None
+    )
     """Their numbers within the group. By default, all of it."""
-    at: Annotated[Number, Field(ge=0, le=MAX_SECONDS)] = 0.0
+    at: Annotated[Number, Field(ge=0, le=MAX_SECONDS), Label("start of {}", "s")] = 0.0
     """The second from which it holds."""
-    symbol: Annotated[Whole, Field(ge=0, lt=MAX_LEVELS)] = 0
-    factor: Annotated[Whole, Field(ge=2, le=1000)] = 30
+    symbol: Annotated[Whole, Field(ge=0, lt=MAX_LEVELS), Label("stuck symbol of {}")] = 0
+    factor: Annotated[Whole, Field(ge=2, le=1000), Label("haste of {}", "times")] = 30
 
 
 class Hardware(Table):
@@ -94,15 +98,20 @@ class Hardware(Table):
 
     placement: Placement | None = None
     """Where they stand. By default, around a circle of 10 m."""
-    battery: Annotated[Number, Field(gt=0, le=1e7)] | None = None
+    battery: Annotated[Annotated[Number, Field(gt=0, le=1e7)] | None, Label("battery", "J")] = None
     """Each one's joules. By default they never run out."""
-    listen_share: Probability | None = None
+    listen_share: Annotated[Probability | None, Label("listening", "share of idle time")] = None
     """The share of idle time that the radio listens. By default 1 with routing, and otherwise 0."""
-    airtime_share: Annotated[Number, Field(ge=1e-4, le=1)] | None = None
+    airtime_share: Annotated[
+        Annotated[Number, Field(ge=1e-4, le=1)] | None, Label("duty cycle", "share of time")
+    ] = None
     """The most that a sensor may use of the air: its duty cycle. By default 1; for LoRa, 0.01."""
     radio: Sender | None = None
     """Its own settings of the network's radio."""
-    mean_life: Annotated[Number, Field(ge=1e-6, le=MAX_SECONDS)] | None = None
+    mean_life: Annotated[
+        Annotated[Number, Field(ge=1e-6, le=MAX_SECONDS)] | None,
+        Label("mean life of a sensor", "s"),
+    ] = None
     """Each sensor fails for good after an exponential time of this mean."""
 
 
@@ -111,21 +120,23 @@ class NodeGroup(Hardware):
 
     name: Name = "sensor"
     """Their ids are NAME-0, NAME-1 and so on, unless `ids` is set. Random streams follow this."""
-    count: Annotated[Whole, Field(ge=1, le=MAX_SENSORS)] = 1
+    count: Annotated[Whole, Field(ge=1, le=MAX_SENSORS), Label("number of sensors", "sensors")] = 1
     """How many there are. By default 1, or as many as a file of positions or links has."""
     ids: Ids | None = None
     """Their own ids, from which `count` follows: a list, a file with one on each line, or
     `{ file = "meters.csv", column = "serial" }`."""
-    period: Annotated[Seconds, Field(ge=1e-6)] = 1.0
+    period: Annotated[Seconds, Field(ge=1e-6), Label("reporting period", "s")] = 1.0
     """Seconds between one sensor's reports. Each starts at a random phase."""
     arrivals: Literal["periodic", "poisson"] = "periodic"
     """With "poisson", the gaps are exponential, with mean `period`."""
-    drift_ppm: Annotated[Number, Field(ge=0, le=1e5)] = 0.0
+    drift_ppm: Annotated[Number, Field(ge=0, le=1e5), Label("clock drift", "ppm")] = 0.0
     """Each sensor's period is off by a uniform amount up to this, in parts per million."""
-    faults: tuple[Fault, ...] = ()
+    faults: Annotated[tuple[Fault, ...], Label("fault")] = ()
     cipher: Literal["keyed", "channel"] | None = None
     """Encrypt with a key, or invert by the fading gain. By default, `flip` alone protects."""
-    reciprocity: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    reciprocity: Annotated[
+        Number, Field(gt=0, le=1), Label("channel reciprocity", "correlation")
+    ] = 1.0
     """Under "channel": the correlation of the sensor's and the centre's estimates of the gain."""
 
     @model_validator(mode="after")
@@ -175,7 +186,7 @@ class SensorGroup(NodeGroup):
     """Where the readings come from. With none, only the network is studied."""
     quantizer: Threshold | QuantizerFile = Field(default_factory=Threshold, discriminator="kind")
     """How a reading becomes a symbol."""
-    flip: Flip = (0.0, 0.0)
+    flip: Annotated[Flip, Label("flip rates", "probability")] = (0.0, 0.0)
     """How often 0 is sent as 1, and 1 as 0; or a matrix, whose row i is what i is sent as."""
 
     @field_validator("quantizer", mode="before")

@@ -9,7 +9,7 @@ from agents.distributions import Continuous, Discrete, Distribution, Normal
 from agents.memory.processes import Autoregression, MarkovBits, Process
 from agents.quantizer import most_telling_threshold
 from netsim.errors import InputError, suggestion
-from netsim.scenario.base import InputFile, Number, Probability, Table, Whole
+from netsim.scenario.base import InputFile, Label, Number, Probability, Table, Whole
 
 
 class SourceTable(Table):
@@ -32,13 +32,19 @@ class Gaussian(SourceTable):
     """A mean of 0 under H0 and of `shift` under H1."""
 
     kind: Literal["gaussian"] = "gaussian"
-    shift: Number = 1.0
+    shift: Annotated[Number, Label("mean under H1", "reading's unit")] = 1.0
     """The mean under H1."""
-    sigma: Annotated[Number, Field(gt=0)] = 1.0
+    sigma: Annotated[
+        Number, Field(gt=0), Label("standard deviation of readings", "reading's unit")
+    ] = 1.0
     """The standard deviation under both hypotheses."""
-    autocorrelation: Annotated[Number, Field(ge=-0.999, le=0.999)] = 0.0
+    autocorrelation: Annotated[
+        Number, Field(ge=-0.999, le=0.999), Label("autocorrelation of readings", "correlation")
+    ] = 0.0
     """The correlation of a sensor's successive readings, which are first-order autoregressive."""
-    cross_correlation: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    cross_correlation: Annotated[
+        Number, Field(ge=0, le=1), Label("correlation between sensors", "correlation")
+    ] = 0.0
     """The correlation of two readings of the group in one period."""
 
     def process(self, sensors: int) -> Process | None:
@@ -75,9 +81,9 @@ class Bernoulli(SourceTable):
     """Readings that are already bits."""
 
     kind: Literal["bernoulli"] = "bernoulli"
-    p: Probability
+    p: Annotated[Probability, Label("rate of ones under H1", "probability")]
     """The chance of a 1 under H1."""
-    q: Probability
+    q: Annotated[Probability, Label("rate of ones under H0", "probability")]
     """The chance of a 1 under H0."""
 
     def distributions(self) -> tuple[Distribution, Distribution]:
@@ -91,15 +97,19 @@ class Bernoulli(SourceTable):
 
 
 _Change = Annotated[Number, Field(ge=1e-6, le=1)]
+_Changes = tuple[
+    Annotated[_Change, Label("rate of 0 to 1 in the {}", "probability")],
+    Annotated[_Change, Label("rate of 1 to 0 in the {}", "probability")],
+]
 
 
 class Markov(SourceTable):
     """Bits that depend on the one before."""
 
     kind: Literal["markov"] = "markov"
-    h0: tuple[_Change, _Change]
+    h0: Annotated[_Changes, Label("source under H0")]
     """Under H0, the probabilities that 0 is followed by 1, and that 1 is followed by 0."""
-    h1: tuple[_Change, _Change]
+    h1: Annotated[_Changes, Label("source under H1")]
     """The same under H1."""
 
     def distributions(self) -> tuple[Distribution, Distribution]:
@@ -120,9 +130,13 @@ class Correlated(SourceTable):
     """Unit Gaussian readings. Each centre has its own, correlated with them only under H1."""
 
     kind: Literal["correlated"] = "correlated"
-    rho_y: Annotated[Number, Field(gt=-1, lt=1)]
+    rho_y: Annotated[
+        Number, Field(gt=-1, lt=1), Label("legitimate side correlation", "correlation")
+    ]
     """The correlation at matched centres."""
-    rho_z: Annotated[Number, Field(gt=-1, lt=1)] = 0.0
+    rho_z: Annotated[
+        Number, Field(gt=-1, lt=1), Label("eavesdroppers' side correlation", "correlation")
+    ] = 0.0
     """The correlation at all other centres."""
 
     def distributions(self) -> tuple[Distribution, Distribution]:
@@ -142,7 +156,7 @@ class Fitted(SourceTable):
     """The distribution under H0."""
     h1: InputFile
     """The distribution under H1."""
-    column: Annotated[Whole, Field(ge=0)] = 0
+    column: Annotated[Whole, Field(ge=0), Label("column of readings")] = 0
     """Which of a multivariate distribution's readings, counting from 0."""
 
     def distributions(self) -> tuple[Distribution, Distribution]:
@@ -161,7 +175,7 @@ class ScipyLaw(Table):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Number]
 
-    law: str
+    law: Annotated[str, Label("distribution of the {}")]
     """Its name in scipy.stats, such as "lognorm"."""
 
     @model_validator(mode="before")
@@ -206,9 +220,9 @@ class Scipy(SourceTable):
     """Any continuous scipy.stats distribution under each hypothesis."""
 
     kind: Literal["scipy"] = "scipy"
-    h0: ScipyLaw
+    h0: Annotated[ScipyLaw, Label("source under H0")]
     """The distribution under H0, such as `{ law = "lognorm", s = 0.5, scale = 200 }`."""
-    h1: ScipyLaw
+    h1: Annotated[ScipyLaw, Label("source under H1")]
     """The distribution under H1."""
 
     def distributions(self) -> tuple[Distribution, Distribution]:

@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from agents.centre import Verdict
 from netsim.engines.importance import prepare
 from netsim.errors import InputError
 from netsim.io.duck import write_csv, write_parquet
@@ -109,13 +110,16 @@ def _report(study: Study, store: SweepStore) -> ReportPage:
     return ReportPage(
         title=spec.title or "A netsim sweep",
         table=study.table,
-        axes=spec.grid.axes,
-        shape=spec.grid.shape,
         histograms={
             number: study.points[number].record["histograms"]
             for number in _spread(finished, MOST_POINTS_WITH_HISTOGRAMS)
         },
         pictures=_pictures(spec.points, finished, store),
+        incidents={
+            number: [Verdict.from_dict(each) for each in found]
+            for number in _spread(finished, MOST_POINTS_WITH_HISTOGRAMS)
+            if (found := study.points[number].record["result"].get("incidents"))
+        },
         notes=study.notes,
         scenario=spec.table,
         inputs={each.path: each.digest for point in spec.points for each in point.inputs},

@@ -10,13 +10,9 @@ from typing import Any
 
 from netsim.io.frames import as_frame
 from netsim.io.text import paragraphs, text_table
-from netsim.results.frames import (
-    FlatTable,
-    answer,
-    main_columns,
-    settings_text,
-    table_html,
-)
+from netsim.results.findings import answer
+from netsim.results.frames import FlatTable, settings_text
+from netsim.results.glance import main_columns, table_html
 from netsim.results.result import Result
 from netsim.studies.spec import Point, StudySpec
 
@@ -120,7 +116,9 @@ class Study:
     @cached_property
     def _digest(self) -> tuple[FlatTable, list[str], dict[str, str]]:
         """All that is needed from the records, which are parsed once and one at a time."""
-        table, notes, versions = FlatTable(), Counter[str](), set()
+        grid, groups = self.spec.grid, json.loads(self.points[0].point.task.table)["sensors"]
+        table = FlatTable(grid.axes, grid.shape, [group["name"] for group in groups])
+        notes, versions = Counter[str](), set()
         first_at: dict[str, dict[str, Any]] = {}
         for each in self.points:
             record = each.record
@@ -128,6 +126,7 @@ class Study:
             about = {name: value for name, value in about.items() if value is not None}
             if record:
                 table.add(each.settings, record["result"], record["exact"], about)
+                table.priors[table.points[-1]] = record["scenario"]["test"]["prior_h1"]
             else:
                 table.add(each.settings, _blank(each.point), {}, about | {"failure": each.failure})
             versions |= record.get("versions", {}).items()

@@ -9,7 +9,8 @@ import pytest
 from scipy import stats
 
 import netsim
-from netsim.results.frames import FlatTable, answer
+from netsim.results.findings import answer
+from netsim.results.frames import FlatTable
 
 DEAF = {"centres.efc.link.loss": 1, "test.max_time": 30}
 

@@ -1,187 +1,235 @@
-// One chart, as an SVG that carries its own style and legend, so that it can be saved as it is.
+// One chart, as an SVG that carries its own style, legend and notes, so that it can be saved as it is.
 //
-// A chart is {title, x, y, series, rules}. An axis is {label, log, labels, fromZero}. A series is
-// {name, colour, points, steps, filled}, and a point {x, y, low, high, exact, bound, tip}. A rule
-// is {x or y, colour}.
+// A chart is {title, x, y, series, rules, legend, notes, held}. An axis is {label, log, labels,
+// categories, fromZero}. A series is {name, colour, style, tag, points, steps, filled}, and a point
+// {x, y, low, high, exact, bound, ringed, head, tip}. A rule is {x or y, colour}.
 
 // Okabe and Ito's colours, which most colour-blind readers can tell apart.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000", "#777"];
-const INK = "#1c2330";
-const BOUND_MARKS = { lower: "h8l-4,-7z", upper: "h8l-4,7z", neither: "m0,-4l8,8m0,-8l-8,8" };
-const known = (value) => value !== null && value !== undefined;
+const [INK, SOFT] = ["#1c2330", "#566070"];
+// A series' style picks one of each, so 30 styles differ in one or both.
+const MARKERS = [
+  "m-3.2,0a3.2,3.2 0 1 0 6.4,0a3.2,3.2 0 1 0 -6.4,0",
+  "m-3,-3h6v6h-6z",
+  "m0,-4.4l4.4,4.4l-4.4,4.4l-4.4,-4.4z",
+  "m-1.3,-4.4h2.6v3.1h3.1v2.6h-3.1v3.1h-2.6v-3.1h-3.1v-2.6h3.1z",
+  "m0,-5.2l1.4,3.4l3.6,0.2l-2.8,2.4l0.9,3.5l-3.1,-1.9l-3.1,1.9l0.9,-3.5l-2.8,-2.4l3.6,-0.2z",
+  "m-4,-3.6l8,7.2v-7.2l-8,7.2z",
+];
+const DASHES = ["none", "6 3", "1.5 2.5", "8 3 1.5 3", "12 4"];
+const BOUND_MARKS = { lower: "m-4,0h8l-4,-7z", upper: "m-4,0h8l-4,7z", neither: "m-4,-4l8,8m0,-8l-8,8" };
+const MARK_NOTES = {
+  interval: "Error bars: 95% intervals.",
+  exactLine: "Lines: exact values. Marks: simulated.",
+  exact: "◇ Exact value.",
+  lower: "△ Only a lower bound: trials ended undecided, or before the event.",
+  upper: "▽ Only an upper bound: trials ended undecided.",
+  unseen: "▽ Never seen: the upper end of its 95% interval.",
+  neither: "× No mean or bound: trials of both centres ended undecided.",
+};
 const trace = (pairs) => pairs.map((pair, n) => (n ? "L" : "M") + pair.map((v) => v.toFixed(1))).join("");
+const stroke = (d, colour, more) => svg("path", { d, stroke: colour, fill: "none", ...more });
+const textLines = (lines, x, y, step, more) => lines.map((line, n) => svg("text", { x, y: y + n * step, ...more }, line));
+const CENTRED = { "text-anchor": "middle" };
 
-function chartFigure(chart, width) {
-  const legend = drawLegend(chart.series, width);
-  const plot = { left: 74, right: width - 16, top: 34 + legend.height };
-  plot.bottom = plot.top + Math.min(250, width * 0.6);
-  const height = Math.round(plot.bottom + 46);
-  const [x, y] = scalesOf(chart, plot);
+// The title, legend and notes around a body. `drawBody(top, spots)` gives {nodes, bottom, notes}.
+function framed(chart, width, legend, drawBody) {
+  const title = wrapped(chart.title, width - 8, "bold 14px");
+  const key = drawLegend(legend, width, 17 * title.length + 15);
   const spots = [];
+  const body = drawBody(key.bottom, spots);
+  const notes = [chart.held, [...(chart.notes ?? []), ...(body.notes ?? [])].join(" "), ...(body.key ?? [])];
+  const lines = notes.filter(Boolean).flatMap((note) => wrapped(note, width - 8, "11px"));
+  const height = Math.round(body.bottom + 14 * lines.length + 6);
   const picture = svg(
     "svg",
     {
       viewBox: `0 0 ${width} ${height}`, width, height, role: "img", "aria-label": chart.title,
-      "font-family": "Helvetica, Arial, sans-serif", "font-size": 12, fill: INK,
+      "font-family": FONT, "font-size": 12, fill: INK,
     },
     svg("rect", { width, height, fill: "#fff" }),
-    svg("text", { x: 4, y: 16, "font-size": 14, "font-weight": "bold" }, chart.title),
-    legend.nodes,
-    drawAxes(chart, plot, x, y),
-    (chart.rules ?? []).map((rule) => drawRule(rule, plot, x, y)),
-    chart.series.map((series, index) => {
-      const place = index - (chart.series.length - 1) / 2;
-      const aside = chart.x.labels ? place * Math.min(16, (x.at(1) - x.at(0)) / (chart.series.length + 1)) : 0;
-      const across = (value) => x.at(value) + aside;
-      return (series.steps ? drawSteps : drawEstimates)(series, across, y.at, spots, chart);
-    }),
+    textLines(title, 4, 15, 17, { "font-size": 14, "font-weight": "bold" }),
+    svg("g", { class: "legend" }, key.nodes),
+    body.nodes,
+    svg("g", { class: "notes", "font-size": 11, fill: SOFT }, textLines(lines, 4, body.bottom + 14, 14)),
   );
   addHover(picture, spots);
-  return savable(picture, chart.title);
+  return savable(picture, [chart.title, chart.held ?? ""].join(" "));
 }
 
-function scalesOf(chart, plot) {
-  const points = chart.series.flatMap((series) => series.points);
-  const xs = points.map((point) => point.x);
-  const ys = [...points.flatMap((p) => [p.y, p.low, p.high, p.exact]), ...(chart.rules ?? []).map((r) => r.y)];
-  const ticks = Math.max(3, Math.floor((plot.right - plot.left) / 60));
-  const x = chart.x.labels
-    ? labelScale(chart.x.labels, plot.left, plot.right)
-    : (chart.x.log ? logScale : linearScale)(xs, plot.left, plot.right, ticks, 0.03);
-  const heights = ys.filter(known);
-  if (chart.y.fromZero) return [x, linearScale([0, 1.05 * extent(heights)[1]], plot.bottom, plot.top, 6, 0)];
-  return [x, (chart.y.log ? logScale : linearScale)(heights, plot.bottom, plot.top, 6)];
-}
-
-function drawLegend(allSeries, width) {
-  let [x, y] = [4, 0];
-  const nodes = allSeries.filter((series) => series.name).flatMap((series) => {
-    const name = shortened(series.name, Math.floor((width - 40) / 6.5));
-    const length = 28 + 6.5 * name.length;
-    if (x > 4 && x + length > width) [x, y] = [4, y + 17];
-    x += length;
-    return [
-      svg("circle", { cx: x - length + 5, cy: y + 32, r: 4.5, fill: series.colour }),
-      svg("text", { x: x - length + 14, y: y + 36 }, name),
-    ];
+// An entry is a series, or {name, colour, swatch}, whose swatch is a path.
+function drawLegend(entries, width, top) {
+  let [x, y] = [4, top];
+  const nodes = entries.filter((entry) => entry.name).flatMap((entry) => {
+    const lines = wrapped(entry.tag ? `${entry.tag}: ${entry.name}` : entry.name, width - 44);
+    const indent = entry.swatch ? 16 : 34;
+    const length = lines.length > 1 ? width : indent + textWidth(lines[0]);
+    if (x > 4 && x + length > width - 4) [x, y] = [4, y + 16];
+    const drawn = entry.swatch
+      ? [svg("path", { d: `M${x + 6},${y - 4}${entry.swatch}`, fill: entry.colour })]
+      : [stroke(`M${x},${y - 4}h30`, entry.colour, dashOf(entry)), ...(entry.steps ? [] : [marker(entry, x + 15, y - 4)])];
+    drawn.push(...textLines(lines, x + indent, y, 14));
+    [x, y] = [x + length + 14, y + 14 * (lines.length - 1)];
+    return drawn;
   });
-  return { nodes, height: y + 14 };
+  return { nodes, bottom: nodes.length ? y + 12 : top - 4 };
 }
 
-function drawAxes(chart, { left, right, top, bottom }, x, y) {
-  const line = (d, stroke) => svg("path", { d, stroke, fill: "none" });
-  const centred = (attributes, text) => svg("text", { "text-anchor": "middle", ...attributes }, text);
-  return [
+const dashOf = ({ style = 0 }) => ({ "stroke-dasharray": DASHES[style % DASHES.length], "stroke-width": 1.3 });
+const marker = ({ style = 0, colour }, x, y, more) =>
+  svg("path", { d: `M${x},${y}${MARKERS[style % MARKERS.length]}`, fill: colour, stroke: "none", ...more });
+
+function chartFigure(chart, width) {
+  return framed(chart, width, chart.legend ?? chart.series, (top, spots) => {
+    const tagged = chart.series.filter((series) => series.tag);
+    const height = Math.max(Math.min(260, width * 0.55), 11 * tagged.length);
+    const plot = { top, bottom: top + height, right: width - (tagged.length ? 40 : 14) };
+    const y = verticalScale(chart, plot);
+    const caption = wrapped(chart.y.label, height + 20);
+    plot.left = 14 * caption.length + 12 + extent([16, ...y.ticks.map(([, text]) => textWidth(text))])[1];
+    const x = horizontalScale(chart, plot);
+    const axes = drawAxes(chart.x.label, caption, plot, x, y);
+    const marks = new Set();
+    const across = (series) => {
+      const [place, many] = [chart.series.indexOf(series) - (chart.series.length - 1) / 2, chart.series.length + 1];
+      const aside = chart.x.categories && !chart.x.own ? place * Math.min(16, (x.at(1) - x.at(0)) / many) : 0;
+      return (value) => x.at(value) + aside;
+    };
+    const nodes = [
+      ...axes.nodes,
+      ...(chart.rules ?? []).map((rule) => drawRule(rule, plot, x, y)),
+      ...chart.series.map((series) => (series.steps ? drawSteps : drawEstimates)(series, across(series), y.at, spots, chart, marks)),
+      ...drawTags(tagged, across, y.at, plot, chart),
+    ];
+    const notes = Object.keys(MARK_NOTES).filter((mark) => marks.has(mark)).map((mark) => MARK_NOTES[mark]);
+    return { nodes, bottom: axes.bottom, notes, key: x.key };
+  });
+}
+
+function verticalScale(chart, { top, bottom }) {
+  const points = chart.series.flatMap((series) => series.points);
+  const ends = (p) => (p.bound ? [p.y] : [p.y, p.low, p.high, p.exact]);
+  const heights = [...points.flatMap(ends), ...(chart.rules ?? []).map((rule) => rule.y)].filter(known);
+  if (chart.y.fromZero) return linearScale([0, 1.05 * extent(heights)[1]], bottom, top, 6, 0);
+  return (chart.y.log ? logScale : linearScale)(heights, bottom, top, 6);
+}
+
+function horizontalScale(chart, { left, right }) {
+  if (chart.x.categories) return categoryScale(chart.x.categories, left, right);
+  if (chart.x.labels) return labelScale(chart.x.labels, left, right);
+  const xs = chart.series.flatMap((series) => series.points.map((point) => point.x));
+  return (chart.x.log ? logScale : linearScale)(xs, left, right, Math.max(4, Math.floor((right - left) / (chart.x.log ? 55 : 42))), 0.03);
+}
+
+function drawAxes(label, caption, { left, right, top, bottom }, x, y) {
+  const below = bottom + 20 + 14 * extent([1, ...x.ticks.map((tick) => tick.length - 1)])[1];
+  const lines = wrapped(label, right - left + 20);
+  const upright = (line, n) => svg("text", { ...CENTRED, transform: `translate(${12 + 14 * n},${(top + bottom) / 2}) rotate(-90)` }, line);
+  const nodes = [
     ...y.ticks.flatMap(([value, text]) => [
-      line(`M${left},${y.at(value)}H${right}`, "#e6e9ed"),
+      stroke(`M${left},${y.at(value)}H${right}`, "#e6e9ed"),
       svg("text", { x: left - 6, y: y.at(value) + 4, "text-anchor": "end" }, text),
     ]),
-    ...x.ticks.flatMap(([value, text]) => [
-      line(`M${x.at(value)},${bottom}v4`, INK),
-      centred({ x: x.at(value), y: bottom + 18 }, text),
+    ...x.ticks.flatMap(([value, ...texts]) => [
+      stroke(`M${x.at(value)},${bottom}v4`, INK),
+      ...textLines(texts, Math.min(x.at(value), right + 13 - textWidth(texts[0]) / 2), bottom + 17, 14, CENTRED),
     ]),
-    line(`M${left},${top}V${bottom}H${right}`, INK),
-    centred({ x: (left + right) / 2, y: bottom + 38 }, shortened(chart.x.label, Math.floor((right - left) / 6))),
-    centred({ transform: `translate(12,${(top + bottom) / 2}) rotate(-90)` }, chart.y.label),
+    stroke(`M${left},${top}V${bottom}H${right}`, INK),
+    svg("g", { class: "x-label" }, textLines(lines, (left + right) / 2, below, 14, CENTRED)),
+    svg("g", { class: "y-label" }, caption.map(upright)),
   ];
+  return { nodes, bottom: below + 14 * lines.length - 10 };
 }
 
 function drawRule(rule, plot, x, y) {
   const d = known(rule.y) ? `M${plot.left},${y.at(rule.y)}H${plot.right}` : `M${x.at(rule.x)},${plot.top}V${plot.bottom}`;
-  return svg("path", { d, stroke: rule.colour, "stroke-dasharray": known(rule.y) ? "5 4" : "1 3" });
+  return stroke(d, rule.colour, { "stroke-dasharray": known(rule.y) ? "5 4" : "1 3" });
 }
 
-function drawSteps({ points, colour, filled }, x, y, spots) {
+function drawSteps(series, x, y, spots) {
+  const { points, colour, filled } = series;
   const corners = points.flatMap((point, n) => {
     const next = x((points[n + 1] ?? point).x);
-    if (point.tip) spots.push([filled ? (x(point.x) + next) / 2 : x(point.x), y(point.y), point.tip]);
+    if (point.tip) spots.push({ ...point, series, x: filled ? (x(point.x) + next) / 2 : x(point.x), y: y(point.y) });
     return [[x(point.x), y(point.y)], [next, y(point.y)]];
   });
   if (filled) corners.unshift([corners[0][0], y(0)]);
   return svg("path", { d: trace(corners), stroke: colour, "stroke-width": 1.4, fill: filled ? colour : "none", "fill-opacity": 0.15 });
 }
 
-function drawEstimates({ points, colour }, x, y, spots, chart) {
-  const isBound = (point) => chart.y.log && !(point.y > 0);
-  const radius = points.length > 60 ? 1.5 : 3;
-  const group = svg("g", { stroke: colour, fill: colour });
+// A logarithmic axis has no place for something that never happened, but for its bound.
+const isUnseen = (point, chart) => chart.y.log && !(point.y > 0);
+const heightOf = (point, chart) => (isUnseen(point, chart) ? point.high : point.y);
+
+function drawEstimates(series, x, y, spots, chart, marks) {
+  const { points, colour } = series;
+  const group = svg("g", { class: "series", stroke: colour });
+  const hasExact = (point) => known(point.exact) && (point.exact > 0 || !chart.y.log);
+  const isMean = (point) => !point.bound && !isUnseen(point, chart);
+  const exactLine = !chart.x.categories && chart.series.every((each) => each.points.length > 1 && each.points.every(hasExact));
+  if (!chart.x.categories) {
+    // The line breaks at a bound, which is no mean.
+    const d = points.map((point, n) => {
+      const joined = n && (exactLine || isMean(points[n - 1]));
+      return exactLine || isMean(point) ? `${joined ? "L" : "M"}${x(point.x).toFixed(1)},${y(exactLine ? point.exact : point.y).toFixed(1)}` : "";
+    });
+    group.append(stroke(d.join(""), colour, { class: exactLine ? "line exact" : "line", ...dashOf(series) }));
+    if (exactLine) marks.add("exactLine");
+  }
   for (const point of points) {
-    const [cx, cy] = [x(point.x), y(isBound(point) ? point.high : point.y)];
-    spots.push([cx, cy, point.tip]);
-    const bound = isBound(point) ? "upper" : point.bound;
-    if (bound) {
-      group.append(svg("path", { class: "bound", d: `M${cx - 4},${cy}${BOUND_MARKS[bound]}`, fill: "none" }));
+    const [cx, cy] = [x(point.x), y(heightOf(point, chart))];
+    spots.push({ ...point, series, x: cx, y: cy });
+    if (hasExact(point)) spots.push({ ...point, series, x: cx, y: y(point.exact) });
+    if (hasExact(point) && !exactLine) {
+      group.append(stroke(`M${cx},${y(point.exact) - 7}l7,7l-7,7l-7,-7z`, colour, { class: "exact" }));
+      marks.add("exact");
+    }
+    if (!isMean(point)) {
+      group.append(stroke(`M${cx},${cy}${BOUND_MARKS[point.bound ?? "upper"]}`, colour, { class: "bound" }));
+      marks.add(point.bound ?? "unseen");
       continue;
     }
     if (known(point.high)) {
       const [low, high] = [y(point.low), y(point.high)];
-      const d = `M${cx - radius},${low}h${2 * radius}M${cx},${low}V${high}M${cx - radius},${high}h${2 * radius}`;
-      group.append(svg("path", { class: "interval", d }));
+      group.append(stroke(`M${cx - 3},${low}h6M${cx},${low}V${high}M${cx - 3},${high}h6`, colour, { class: "interval" }));
+      marks.add("interval");
     }
-    group.append(svg("circle", { class: "estimate", cx, cy, r: radius, stroke: "none" }));
-  }
-  const exact = points.filter((point) => known(point.exact) && (point.exact > 0 || !chart.y.log));
-  const places = exact.map((point) => [x(point.x), y(point.exact)]);
-  spots.push(...places.map((place, n) => [...place, exact[n].tip]));
-  if (chart.x.labels || exact.length < points.length || exact.length === 1) {
-    const d = places.map(([cx, cy]) => `M${cx},${cy - 7}l7,7l-7,7l-7,-7z`).join("");
-    if (d) group.append(svg("path", { class: "exact", d, fill: "none" }));
-  } else {
-    group.append(svg("path", { class: "exact", d: trace(places), fill: "none", "stroke-width": 1.5 }));
-  }
-  if (!chart.x.labels && !exact.length) {
-    const seen = points.filter((point) => !isBound(point)).map((point) => [x(point.x), y(point.y)]);
-    if (seen.length) group.append(svg("path", { d: trace(seen), fill: "none", "stroke-dasharray": "2 3" }));
+    const small = points.length > 60 ? { transform: `translate(${cx / 2},${cy / 2}) scale(0.5)` } : {};
+    group.append(marker(series, cx, cy, { class: "estimate", ...small }));
+    if (point.ringed) group.append(svg("circle", { class: "best", cx, cy, r: 9, fill: "none", stroke: INK }));
   }
   return group;
 }
 
-// Shows the nearest spot's text, and that of any other in the same place. A spot is [x, y, text].
-function addHover(picture, spots) {
-  const tip = document.getElementById("tip");
-  const show = (event) => {
-    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(picture.getScreenCTM().inverse());
-    const distances = spots.map(([x, y]) => Math.hypot(x - at.x, y - at.y));
-    const [least] = extent(distances);
-    const texts = new Set(spots.filter((_, n) => distances[n] < least + 0.01).map((spot) => spot[2]));
-    tip.hidden = least > 40 || !texts.size;
-    tip.textContent = [...texts].slice(0, 4).join("\n\n");
-    tip.style.left = `${Math.max(4, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20))}px`;
-    tip.style.top = `${Math.max(4, event.clientY - tip.offsetHeight - 10)}px`;
-  };
-  const hide = (event) => (tip.hidden ||= event.pointerType !== "touch");
-  filled(picture, { pointermove: show, pointerdown: show, pointerleave: hide }, []);
-}
-
-function savable(picture, title) {
-  const name = title.toLowerCase().replace(/\W+/g, "-");
-  const address = () => `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(picture))}`;
-  const savePng = async () => {
-    const image = html("img", { src: address() });
-    await image.decode();
-    const { width, height } = picture.getBoundingClientRect();
-    const canvas = html("canvas", { width: 2000, height: Math.round((2000 * height) / width) });
-    canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
-    download(`${name}.png`, canvas.toDataURL());
-  };
-  const buttons = [
-    html("button", { click: () => download(`${name}.svg`, address()) }, "Save SVG"),
-    html("button", { click: savePng }, "Save PNG"),
-  ];
-  return html("figure", {}, picture, html("figcaption", {}, buttons));
+// Each line's number, beyond its end. They keep the ends' order, and are pushed apart.
+function drawTags(allSeries, across, y, plot, chart) {
+  const ends = allSeries.map((series) => {
+    const last = series.points.at(-1);
+    return { series, x: across(series)(last.x), y: y(heightOf(last, chart)) };
+  });
+  ends.sort((a, b) => a.y - b.y);
+  let above = -Infinity;
+  return ends.flatMap((end, n) => {
+    above = Math.min(Math.max(end.y, above + 11), plot.bottom - 11 * (ends.length - 1 - n));
+    return [
+      stroke(trace([[end.x + 4, end.y], [plot.right + 18, above]]), "#b9c0ca", { "stroke-width": 0.6 }),
+      svg("text", { class: "tag", x: plot.right + 20, y: above + 3.5, "font-size": 10 }, end.series.tag),
+    ];
+  });
 }
 
 // A place for charts, which are drawn at their true width so that text keeps its size on a phone.
+// A chart of another kind brings its own `draw`.
 function chartArea() {
   const node = html("div", { class: "charts" });
   let [charts, width] = [[], 0];
   const draw = () => {
     width = node.clientWidth;
     const column = Math.max(260, Math.floor(parseFloat(getComputedStyle(node).gridTemplateColumns) || 0));
-    node.replaceChildren(...charts.map((chart) => chartFigure(chart, column)));
+    hideTip();
+    node.replaceChildren(...charts.map((chart) => (chart.draw ?? chartFigure)(chart, column)));
   };
-  addEventListener("resize", () => node.clientWidth !== width && draw());
+  const refit = () => node.clientWidth !== width && draw();
+  for (const event of ["resize", "load"]) addEventListener(event, refit);
   return { node, show: (next) => ((charts = next), draw()) };
 }
-
-addEventListener("scroll", () => (document.getElementById("tip").hidden = true));

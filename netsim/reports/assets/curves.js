@@ -1,127 +1,129 @@
 // Figures against one axis of the grid, with the other axes held or shown as separate lines.
 
-const FIGURES = {
-  samples: ["Mean samples", "samples"],
-  error: ["Wrong decisions", "share of trials"],
-  time: ["Mean time", "seconds"],
-  lead: ["The legitimate centre's lead", "seconds"],
-  first: ["Decided before the legitimate centre", "trials' share"],
-  gap: ["Gap to the legitimate centre", "samples"],
-  change_delay: ["Delay after the change", "seconds"],
-  false_alarms_share: ["False alarms", "share of decisions"],
-  samples_per_decision: ["Samples per decision", "samples"],
-  forced_error_best: ["Wrong when forced to guess", "share of guesses"],
-  windows_judged: ["Windows judged", "judged share"],
-  windows_false_alarms: ["Alarms with no injected fault", "windows' share"],
-  windows_caught: ["Injected faults caught", "caught share"],
-  network_delivery_ratio: ["Delivery", "delivered share"],
-  network_energy_per_report: ["Energy for a delivered report", "joules"],
-  network_energy_per_decision: ["Energy for a decision", "joules"],
-  network_projected_lifetime: ["Projected lifetime", "seconds"],
-  network_lifetime: ["Time to the first death", "seconds"],
-};
-const ENDS = ["_low", "_high", "_exact", "_bound"];
-const BOUNDS = { lower: "at least ", upper: "at most ", neither: "cut off at " };
+const MAIN_FIGURES = [
+  "samples", "time", "error", "undecided", "first", "lead", "gap", "forced_error_best", "change_delay",
+  "change_detected", "change_first", "false_alarms_share", "samples_per_decision", "windows_judged",
+  "windows_false_alarms", "windows_caught", "incidents", "network_delivery_ratio", "heard", "network_latency_p50",
+  "network_energy_per_report", "network_energy_per_decision", "network_projected_lifetime", "network_lifetime",
+];
+const RARE_EVENTS = ["error", "false_alarms_share"];
 const ALL = -1;
-const MOST_LINES = 4;
+const [LINES_AT_FIRST, LINES_BESIDE_A_RIVAL, MOST_LINES] = [6, 4, 100];
+// Tol's muted colours, for what belongs to no centre.
+const NEUTRAL = ["#332288", "#cc6677", "#117733", "#999933", "#aa4499", "#44aa99", "#882255", "#88ccee"];
 
-// The report's data, with ways to look things up in it.
-class Data {
-  constructor(stored) {
-    Object.assign(this, stored);
-    this.byName = new Map(this.columns.map((column) => [column.name, column]));
-    this.rows = this.points.map((_, row) => row);
-    this.firstRows = new Map(this.rows.map((row) => [this.points[row], row]).reverse());
-    this.centres = [...new Set(this.byName.get("centre").cells)];
-    this.strides = this.shape.map((_, axis) => this.shape.slice(axis + 1).reduce((a, b) => a * b, 1));
-    const isEnd = (name) => ENDS.some((end) => name.endsWith(end) && this.byName.has(name.slice(0, -end.length)));
-    this.main = this.columns.filter(({ name }) => !isEnd(name) || name.endsWith("_exact"));
-    this.figures = this.columns.filter(
-      ({ name, scope, cells }) => scope !== "setting" && name !== "seed" && !isEnd(name) && typeof cells.find(known) === "number",
-    );
-  }
-
-  cell(name, row) { return this.byName.get(name)?.cells[row] ?? null; }
-  // Which bound a figure is, if it was cut off or is of something that never happened.
-  bound(name, row) {
-    const open = known(this.cell(`${name}_low`, row)) && !known(this.cell(`${name}_high`, row));
-    return this.cell(`${name}_bound`, row) ?? (open ? "lower" : null);
-  }
-
-  place(row, axis) { return Math.floor(this.points[row] / this.strides[axis]) % this.shape[axis]; }
-  setting(key, axis, place) { return this.cell(key, this.firstRows.get(place * this.strides[axis])); }
-  axisName(axis) { return this.axes[axis].join(", "); }
-  placeName(axis, place) { return this.axes[axis].map((key) => shown(this.setting(key, axis, place))).join(", "); }
-  places(axis) { return Array.from({ length: this.shape[axis] }, (_, place) => place); }
-  colour(centre) { return COLOURS[this.centres.indexOf(centre) % COLOURS.length]; }
-
-  pointName(point) {
-    const row = this.firstRows.get(point);
-    return this.axes.flat().map((key) => `${key} = ${shown(this.cell(key, row))}`).join(", ");
-  }
+// The view of the headline: along its axis, through its best point.
+function firstView(data) {
+  const { along = data.shape.indexOf(Math.max(...data.shape)), through = 0 } = data.headline;
+  const held = data.shape.map((_, axis) => data.place(through, axis));
+  const compared = data.shape.findIndex((n, axis) => axis !== along && n > 1 && n <= LINES_AT_FIRST);
+  if (compared >= 0) held[compared] = ALL;
+  return { along, held, scale: "automatic" };
 }
 
-const under = (hypothesis) => (hypothesis ? ` under ${hypothesis.toUpperCase()}` : "");
+// The rows in a view, the axes that it compares, and what it holds in words.
+function inView(data, { along, held }) {
+  const others = [...data.shape.keys()].filter((axis) => axis !== along);
+  const rows = data.rows.filter((row) => others.every((axis) => [ALL, data.place(data.points[row], axis)].includes(held[axis])));
+  const [compared, fixed] = [true, false].map((all) => others.filter((axis) => (held[axis] === ALL) === all));
+  return { rows, compared, held: heldAt(data.pointName(data.points[rows[0]], fixed)) };
+}
 
 function showCurves(data) {
-  if (!data.figures.length) return;
-  const view = {
-    along: data.shape.indexOf(Math.max(...data.shape)),
-    held: data.shape.map(() => 0),
-    figures: Object.keys(FIGURES).filter((name) => data.byName.has(name)),
-    scale: "automatic",
-  };
-  const compared = data.shape.findIndex((n, axis) => axis !== view.along && n > 1 && n <= MOST_LINES);
-  if (compared >= 0) view.held[compared] = ALL;
+  const marks = ({ scope, cells }) => (scope === "point" ? 1 : new Set(data.rows.filter((row) => known(cells[row])).map((row) => lineKey(data, scope, row))).size);
+  const drawable = data.figures.filter((column) => data.swept || marks(column) > 1);
+  const isMain = ({ name, cells }) =>
+    MAIN_FIGURES.includes(name) && (name !== "undecided" || cells.some(Boolean)) && (name !== "heard" || data.centres.length > 1) &&
+    (name !== "change_detected" || cells.some((share) => known(share) && share < 1));
+  const ordered = (columns) => columns.filter(isMain).sort((a, b) => MAIN_FIGURES.indexOf(a.name) - MAIN_FIGURES.indexOf(b.name));
+  const main = ordered(drawable);
+  const view = { ...firstView(data), figures: main };
   const [controls, area] = [html("div", { class: "controls" }), chartArea()];
-  const draw = () => area.show(view.figures.flatMap((name) => curveCharts(data, view, data.byName.get(name))));
+  const drops = () => (view.figures === main && data.headline.kind !== "drops" ? dropCharts(data, view) : []);
+  const draw = () => area.show([...view.figures.flatMap((column) => curveCharts(data, view, column)), ...drops()]);
   const set = (target, key) => (value) => ((target[key] = value), draw());
   const heldMenus = () =>
     data.shape.flatMap((length, axis) => {
       if (axis === view.along) return [];
-      const options = data.places(axis).map((place) => [place, data.placeName(axis, place)]);
+      const options = [...data.wording[axis].texts.entries()];
       if (length > 1 && length <= MOST_LINES) options.unshift([ALL, "all"]);
       return [menu(data.axisName(axis), options, view.held[axis], set(view.held, axis))];
     });
   const held = html("span", { style: "display: contents" }, heldMenus());
   const turn = (axis) => (set(view, "along")(axis), held.replaceChildren(...heldMenus()));
-  const figures = [[view.figures, "the main ones"], ...data.figures.map(({ name }) => [[name], name])];
+  const figures = [[main, "the main ones"], ...drawable.map((column) => [[column], column.heading])];
   controls.append(
-    menu("Figures", figures, view.figures, set(view, "figures")),
+    menu("Figures", figures, main, set(view, "figures")),
     menu("Scale", ["automatic", "linear", "logarithmic"].map((s) => [s, s]), view.scale, set(view, "scale")),
     ...(data.axes.length > 1 ? [menu("Against", data.axes.map((_, a) => [a, data.axisName(a)]), view.along, turn)] : []),
     held,
   );
-  section("curves", controls, area.node);
+  // One number is no chart.
+  const facts = ordered(data.figures.filter((column) => !drawable.includes(column))).flatMap(({ name, title, scope, cells }) => {
+    const row = cells.findIndex(known);
+    const whose = scope === "point" || data.centres.length === 1 ? "" : `, ${data.cell("centre", row)}`;
+    return [html("dt", {}, title + whose), html("dd", {}, data.estimate(name, row).text)];
+  });
+  if (facts.length) section("curves", html("dl", { class: "facts" }, facts));
+  if (drawable.length) section("curves", controls);
+  if (drawable.length || drops().length) section("curves", area.node);
   draw();
 }
 
-function curveCharts(data, view, { name, scope }) {
-  const others = data.shape.map((_, axis) => axis).filter((axis) => axis !== view.along);
-  const inView = data.rows.filter((row) => others.every((axis) => [ALL, data.place(row, axis)].includes(view.held[axis])));
-  const rows = inView.filter((row) => known(data.cell(name, row)));
-  const compared = others.filter((axis) => view.held[axis] === ALL);
-  const lineOf = (row) => [
-    ...(scope === "point" ? [] : [data.cell("centre", row)]),
-    ...compared.map((axis) => `${data.axisName(axis)} = ${data.placeName(axis, data.place(row, axis))}`),
-  ].join(", ");
-  const lines = [...new Set(inView.map(lineOf))];
-  const colourOf = (row) =>
-    compared.length || scope === "point" ? COLOURS[lines.indexOf(lineOf(row)) % COLOURS.length] : data.colour(data.cell("centre", row));
-  const [title, unit] = FIGURES[name] ?? [name, name];
-  const x = horizontal(data, view.along, scope);
-  const panelOf = (row) => (scope === "hypothesis" && data.axes.length ? data.cell("hypothesis", row) : null);
-  const wantsLog = unit.startsWith("share") || spansDecades(rows.map((row) => data.cell(name, row)));
-  const drawable = rows.every((row) => data.cell(name, row) > 0 || (data.cell(name, row) === 0 && data.cell(`${name}_high`, row) > 0));
-  const y = { label: unit, log: drawable && (view.scale === "automatic" ? wantsLog : view.scale === "logarithmic") };
-  return [...grouped(rows, panelOf)].map(([hypothesis, panel]) => ({
-    title: title + under(hypothesis), x, y,
-    series: [...grouped(panel, lineOf)].map(([line, own]) => ({
-      name: line,
-      colour: colourOf(own[0]),
-      points: [...grouped(own, x.of)].map(([at, [row]]) => estimateAt(data, name, row, at, line)).sort((a, b) => a.x - b.x),
-    })),
-  }));
+const lineKey = (data, scope, row) => `${data.cell("centre", row)} ${scope === "hypothesis" && data.cell("hypothesis", row)}`;
+
+// A centre has its colour, and a setting its marker and dashes. Many settings are also numbered,
+// and then each centre has a chart of its own.
+function curveCharts(data, view, { name, scope, title, heading }, best) {
+  const { rows: visible, compared, held } = inView(data, view);
+  const rows = visible.filter((row) => known(data.cell(name, row)));
+  const lineOf = (row) => compared.map((axis) => data.place(data.points[row], axis)).join();
+  const lines = new Map([...grouped(visible, lineOf)].map(([line, [row]], style) => [line, { style, name: data.pointName(data.points[row], compared) }]));
+  const centreOf = (row) => (scope === "point" ? "" : data.cell("centre", row));
+  const x = horizontal(data, view.along, scope, rows);
+  const apart = lines.size > LINES_BESIDE_A_RIVAL;
+  const hypothesisOf = (row) => (scope === "hypothesis" && data.swept ? data.cell("hypothesis", row) : null);
+  const wantsLog = RARE_EVENTS.includes(name) || (!heading.includes("(share") && spansDecades(rows.map((row) => data.cell(name, row))));
+  const positive = rows.every((row) => data.cell(name, row) > 0 || (data.cell(name, row) === 0 && data.cell(`${name}_high`, row) > 0));
+  const y = { label: heading, log: positive && (view.scale === "automatic" ? wantsLog : view.scale === "logarithmic") };
+  const evens = /^(overall_|change_)?first$/.test(name) && rows.some((row) => data.cell(name, row) > 0.35);
+  const crosses = name === "lead" && rows.some((row) => data.cell(name, row) < 0);
+  return [...grouped(rows, (row) => `${hypothesisOf(row)} ${apart && centreOf(row)}`).values()].map((panel) => {
+    const [hypothesis, centres] = [hypothesisOf(panel[0]), [...new Set(panel.map(centreOf))].filter(Boolean)];
+    const named = title + (apart && centres.length ? `, ${centres[0]},` : "") + under(hypothesis);
+    const series = [...grouped(panel, (row) => `${centreOf(row)} ${lineOf(row)}`).values()].map((own) => {
+      const [centre, { style, name: setting }] = [centreOf(own[0]), lines.get(lineOf(own[0]))];
+      const tag = lines.size > LINES_AT_FIRST ? String(style + 1) : undefined;
+      const whose = [centre, setting].filter(Boolean).join(", ");
+      const points = [...grouped(own, x.of)].map(([at, [row]]) => {
+        const estimate = data.estimate(name, row);
+        const where = data.swept ? `, at ${data.pointName(data.points[row], [view.along])}` : scope === "hypothesis" ? under(data.cell("hypothesis", row)) : "";
+        const ringed = best?.point === data.points[row] && [best.centre, ""].includes(centre);
+        return { ...estimate, x: at, ringed, head: title + under(hypothesis) + where, tip: (whose && `${whose}: `) + estimate.text };
+      });
+      const colour = centre ? data.colour(centre) : NEUTRAL[style % NEUTRAL.length];
+      // With no settings to tell apart, markers tell the centres apart in grey print.
+      const drawn = compared.length || !centre ? style : data.centres.findIndex((each) => each.name === centre);
+      return { centre, setting, tag, colour, style: drawn, points: points.sort((a, b) => a.x - b.x) };
+    });
+    const notes = [
+      ...(name.startsWith("overall_") ? ["Averaged over H0 and H1."] : scope === "hypothesis" && !hypothesis ? [BOTH_HYPOTHESES] : hypothesisNotes(hypothesis)),
+      ...(evens ? ["Above the level line, it is first more often than not."] : []),
+      ...(crosses ? ["Below the level line, the legitimate centre is the slower."] : []),
+      ...(series.some(({ points }) => points.some((point) => point.ringed)) ? [`◯ The ${best.highest ? "highest" : "lowest"}.`] : []),
+    ];
+    const rules = evens || crosses ? [{ y: evens ? 0.5 : 0, colour: SOFT }] : [];
+    return { title: named.replace(/,$/, ""), x, y, held, notes, rules, series, centres, legend: legendOf(data, series, centres) };
+  });
+}
+
+function legendOf(data, series, centres) {
+  if (!series[0].setting) return series.map((each) => ({ ...each, name: each.centre && data.centreName(each.centre) }));
+  const settings = [...grouped(series, (each) => each.style).values()].map(([each]) => each);
+  return [
+    ...centres.map((centre) => ({ name: data.centreName(centre), colour: data.colour(centre), swatch: SQUARE })),
+    ...settings.map((each) => ({ ...each, name: each.setting, colour: centres.length > 1 ? SOFT : each.colour })),
+  ];
 }
 
 function spansDecades(values) {
@@ -130,35 +132,21 @@ function spansDecades(values) {
 }
 
 // The horizontal axis, whose `of` gives a row's position on it.
-function horizontal(data, along, scope) {
-  if (along < 0) {
-    if (scope !== "hypothesis") return { label: "", labels: [""], of: () => 0 };
-    return { label: "truth", labels: ["H0", "H1"], of: (row) => Number(data.cell("hypothesis", row) === "h1") };
+function horizontal(data, along, scope, rows) {
+  if (!data.swept && scope === "hypothesis") {
+    return { label: "True hypothesis", categories: ["H0", "H1"], of: (row) => Number(data.cell("hypothesis", row) === "h1") };
   }
-  const [key] = data.axes[along];
-  const values = data.places(along).map((place) => data.setting(key, along, place));
-  if (key !== "seed" && values.every((value) => typeof value === "number") && new Set(values).size === values.length) {
-    const label = data.axes[along].length > 1 ? `${key} (with ${data.axes[along].slice(1).join(", ")})` : key;
-    return { label, log: spansDecades(values) && !evenlySpaced(values), of: (row) => data.cell(key, row) };
+  if (!data.swept) {
+    const categories = [...new Set(rows.map((row) => data.cell("centre", row)))];
+    return { label: "Centre", categories, own: true, of: (row) => categories.indexOf(data.cell("centre", row)) };
   }
-  const labels = data.places(along).map((place) => data.placeName(along, place));
-  return { label: data.axisName(along), labels, of: (row) => data.place(row, along) };
+  const [{ numbers, texts }, label] = [data.wording[along], data.axisName(along)];
+  const place = (row) => data.place(data.points[row], along);
+  if (!numbers) return { label, categories: texts, of: place };
+  return { label, log: spansDecades(numbers) && !evenlySpaced(numbers), of: (row) => numbers[place(row)] };
 }
 
 function evenlySpaced(values) {
   const [least, most] = extent(values.slice(1).map((value, n) => Math.abs(value - values[n])));
   return values.length > 2 && most < 2 * least;
-}
-
-function estimateAt(data, name, row, x, line) {
-  const [y, low, high, exact] = ["", ...ENDS].map((end) => data.cell(name + end, row));
-  const bound = data.bound(name, row);
-  const tip = [
-    line,
-    data.pointName(data.points[row]),
-    `${name}: ${BOUNDS[bound] ?? ""}${shown(y)}`,
-    known(high) && !bound && `95% interval: ${shown(low)} to ${shown(high)}`,
-    known(exact) && `exact: ${shown(exact)}`,
-  ];
-  return { x, y, low, high, exact, bound, tip: tip.filter(Boolean).join("\n") };
 }

@@ -41,7 +41,7 @@ function homeCharts(home) {
 function start() {
   const { columns, homes } = JSON.parse(document.getElementById("data").textContent);
   const rows = columns[0].cells.map((_, row) => row);
-  if (rows.length) showTable({ rows, main: columns.filter(({ name }) => name !== "test"), cell: () => null, bound: () => null });
+  if (rows.length) section("table", plainTable(columns));
   document.querySelector("#table .hint").textContent = "Choose a heading to sort by it.";
   if (!homes.length) return;
   const [area, fault] = [chartArea(), html("p")];

@@ -27,7 +27,8 @@ function labelled(values) {
 
 function linearScale(values, start, end, most, margin = 0.05) {
   const { low, high, at } = stretched(extent(values), start, end, margin);
-  return { at, ticks: labelled(roundValues(low, high, most)) };
+  const whole = values.length > 1 && values.every(Number.isInteger) && high - low > 1;
+  return { at, ticks: labelled(roundValues(low, high, most).filter((tick) => !whole || Number.isInteger(tick))) };
 }
 
 function logScale(values, start, end, most) {
@@ -41,6 +42,17 @@ function logScale(values, start, end, most) {
       .filter((value) => value >= 10 ** low && value <= 10 ** high);
   }
   return { at: (value) => (value > 0 ? at(Math.log10(value)) : start), ticks: labelled(ticks) };
+}
+
+// Names that must each be read: wrapped if they fit, and otherwise numbered, with a `key` to them.
+function categoryScale(names, start, end) {
+  const room = (end - start) / names.length - 6;
+  const lines = names.map((name) => wrapped(name, room));
+  if (lines.every((each, n) => each.length <= 3 && each.join(" ") === names[n])) {
+    return { at: labelScale(names, start, end).at, ticks: lines.map((each, n) => [n, ...each]) };
+  }
+  const key = names.map((name, n) => `${n + 1}: ${name}`);
+  return { ...labelScale(names.map((_, n) => String(n + 1)), start, end), key };
 }
 
 // Its values are the numbers of the labels.

@@ -11,7 +11,7 @@ from pydantic import (
     field_validator,
 )
 
-from netsim.scenario.base import Number, Table, Whole
+from netsim.scenario.base import Label, Number, Table, Whole
 
 Watts = Annotated[Number, Field(ge=0, le=100)]
 Dbm = Annotated[Number, Field(ge=-200, le=60)]
@@ -31,15 +31,15 @@ _AMPLIFIER_EFFICIENCY = 0.25
 class Sender(Table):
     """Replaces settings of the network's radio for one group."""
 
-    payload_bytes: _Bytes | None = None
-    tx_dbm: Dbm | None = None
-    tx_watts: Watts | None = None
-    rx_watts: Watts | None = None
-    sleep_watts: Watts | None = None
-    wake_seconds: _WakeSeconds | None = None
-    spreading_factor: _Factor | None = None
+    payload_bytes: Annotated[_Bytes | None, Label("payload", "bytes")] = None
+    tx_dbm: Annotated[Dbm | None, Label("transmit power", "dBm")] = None
+    tx_watts: Annotated[Watts | None, Label("power drawn to send", "W")] = None
+    rx_watts: Annotated[Watts | None, Label("power drawn to listen", "W")] = None
+    sleep_watts: Annotated[Watts | None, Label("power drawn asleep", "W")] = None
+    wake_seconds: Annotated[_WakeSeconds | None, Label("time to wake", "s")] = None
+    spreading_factor: Annotated[_Factor | None, Label("spreading factor", "SF")] = None
     coding_rate: _CodingRate | None = None
-    confirmed: bool | None = None
+    confirmed: Annotated[bool | None, Label("confirmed uplinks")] = None
 
 
 class RadioTable(Table):
@@ -50,10 +50,10 @@ class RadioTable(Table):
     milliamps_by_dbm: ClassVar[dict[int, float]]
     default_mac: ClassVar[str]
 
-    payload_bytes: _Bytes | None = None
+    payload_bytes: Annotated[_Bytes | None, Label("payload", "bytes")] = None
     """By default, four bytes and the packet's symbols."""
-    tx_dbm: Dbm = 0.0
-    tx_watts: Watts | None = None
+    tx_dbm: Annotated[Dbm, Label("transmit power", "dBm")] = 0.0
+    tx_watts: Annotated[Watts | None, Label("power drawn to send", "W")] = None
     """The power that it draws while sending. By default, the data sheet's at `tx_dbm`."""
 
     def payload_for(self, bits: int) -> int:
@@ -97,17 +97,17 @@ class Ieee802154(RadioTable):
     }  # fmt: skip
 
     kind: Literal["802.15.4"] = "802.15.4"
-    sensitivity_dbm: Dbm = -95.0
+    sensitivity_dbm: Annotated[Dbm, Label("sensitivity", "dBm")] = -95.0
     """The power at which 1% of frames of 20 bytes are lost to noise, as the standard defines it."""
-    cca_threshold_dbm: Dbm | None = None
+    cca_threshold_dbm: Annotated[Dbm | None, Label("CCA threshold", "dBm")] = None
     """The energy that makes the channel busy. By default, 10 dB above the sensitivity."""
-    cca: Literal["end", "window"] = "end"
+    cca: Annotated[Literal["end", "window"], Label("CCA rule")] = "end"
     """Whether a frame that ends during an assessment's 8 symbols leaves the channel clear."""
-    interference: Literal["all", "ns-3"] = "all"
+    interference: Annotated[Literal["all", "ns-3"], Label("interference rule")] = "all"
     """With "ns-3", an interferer that ends in mid-frame does no harm after the latest one began."""
-    rx_watts: Watts = 0.0564
-    sleep_watts: Watts = 60e-6
-    wake_seconds: _WakeSeconds = 1.2e-3
+    rx_watts: Annotated[Watts, Label("power drawn to listen", "W")] = 0.0564
+    sleep_watts: Annotated[Watts, Label("power drawn asleep", "W")] = 60e-6
+    wake_seconds: Annotated[_WakeSeconds, Label("time to wake", "s")] = 1.2e-3
     """From sleep to readiness, at `rx_watts`."""
 
     def airtime(self, payload_bytes: int) -> float:
@@ -142,34 +142,43 @@ class Lora(RadioTable):
     milliamps_by_dbm = {7: 20, 13: 29, 17: 87, 20: 120}  # noqa: RUF012
 
     kind: Literal["lora"] = "lora"
-    spreading_factor: _Factor = 7
+    spreading_factor: Annotated[_Factor, Label("spreading factor", "SF")] = 7
     """7 to 12, or "auto": the least that a sensor's mean power at its best gateway allows."""
-    margin_db: Annotated[Number, Field(ge=0, le=60)] = 0.0
+    margin_db: Annotated[Number, Field(ge=0, le=60), Label("fading margin", "dB")] = 0.0
     """What "auto" keeps in hand against fading."""
-    bandwidth_khz: Literal[125, 250, 500] = 125
+    bandwidth_khz: Annotated[Literal[125, 250, 500], Label("bandwidth", "kHz")] = 125
     coding_rate: _CodingRate = "4/5"
-    tx_dbm: Dbm = 13.0
-    sensitivity_dbm: Dbm | Annotated[tuple[Dbm, ...], _Six] | None = None
+    tx_dbm: Annotated[Dbm, Label("transmit power", "dBm")] = 13.0
+    sensitivity_dbm: Annotated[
+        Dbm | Annotated[tuple[Dbm, ...], _Six] | None, Label("sensitivity", "dBm")
+    ] = None
     """One value, or six for SF7 to SF12. By default the data sheet's, for the bandwidth."""
-    channels: Annotated[Whole, Field(ge=1, le=96)] = 3
+    channels: Annotated[Whole, Field(ge=1, le=96), Label("number of channels", "channels")] = 3
     """Each frame takes one at random."""
-    demodulators: Annotated[Whole, Field(ge=1, le=256)] = 8
+    demodulators: Annotated[
+        Whole, Field(ge=1, le=256), Label("number of demodulators", "demodulators")
+    ] = 8
     """How many frames a gateway can receive at once."""
-    isolation_db: Annotated[tuple[Annotated[tuple[_Decibels, ...], _Six], ...], _Six] | None = None
+    isolation_db: Annotated[
+        Annotated[tuple[Annotated[tuple[_Decibels, ...], _Six], ...], _Six] | None,
+        Label("isolation between factors", "dB"),
+    ] = None
     """The margin that a frame of the row's factor needs over each column's. By default, Goursaud
     and Gorce's."""
-    interference: Literal["energy", "power", "overlap"] = "energy"
+    interference: Annotated[Literal["energy", "power", "overlap"], Label("interference rule")] = (
+        "energy"
+    )
     """What that margin is over: the sum of the energy that overlaps the frame; or each rival's
     power, as in LoRaSim. With "overlap" there is no capture within a factor."""
-    confirmed: bool | None = None
+    confirmed: Annotated[bool | None, Label("confirmed uplinks")] = None
     """Whether uplinks ask for an acknowledgement. By default, if there are `retries`."""
     receive_windows: bool = True
     """With false, an unconfirmed uplink is not followed by class A's two windows."""
     region: Literal["EU868", "none"] = "EU868"
     """Whose duty cycles and payload limits hold."""
-    rx_watts: Watts = 0.03564
-    sleep_watts: Watts = 0.66e-6
-    wake_seconds: _WakeSeconds = 0.4e-3
+    rx_watts: Annotated[Watts, Label("power drawn to listen", "W")] = 0.03564
+    sleep_watts: Annotated[Watts, Label("power drawn asleep", "W")] = 0.66e-6
+    wake_seconds: Annotated[_WakeSeconds, Label("time to wake", "s")] = 0.4e-3
     """From sleep to readiness, at `rx_watts`."""
 
     @field_validator("spreading_factor", "sensitivity_dbm", mode="wrap")

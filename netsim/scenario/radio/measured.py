@@ -6,13 +6,13 @@ import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
 from agents.arrays import Floats, Ints
 from netsim.errors import InputError, suggestion
-from netsim.scenario.base import InputFile, Table, Whole
+from netsim.scenario.base import InputFile, Label, Table, Whole
 
 if TYPE_CHECKING:
     from netsim.io.tables.table import TableFile
@@ -32,7 +32,7 @@ class MeasuredLinks(Table):
     """A matrix or a list of delivery ratios or powers in dBm, or a K7 trace."""
 
     path: InputFile
-    channel: Whole | None = None
+    channel: Annotated[Whole | None, Label("channel of the trace")] = None
     """The only channel of a trace to use. By default the mean of all, as under hopping."""
     symmetric: bool | None = None
     """Whether a link that is listed one way also works back. By default, if none is listed both

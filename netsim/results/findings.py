@@ -1,0 +1,276 @@
+"""The answer to a run's or a study's question: a few sentences, and the chart that shows them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from netsim.estimates import Estimate, percent_text
+from netsim.results.columns import CAUSES_IN_WORDS
+from netsim.results.figures import FigureGrid
+from netsim.results.frames import FlatTable
+from netsim.results.ranges import MOST_CENTRES, ranges
+from netsim.results.trends import Trend, listed, reach, span
+
+_DELIVERY = "network_delivery_ratio"
+_OF_THE_LEGITIMATE = (
+    "overall_time",
+    "overall_undecided",
+    "change_delay",
+    "change_detected",
+    "windows_caught",
+    "windows_judged",
+)
+_OF_A_RIVAL = (
+    "overall_first",
+    "overall_time",
+    "change_first",
+    "change_delay",
+    "overall_error",
+    "windows_caught",
+    "windows_judged",
+)
+_LAST_RESORTS = ("false_alarms_share", "samples_per_decision", _DELIVERY)
+_BETTER_HIGH = (
+    "change_detected",
+    "overall_first",
+    "change_first",
+    "windows_caught",
+    "windows_judged",
+    _DELIVERY,
+)
+_OF_A_RUN = (
+    ("windows_judged", "windows_caught", "windows_false_alarms"),
+    ("change_delay",),
+    ("decisions_h0", "decisions_h1"),
+)
+_MOST_LISTED = 4
+_ROOM_ABOVE_THE_CHART = 520
+"""In characters, on a phone."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a reader is told first."""
+
+    headline: list[str]
+    details: list[str]
+    chart: dict[str, Any]
+    """Its `kind`: a `curve` of a `figure`, `bars` of `figures`, the `race`, or the `drops`."""
+
+
+def answer(table: FlatTable) -> str:
+    """The whole finding as one paragraph."""
+    found = finding(FigureGrid(table))
+    return " ".join([*found.headline, *found.details])
+
+
+def finding(grid: FigureGrid) -> Finding:
+    """What the swept keys do, where the best point is, and who wins the race."""
+    sentences = ranges(grid)
+    if trend := _main_trend(grid):
+        return _of_a_sweep(grid, trend, sentences)
+    headline, chart = _of_a_run(grid, sentences[0])
+    return Finding(headline, [each for each in sentences if each not in headline], chart)
+
+
+def _main_trend(grid: FigureGrid) -> Trend | None:
+    """Of the figures that matter, in order, the first that the longest axis changes."""
+    axes = grid.axes
+    if max(grid.table.shape, default=1) == 1:
+        return None
+    along = max(
+        (n for n, axis in enumerate(axes) if len(axis.names) > 1),
+        key=lambda n: (axes[n].keys[0] != "seed", len(axes[n].names), bool(axes[n].numbers)),
+    )
+    legitimate, *rivals = grid.centres[:MOST_CENTRES]
+    wanted = [(figure, legitimate) for figure in _OF_THE_LEGITIMATE]
+    wanted += [(figure, rival) for rival in rivals for figure in _OF_A_RIVAL]
+    # A key of one centre asks about that centre.
+    wanted.sort(key=lambda pair: axes[along].keys[0].split(".")[:2] != ["centres", pair[1]])
+    wanted += [(figure, legitimate) for figure in _LAST_RESORTS]
+    chosen = None
+    for figure, centre in wanted:
+        trend = Trend(grid, figure, centre, along, highest=figure in _BETTER_HIGH)
+        if trend.changes and figure == "overall_time":
+            samples = Trend(grid, "overall_samples", centre, along)
+            # Where the time only follows the samples, they are the cause.
+            return samples if samples.changes and samples.ratio**1.25 > trend.ratio else trend
+        if trend.changes and not (chosen and figure in _LAST_RESORTS):
+            return trend
+        chosen = chosen or (trend if trend.estimates else None)
+    return chosen
+
+
+def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
+    opening, more = [trend.sentence(), *trend.verdict()], list(trend.other_axes())
+    besides = [("network_projected_lifetime", grid.centres[0])]
+    if trend.figure == "overall_samples":
+        besides += [("gap", rival) for rival in grid.centres[1:2]]
+    for figure, centre in besides:
+        other = Trend(grid, figure, centre, trend.along, through=trend.through)
+        if other.length == trend.length > 1:
+            more.append(f"Along the same line, {other.subject} {other.course()}.")
+    ending = [*_races(grid, trend.where), *_errors(grid)]
+    if trend.figure == _DELIVERY:
+        ending += _commonest_cause(grid)
+    while more and len(" ".join([*opening, *more, *ending])) > _ROOM_ABOVE_THE_CHART:
+        named = re.sub(r"\b[Ii]t is", lambda _: f"{trend.subject} is", more.pop(), count=1)
+        details = [re.sub("^the ", "The ", named), *details]
+    alone = trend.contenders == [trend.best] and len(opening) > 1
+    chart = {"kind": "curve", "figure": trend.figure, "centre": trend.centre}
+    best = {"point": trend.best, "centre": trend.centre, "highest": trend.highest}
+    view = {"along": trend.along, "through": trend.through, "best": best if alone else None}
+    return Finding([*opening, *more, *ending], details, chart | view)
+
+
+def _of_a_run(grid: FigureGrid, claims: str) -> tuple[list[str], dict[str, Any]]:
+    said, has = list(_races(grid, lambda _: "")), grid.columns.__contains__
+    delivered = grid.estimates(_DELIVERY, grid.centres[0]).values()
+    delivery = (
+        [f"The network delivers {span(_DELIVERY, delivered)} of its reports."] if delivered else []
+    )
+    if has("overall_time"):
+        said += [_means(grid), *_errors(grid), *delivery]
+        firsts = (
+            e.value for c in grid.centres for e in grid.estimates("overall_first", c).values()
+        )
+        if has("overall_first") and (has("forced_error_best") or max(firsts) > 0.5):
+            return said, {"kind": "race"}
+        return said, {"kind": "bars", "figures": ["time" if delivered else "samples"]}
+    said.append(claims)
+    if has("incidents"):
+        count = next(grid.cells("incidents", grid.centres[0]), 0)
+        said.append(f"{grid.centres[0]} finds {count:,} incident{'s' * (count != 1)}.")
+    for figures in _OF_A_RUN:
+        if any(map(has, figures)):
+            return said + delivery, {"kind": "bars", "figures": list(filter(has, figures))}
+    return said + _commonest_cause(grid), {"kind": "drops"}
+
+
+def _means(grid: FigureGrid) -> str:
+    parts = []
+    for centre in grid.centres[:MOST_CENTRES]:
+        samples, time = (
+            grid.estimates(f"overall_{f}", centre).values() for f in ("samples", "time")
+        )
+        if samples:
+            parts.append(f"{centre} needs {span('samples', samples)} ({span('time', time)})")
+    return f"On average {listed(parts)}."
+
+
+def _errors(grid: FigureGrid) -> Iterator[str]:
+    """Samples and seconds stand beside the errors that they bought."""
+    centres = grid.centres[:MOST_CENTRES]
+    by_bound: dict[str, list[str]] = {}
+    for centre in centres:
+        if highs := list(grid.cells("error_high", centre)):
+            by_bound.setdefault(percent_text(max(highs)), []).append(centre)
+    if by_bound:
+        parts = [f"{bound} for {listed(names)}" for bound, names in by_bound.items()]
+        yield f"Error rates are at most {listed(parts)}."
+    shares = {centre: max(grid.cells("undecided", centre), default=0) for centre in centres}
+    if stalled := [centre for centre, share in shares.items() if share]:
+        verb, whose = ("are", "their") if stalled[1:] else ("is", "its")
+        often = f"undecided in up to {percent_text(max(shares.values()))} of trials"
+        yield f"{listed(stalled)} {verb} {often}, so {whose} means are only bounds."
+
+
+def _races(grid: FigureGrid, where: Callable[[Sequence[int]], str]) -> Iterator[str]:
+    """A rival wins if it is first in most trials. Ties are common, so its loss needs a lead too."""
+    legitimate = grid.centres[0]
+    figure = "overall_first" if "overall_first" in grid.columns else "change_first"
+    for rival in grid.centres[1:MOST_CENTRES]:
+        if firsts := grid.estimates(figure, rival):
+            leads = grid.estimates("lead", rival)
+            wrong = max(grid.cells("first_wrong", rival), default=0)
+            caveat = f" (first but wrong in up to {percent_text(wrong)})" * (wrong >= 0.01)
+            yield _race(legitimate, rival, figure, firsts, leads, where, caveat)
+
+
+def _race(
+    legitimate: str,
+    rival: str,
+    figure: str,
+    firsts: dict[int, Estimate],
+    leads: dict[int, Estimate],
+    where: Callable[[Sequence[int]], str],
+    caveat: str,
+) -> str:
+    def place(points: list[int]) -> str:
+        if len(points) == len(firsts):
+            return " at every point" * (len(points) > 1)
+        short = len(points) <= _MOST_LISTED and len(text := where(points)) < 50
+        return f" at {text}" if short else f" at {len(points):,} of {len(firsts):,} points"
+
+    def often(points: Sequence[int]) -> str:
+        share = span(figure, (firsts[point] for point in points))
+        return f"first in {share} of {'streams' if figure == 'change_first' else 'trials'}{caveat}"
+
+    won = [point for point, first in firsts.items() if reach(first)[0] > 0.5]
+    # With no cover, the silence follows the decision by a nanosecond, which is no lead.
+    ahead = {point for point, lead in leads.items() if reach(lead)[0] > 1e-8}
+    lost = [point for point, first in firsts.items() if reach(first)[1] < 0.5 and point in ahead]
+    if won:
+        rest = f"; {legitimate} wins{place(lost)}" if lost else ""
+        return f"{rival} wins the race{place(won)}, being {often(won)}{rest}."
+    if lost:
+        overall = "" if len(lost) == len(firsts) else "over all points "
+        return (
+            f"{legitimate} wins the race{place(lost)}: {overall}{rival} is {often(list(firsts))}."
+        )
+    if leads and all(lead.low == lead.high == 0 and not lead.bound for lead in leads.values()):
+        return f"The race is a tie: {legitimate} and {rival} decide at the same moment."
+    return (
+        f"Neither {legitimate} nor {rival} clearly wins the race: {rival} is {often(list(firsts))}."
+    )
+
+
+def _commonest_cause(grid: FigureGrid) -> list[str]:
+    shares = {c: grid.estimates(f"drops_{c}", grid.centres[0]) for c in CAUSES_IN_WORDS}
+    worst: dict[int, tuple[float, str]] = {}
+    for cause, by_point in shares.items():
+        for point, share in by_point.items():
+            if share.value:
+                worst[point] = max(worst.get(point, (0, "")), (share.value, CAUSES_IN_WORDS[cause]))
+    counts = Counter(cause for _, cause in worst.values()).most_common()
+    if len(counts) > 1:
+        causes = listed([f"{cause} at {n:,} point{'s' * (n > 1)}" for cause, n in counts])
+        return [f"The commonest cause of drops is {causes}."]
+    return [f"The commonest cause of drops is {cause}." for cause, _ in counts]
+
+
+_KINDS = {
+    "mismatched": ", unaware of the encryption",
+    "informed": ", knowing the encryption",
+    "learning": ", learning from the traffic",
+}
+
+
+def role(grid: FigureGrid, centre: str) -> str:
+    """What a centre is, in one word; nothing if a sweep changes that."""
+    kinds = grid.kinds[centre]
+    if kinds == {"matched"}:
+        return "legitimate"
+    return "eavesdropper" if kinds and "matched" not in kinds else ""
+
+
+def terms(grid: FigureGrid) -> list[tuple[str, str]]:
+    """What the centres and the hypotheses are."""
+    meanings: dict[str, list[str]] = {}
+    deciding = "overall_time" in grid.columns or "false_alarms_count" in grid.columns
+    deciding |= "change_detected" in grid.columns or "false_alarms_share" in grid.columns
+    for centre in grid.centres:
+        kind, *others = sorted(grid.kinds[centre]) or [""]
+        meaning = {
+            "legitimate": "legitimate fusion centre",
+            "eavesdropper": "eavesdropper" + _KINDS.get(kind, "") * (deciding and not others),
+        }.get(role(grid, centre), "fusion centre")
+        meanings.setdefault(meaning, []).append(centre)
+    found = [(", ".join(names), meaning) for meaning, names in meanings.items()]
+    if deciding:
+        found.append(("H0, H1", "the hypotheses: all is normal, or the event to detect has come"))
+    elif "windows_judged" in grid.columns:
+        found.append(("H0, H1", "the two verdicts on a home's window: sound, and faulty"))
+    return found
