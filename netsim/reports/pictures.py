@@ -111,7 +111,7 @@ def pictures_of(
         "change": None if plan.config.change_at == NEVER else plan.config.change_at / SECOND,
         "map": drawing,
         "work": steps
-        + int(plan.fleet.first[-1] + plan.reports)
+        + int(plan.fleet.first[-1] + plan.reports * bool(paths))
         + (drawing["work"] if drawing else 0),
     }
 

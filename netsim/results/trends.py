@@ -209,6 +209,8 @@ class Trend:
             return listed([self.grid.name(point) for point in points], last)
         texts = [axis.text(axis.place(point)) for point in points]
         text, rest = listed(unit_once(texts) if axis.numbers else texts, last), rests.pop()
+        if axis.numbers and not axis.label.suffix:
+            text = f"{axis.label.name} {text}"
         return f"{text} with {rest}" if rest else text
 
     def other_axes(self) -> Iterator[str]:

@@ -84,10 +84,12 @@ def value_texts(key: str, values: Sequence[Any]) -> list[str]:
     """
     entries = [dict(_entries(key, value)) for value in values]
     same = {k for k, v in entries[0].items() if all(each.get(k) == v for each in entries)}
-    texts = []
-    for each in entries:
-        shown = {k: v for k, v in each.items() if k not in same} or each
-        texts.append(", ".join(_entry_text(key, k, v) for k, v in shown.items()) or "defaults")
+    shown = [{k: v for k, v in each.items() if k not in same} or each for each in entries]
+    for digits in (6, 15):
+        parts = ([_entry_text(key, k, v, digits) for k, v in each.items()] for each in shown)
+        texts = [", ".join(each) or "defaults" for each in parts]
+        if len(set(texts)) == len(texts):
+            break
     short = [PurePath(text).name if PurePath(text).is_absolute() else text for text in texts]
     return short if len(set(short)) == len(set(texts)) else texts
 
@@ -102,8 +104,8 @@ def _entries(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from _entries(f"{key}.{name}", item)
 
 
-def _entry_text(swept: str, key: str, value: Any) -> str:
-    label, text = key_label(key), _value_text(value)
+def _entry_text(swept: str, key: str, value: Any, digits: int) -> str:
+    label, text = key_label(key), _value_text(value, digits)
     if isinstance(value, int | float | list) and not isinstance(value, bool):
         text = label.amount(text)
     if swept.startswith("centres."):  # The axis names the centre.
@@ -118,11 +120,11 @@ def named_value(label: Label, text: str) -> str:
     return f"{label.name} {text}"
 
 
-def _value_text(value: Any) -> str:
+def _value_text(value: Any, digits: int) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_value_text, value))}]" if value else "none"
+        return f"[{', '.join(_value_text(item, digits) for item in value)}]" if value else "none"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, float):
-        return f"{value:.12g}".replace("e-0", "e-")
+        return f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
     return "default" if value is None else str(value)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.studies import browsing
+
 SCENARIO = """
 title = "A study"
 seed = 3
@@ -76,3 +78,13 @@ def held_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held
+
+
+@pytest.fixture(scope="session")
+def reports(tmp_path_factory):
+    return browsing.Reports(tmp_path_factory.mktemp("reports"))
+
+
+@pytest.fixture
+def show(browser):
+    yield from browsing.showing(browser)

@@ -1,6 +1,6 @@
 // Charts of horizontal bars: drops by cause, the race, and a run's main figure.
 //
-// Such a chart is {title, x, rows, legend, notes, held}. A row is {label, parts, text}, and its
+// Such a chart is {title, x, rows, legend, notes, held}. A row is {label, parts, text, apart}, and its
 // parts, {y, low, high, bound, colour, tip}, are stacked.
 
 const SQUARE = "m-5,-5h10v10h-10z";
@@ -17,6 +17,7 @@ function barFigure(chart, width) {
     const [thickness, marks] = [chart.rows.length > 8 ? 13 : 24, new Set()];
     let y = top;
     const nodes = chart.rows.flatMap((row) => {
+      if (row.apart) y += 8;
       const lines = beside ? [] : wrapped(row.label, width - 16);
       const drawn = textLines(lines, left + 4, y + 12, 14);
       y += 14 * lines.length + (beside ? 0 : 3);
@@ -75,11 +76,12 @@ function dropCharts(data, view) {
   const every = Math.ceil(points.length / MOST_BARS);
   if (every > 1) notes.push(`One point in ${every} is shown.`);
   const { texts } = data.wording[view.along];
-  const rows = points.filter((_, n) => n % every === 0).map((point) => {
+  const rows = points.filter((_, n) => n % every === 0).map((point, n, kept) => {
+    const apart = n > 0 && data.pointName(point, compared) !== data.pointName(kept[n - 1], compared);
     const row = data.firstRows.get(point);
     const label = [texts[data.place(point, view.along)], data.pointName(point, compared)].filter(Boolean).join(", ");
     const text = percent(causes.reduce((sum, { cells }) => sum + cells[row], 0));
-    return { label, text, head: `Dropped at ${data.pointName(point)}`, parts: causes.filter(({ cells }) => cells[row]).map((cause) => part(cause, row)) };
+    return { label, text, apart, head: `Dropped at ${data.pointName(point)}`, parts: causes.filter(({ cells }) => cells[row]).map((cause) => part(cause, row)) };
   });
   notes.unshift(`Rows: ${data.axisName(view.along)}.`);
   return rows.length ? [{ ...chart, rows, held, legend: causes.map(({ title, colour }) => ({ name: title, colour, swatch: SQUARE })) }] : [];

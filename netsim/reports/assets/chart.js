@@ -76,8 +76,13 @@ function drawLegend(entries, width, top) {
 }
 
 const dashOf = ({ style = 0 }) => ({ "stroke-dasharray": DASHES[style % DASHES.length], "stroke-width": 1.3 });
-const marker = ({ style = 0, colour }, x, y, more) =>
-  svg("path", { d: `M${x},${y}${MARKERS[style % MARKERS.length]}`, fill: colour, stroke: "none", ...more });
+
+// The square is hollow, or at this size it would pass for the circle.
+function marker({ style = 0, colour }, x, y, more) {
+  const shape = style % MARKERS.length;
+  const paint = shape === 1 ? { fill: "#fff", "stroke-width": 1.3 } : { fill: colour, "stroke-width": 0.4 };
+  return svg("path", { d: `M${x},${y}${MARKERS[shape]}`, stroke: colour, ...paint, ...more });
+}
 
 function chartFigure(chart, width) {
   return framed(chart, width, chart.legend ?? chart.series, (top, spots) => {
@@ -201,7 +206,7 @@ function drawEstimates(series, x, y, spots, chart, marks) {
   return group;
 }
 
-// Each line's number, beyond its end. They keep the ends' order, and are pushed apart.
+// Each line's letter, beyond its end. They keep the ends' order, and are pushed apart.
 function drawTags(allSeries, across, y, plot, chart) {
   const ends = allSeries.map((series) => {
     const last = series.points.at(-1);

@@ -72,7 +72,7 @@ function showCurves(data) {
 
 const lineKey = (data, scope, row) => `${data.cell("centre", row)} ${scope === "hypothesis" && data.cell("hypothesis", row)}`;
 
-// A centre has its colour, and a setting its marker and dashes. Many settings are also numbered,
+// A centre has its colour, and a setting its marker and dashes. Many settings are also lettered,
 // and then each centre has a chart of its own.
 function curveCharts(data, view, { name, scope, title, heading }, best) {
   const { rows: visible, compared, held } = inView(data, view);
@@ -93,7 +93,7 @@ function curveCharts(data, view, { name, scope, title, heading }, best) {
     const named = title + (apart && centres.length ? `, ${centres[0]},` : "") + under(hypothesis);
     const series = [...grouped(panel, (row) => `${centreOf(row)} ${lineOf(row)}`).values()].map((own) => {
       const [centre, { style, name: setting }] = [centreOf(own[0]), lines.get(lineOf(own[0]))];
-      const tag = lines.size > LINES_AT_FIRST ? String(style + 1) : undefined;
+      const tag = lines.size > LINES_AT_FIRST ? letters(style) : undefined;
       const whose = [centre, setting].filter(Boolean).join(", ");
       const points = [...grouped(own, x.of)].map(([at, [row]]) => {
         const estimate = data.estimate(name, row);
@@ -116,6 +116,9 @@ function curveCharts(data, view, { name, scope, title, heading }, best) {
     return { title: named.replace(/,$/, ""), x, y, held, notes, rules, series, centres, legend: legendOf(data, series, centres) };
   });
 }
+
+// A to Z, then AA and so on.
+const letters = (n) => (n < 26 ? "" : letters(Math.floor(n / 26) - 1)) + String.fromCharCode(65 + (n % 26));
 
 function legendOf(data, series, centres) {
   if (!series[0].setting) return series.map((each) => ({ ...each, name: each.centre && data.centreName(each.centre) }));

@@ -3,7 +3,7 @@
 const ENDS = ["_low", "_high", "_exact", "_bound"];
 const BOUNDS = { lower: "at least ", upper: "at most ", neither: "cut off at " };
 const under = (hypothesis) => (hypothesis ? ` under ${hypothesis.toUpperCase()}` : "");
-const percent = (share) => `${shown(100 * share, share > 0.999 && share < 1 ? 6 : 3)}%`;
+const percent = (share) => `${shown(100 * share, share > 0.999 && share < 1 ? Math.min(12, Math.ceil(-Math.log10(1 - share))) : 3)}%`;
 
 class Data {
   constructor(stored) {

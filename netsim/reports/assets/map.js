@@ -50,6 +50,8 @@ function mapFigure(chart, width) {
       const d = sensors.map((n) => `${trace([at(map.places[n])])}h0.01`).join("");
       return stroke(d, fill, { class: "sensors", "stroke-width": size, "stroke-linecap": "round" });
     });
+    // Pale dots need an edge, but in a crowd the edges would hide them.
+    const edges = size < 5 ? [] : [stroke(dots.map((each) => each.getAttribute("d")).join(""), SOFT, { "stroke-width": size + 1.2, "stroke-linecap": "round" })];
     map.places.forEach((place, n) => {
       const heard = known(centre.shares[n]) ? `${centre.name} hears ${percent(centre.shares[n])} of its reports` : "no report settled";
       // In a crowd, only the nearest is named.
@@ -63,7 +65,7 @@ function mapFigure(chart, width) {
     const routes = stroke(map.routes.map((route) => trace([at(route), at(route.slice(2))])).join(""), "#b9c0ca");
     const axes = drawAxes("x (m)", ["y (m)"], plot, x, y);
     const bar = colourBar(plot, axes.bottom + 6);
-    return { nodes: [...axes.nodes, routes, ...dots, ...stars, ...bar.nodes], bottom: bar.bottom };
+    return { nodes: [...axes.nodes, routes, ...edges, ...dots, ...stars, ...bar.nodes], bottom: bar.bottom };
   });
 }
 

@@ -2,6 +2,7 @@
 
 function showHeadline(data) {
   const { kind, figure, figures, best } = data.headline;
+  if (data.swept && kind !== "curve") return;
   const curve = () => {
     const charts = curveCharts(data, firstView(data), data.byName.get(figure), best);
     return [charts.find(({ centres }) => centres.includes(data.headline.centre)) ?? charts[0]];

@@ -20,9 +20,9 @@ function roundValues(low, high, most) {
 }
 
 function labelled(values) {
-  const large = values.some((value) => Math.abs(value) >= 1e6);
-  const text = (value) => Number(value.toPrecision(8)).toExponential().replace("e+", "e");
-  return values.map((value) => [value, large && value ? text(value) : shown(value, 8)]);
+  const extreme = values.some((value) => value && (Math.abs(value) >= 1e6 || Math.abs(value) < 0.99e-4));
+  const text = (value) => (extreme && value ? value.toExponential().replace("e+", "e") : String(value));
+  return values.map((value) => [value, text(Number(value.toPrecision(8)))]);
 }
 
 function linearScale(values, start, end, most, margin = 0.05) {

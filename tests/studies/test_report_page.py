@@ -1,17 +1,15 @@
-"""The report in a real browser."""
+"""The report in a real browser: its safety, its figures and its recipe."""
 
 import hashlib
-import json
 import tomllib
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+import duckdb
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from selenium.webdriver import ActionChains
-from selenium.webdriver.support.select import Select
 
 import netsim
 from netsim.engines.importance import prepare
@@ -19,50 +17,12 @@ from netsim.engines.runner import choose_engine, run_trials
 from netsim.reports.page import run_report, shareable_toml
 from netsim.studies.jobs import Evidence
 from netsim.studies.sweeping import sweep
-
-CSS = "css selector"
-TITLE = '</title></script><script>window.ran = 1</script><img src="x"> $title <!--'
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    grid = {"network.loss": [0, 0.2], "sensors.0.flip.1": [0, 0.05, 0.1]}
-    settings = {"title": TITLE, "trials": 1000}
-    return sweep("paper/optimal", settings, grid=grid, out=tmp_path_factory.mktemp("study"))
+from tests.studies.browsing import CSS, TITLE, chart, choose, point_at, stored_data, titles
 
 
 @pytest.fixture
-def show(browser):
-    """Opens a page. Afterwards it must have logged nothing, and fetched nothing but itself."""
-    opened = []
-
-    def show(file, width=1200):
-        screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": width < 500}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        opened.append(file.as_uri())
-        browser.get(opened[-1])
-        return browser
-
-    yield show
-    assert browser.get_log("browser") == []
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
-    asked = {each["request"]["url"] for each in sent if each["documentURL"] in opened}
-    assert {address for address in asked if not address.startswith("data:")} == set(opened)
-
-
-def titles(page):
-    return [each.get_attribute("aria-label") for each in page.find_elements(CSS, "figure > svg")]
-
-
-def choose(page, label, text):
-    menu = page.find_element("xpath", f"//label[starts-with(., '{label}')]/select")
-    Select(menu).select_by_visible_text(text)
-
-
-def stored_data(file):
-    text = file.read_text("utf-8").partition('type="application/json">')[2]
-    return json.loads(text.partition("</script>")[0])
+def study(reports):
+    return reports.study("flips")
 
 
 def test_a_title_stays_text(show, study):
@@ -74,24 +34,24 @@ def test_a_title_stays_text(show, study):
 def test_swept_text_stays_text(show, tmp_path):
     sweep("paper/optimal", {"trials": 10}, grid={"title": [TITLE, "=1+1"]}, out=tmp_path)
     page = show(tmp_path / "report.html")
-    cells = page.find_elements(CSS, "td:first-child")
+    cells = page.find_elements(CSS, "td:first-of-type")
     assert (cells[0].text, cells[-1].text) == (TITLE, "=1+1")
     assert page.execute_script("return [window.ran, document.images.length]") == [None, 0]
 
 
 def test_exact_values_are_drawn_over_the_intervals_and_shown_on_hover(show, study):
     page = show(study.folder / "report.html")
-    choose(page, "network.loss", "0.2")
-    chart = page.find_element(CSS, '[aria-label="Mean samples under H1"]')
+    choose(page, "Packet loss", "0.2")
+    drawn = chart(page, "Mean number of samples under H1")
     counts = [
-        len(chart.find_elements(CSS, f".{kind}")) for kind in ("estimate", "interval", "exact")
+        len(drawn.find_elements(CSS, f".{kind}")) for kind in ("estimate", "interval", "exact")
     ]
     assert counts == [6, 6, 2]
-    ActionChains(page).move_to_element(chart.find_elements(CSS, ".estimate")[-1]).perform()
-    tip, row = page.find_element(CSS, "#tip").text, study.to_frame().iloc[-1]
-    assert "network.loss = 0.2, sensors.0.flip.1 = 0.1" in tip
-    assert f"samples: {row.samples:.6g}\n" in tip
-    assert f"exact: {row.samples_exact:.6g}" in tip
+    tip = point_at(page, drawn.find_elements(CSS, ".estimate")[-1])
+    row = study.to_frame().iloc[-1]
+    assert "Mean number of samples under H1, at flip rate of ones 0.1\n" in tip
+    assert f"efc: {row.samples:.5g} samples (95% interval {row.samples_low:.5g} to " in tip
+    assert f"exact {row.samples_exact:.5g}" in tip
 
 
 def test_every_choice_of_every_menu_draws(show, study):
@@ -114,7 +74,7 @@ def test_every_choice_of_every_menu_draws(show, study):
 def test_the_table_sorts_by_number(show, study):
     page = show(study.folder / "report.html")
     expected = sorted(study.to_frame().time)
-    heading = page.find_element("xpath", "//th/button[. = 'time']")
+    heading = page.find_element("xpath", "//th/button[. = 'Mean time to decide (s)']")
     for order in (expected, expected[::-1]):
         heading.click()
         cells = page.execute_script(
@@ -127,15 +87,16 @@ def test_the_table_sorts_by_number(show, study):
 
 def test_charts_save_as_svg_and_png(show, study, tmp_path, wait_for):
     page = show(study.folder / "report.html")
+    name = "mean-number-of-samples"
     saving = {"behavior": "allow", "downloadPath": str(tmp_path)}
     page.execute_cdp_cmd("Browser.setDownloadBehavior", saving)
     for button, kind in zip(page.find_elements(CSS, "figure button"), ("svg", "png"), strict=False):
         button.click()
-        wait_for((tmp_path / f"mean-samples-under-h0.{kind}").exists)
-    drawing = ElementTree.parse(tmp_path / "mean-samples-under-h0.svg").getroot()
+        wait_for((tmp_path / f"{name}.{kind}").exists)
+    drawing = ElementTree.parse(tmp_path / f"{name}.svg").getroot()
     assert drawing.tag == "{http://www.w3.org/2000/svg}svg"
-    assert "sensors.0.flip.1" in drawing.itertext()
-    picture = imread(tmp_path / "mean-samples-under-h0.png")
+    assert "Flip rate of ones (probability)" in drawing.itertext()
+    picture = imread(tmp_path / f"{name}.png")
     assert picture.shape[1] == 2000
     assert (abs(picture[..., :3] * 255 - (0, 0x72, 0xB2)).max(axis=-1) < 1).sum() > 1000
 
@@ -160,15 +121,6 @@ def test_the_scenario_on_the_page_reproduces_the_table(show, study, tmp_path):
     ).read_bytes()
 
 
-def test_a_placed_network_has_a_map_that_can_be_saved(show, tmp_path):
-    sweep("network/eavesdropper", {"trials": 20}, out=tmp_path)
-    page = show(tmp_path / "report.html", width=360)
-    assert page.find_element(CSS, "#map svg").size["height"] > 100
-    assert len(page.find_elements(CSS, "#map button")) == 2
-    assert page.execute_script("return document.body.scrollWidth") == 360
-    assert "forces it to guess" in page.find_element(CSS, "#answer").text
-
-
 def report_of_run(scenario, overrides, file):
     plan, seen = prepare(scenario, overrides), Evidence()
     trials, digest = range(plan.model.scenario.trials), partial(Evidence.of, plan)
@@ -181,17 +133,17 @@ def report_of_run(scenario, overrides, file):
 @pytest.mark.parametrize(
     ("scenario", "overrides", "drawn"),
     [
-        ("paper/optimal", {}, ["Samples to a decision under H0", "The first trial under H1"]),
-        ("paper/optimal", {"trials": 1}, ["Mean samples"]),
-        ("paper/optimal", {"network.loss": 1, "trials": 5}, ["Wrong decisions"]),
-        ("monitor", {"trials": 3}, ["False alarms", "The first stream (dotted: the change)"]),
+        ("paper/optimal", {}, ["Number of samples under H0", "The first trial under H1"]),
+        ("paper/optimal", {"trials": 1}, ["Mean number of samples"]),
+        ("paper/optimal", {"network.loss": 1, "trials": 5}, ["Error rate"]),
+        ("monitor", {"trials": 3}, ["False-alarm rate", "The first stream"]),
     ],
 )
 def test_a_single_run_has_a_report(show, tmp_path, scenario, overrides, drawn):
     report_of_run(scenario, overrides, tmp_path / "report.html")
     page = show(tmp_path / "report.html")
     assert set(drawn) <= set(titles(page))
-    assert page.find_element(CSS, "#answer").text.startswith("In this run, lfc")
+    assert page.find_element(CSS, "header").text.count("In this run, lfc") == 1
     assert tomllib.loads(page.find_element(CSS, "#scenario").text)["seed"] == 1
 
 
@@ -212,11 +164,10 @@ def test_censored_means_are_drawn_and_listed_as_bounds(show, tmp_path):
     netsim.run("paper/optimal", {"race": {}}, trials=300, out=tmp_path)
     for file in (tmp_path / "report.html", netsim.share(tmp_path, tmp_path / "shared.html")):
         page = show(file)
-        for title, kinds in (("Mean time", [2, 2]), ("The legitimate centre's lead", [0, 1])):
-            chart = page.find_element(CSS, f'[aria-label="{title}"]')
-            assert [
-                len(chart.find_elements(CSS, each)) for each in (".estimate", ".bound")
-            ] == kinds
+        drawn = chart(page, "Mean time to decide")
+        assert [len(drawn.find_elements(CSS, each)) for each in (".estimate", ".bound")] == [2, 2]
+        assert "△ Only a lower bound" in drawn.text
+        assert "Legitimate centre's lead, efc\nat least" in page.find_element(CSS, ".facts").text
         rows = [row.text for row in page.find_elements(CSS, "tbody tr")]
         assert [row.count("at least") for row in rows] == [0, 0, 3, 3]
     bars = stored_data(tmp_path / "report.html")["histograms"]["0"]
@@ -251,7 +202,7 @@ def test_input_files_appear_by_name_and_digest_and_not_by_place(write_scenario, 
 def test_a_shared_report_draws_its_figures_and_has_no_recipe(show, study, tmp_path):
     page = show(netsim.share(study.folder, tmp_path / "shared.html", title=TITLE))
     assert page.title == TITLE
-    assert "Mean samples under H0" in titles(page)
+    assert "Mean number of samples under H0" in titles(page)
     shown = [each.text for each in page.find_elements(CSS, "h2") if each.is_displayed()]
     assert shown == ["Results", "Table"]
 
@@ -268,3 +219,23 @@ def test_a_work_list_shows_its_homes_names_as_text(show, tmp_path):
     assert titles(page) == ["Level, against its own past", "Shape of its day", "Bits received"]
     assert not page.find_elements(CSS, "img")
     assert f",'{name}," in (tmp_path / "out/work-list.csv").read_text()
+
+
+def test_a_scenario_of_homes_lists_its_incidents(show, tmp_path):
+    netsim.meters.generate(file := tmp_path / "a.csv", homes=6, days=42, faults=["2=stuck"])
+    netsim.meters.train(file, end="2024-01-29").save(tmp_path / "model.json")
+    scenario = tmp_path / "homes.toml"
+    scenario.write_text("[meters]\nmodel = 'model.json'\nreadings = 'a.csv'\nstart = 2024-01-29")
+    found = netsim.run(scenario, out=tmp_path / "run").to_dict()["incidents"]
+    assert "synthetic-2" in [each["meter"] for each in found]
+    stored = duckdb.read_parquet(str(tmp_path / "run/incidents.parquet")).select("meter, raised")
+    assert stored.fetchall() == [(each["meter"], each["raised"]) for each in found]
+    study = sweep(scenario, grid={"network.loss": [0, 0.9]}, out=tmp_path / "sweep")
+    assert study.to_frame().incidents[0] == len(found)
+    for folder in ("run", "sweep"):
+        page = show(tmp_path / folder / "report.html")
+        meters = [cell.text for cell in page.find_elements(CSS, "#incidents td:first-of-type")]
+        assert meters == [each["meter"] for each in found]
+        assert "stuck at one reading" in page.find_element(CSS, "#incidents").text
+        shared = netsim.share(tmp_path / folder, tmp_path / f"{folder}.html")
+        assert "synthetic" not in shared.read_text("utf-8")
