@@ -2,7 +2,6 @@
 
 import json
 
-from selenium.webdriver import ActionChains
 from selenium.webdriver.support.select import Select
 
 import netsim
@@ -74,8 +73,8 @@ def showing(browser):
         screen = {"width": width, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": width < 500}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
         opened.append(file.as_uri())
-        browser.get("about:blank")  # or the same file would keep its scroll
         browser.get(opened[-1])
+        browser.execute_script("scrollTo(0, 0)")  # The same file again keeps its scroll.
         return browser
 
     yield show
@@ -126,7 +125,9 @@ def scroll_to(page, element):
 def point_at(page, element):
     """The tooltip's text."""
     scroll_to(page, element)
-    ActionChains(page, duration=0).move_to_element(element).perform()
+    place = box(page, element)
+    middle = {"x": place["x"] + place["width"] / 2, "y": place["y"] + place["height"] / 2}
+    page.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseMoved", **middle})
     return page.find_element(CSS, "#tip").text
 
 
