@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from netsim.estimates import Estimate, weighted_sum
 from netsim.results.columns import CAUSES_IN_WORDS
 from netsim.results.frames import FlatTable
 
+_MOST_RIVALS = 3
 _OVERALL = ("samples", "time", "error", "first", "undecided")
 _CUT_OFF_UNLESS_ALL = {"change_delay": "change_detected", "network_lifetime": "network_died"}
 """Means over the trials in which something happened. In the others it would have come later."""
@@ -37,10 +39,28 @@ class FigureGrid:
             if mean in self.columns and share in self.columns:
                 bounds = ["lower" if 0 < (each or 0) < 1 else None for each in self.columns[share]]
                 self._add(f"{mean}_bound", self.scopes[mean], bounds)
+        if lows := self.columns.get("false_alarms_mean_time_low"):
+            highs = self.columns.get("false_alarms_mean_time_high") or [None] * len(lows)
+            unseen = [
+                "lower" if low and not high else None for low, high in zip(lows, highs, strict=True)
+            ]
+            self._add("false_alarms_mean_time_bound", "centre", unseen)
+
+    @cached_property
+    def foremost(self) -> list[str]:
+        """As many centres as words can cover: the legitimate one, and those most often first."""
+        legitimate, *rivals = self.centres
+
+        def threat(centre: str) -> float:
+            firsts = [*self.cells("overall_first", centre), *self.cells("change_first", centre)]
+            return float(max(firsts, default=0))
+
+        kept = sorted(rivals, key=threat, reverse=True)[:_MOST_RIVALS]
+        return [legitimate, *(rival for rival in rivals if rival in kept)]
 
     def name(self, point: int, without: int | None = None) -> str:
-        """A point's settings in words, but for one axis."""
-        axes = (axis for number, axis in enumerate(self.axes) if number != without)
+        """A point's settings in words, but for one axis and those that have only one value."""
+        axes = (axis for n, axis in enumerate(self.axes) if n != without and len(axis.names) > 1)
         return ", ".join(axis.names[axis.place(point)] for axis in axes)
 
     def cells(self, column: str, centre: str) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from netsim.estimates import Estimate, percent_text
 from netsim.results.columns import CAUSES_IN_WORDS
 from netsim.results.figures import FigureGrid
 from netsim.results.frames import FlatTable
-from netsim.results.ranges import MOST_CENTRES, ranges
+from netsim.results.ranges import ranges
 from netsim.results.trends import Trend, listed, reach, span
 
 _DELIVERY = "network_delivery_ratio"
@@ -31,8 +31,10 @@ _OF_A_RIVAL = (
     "windows_caught",
     "windows_judged",
 )
-_LAST_RESORTS = ("false_alarms_share", "samples_per_decision", _DELIVERY)
+_LAST_RESORTS = ("false_alarms_share", "false_alarms_mean_time", "samples_per_decision", _DELIVERY)
 _BETTER_HIGH = (
+    "false_alarms_mean_time",
+    "heard",
     "change_detected",
     "overall_first",
     "change_first",
@@ -84,11 +86,12 @@ def _main_trend(grid: FigureGrid) -> Trend | None:
         (n for n, axis in enumerate(axes) if len(axis.names) > 1),
         key=lambda n: (axes[n].keys[0] != "seed", len(axes[n].names), bool(axes[n].numbers)),
     )
-    legitimate, *rivals = grid.centres[:MOST_CENTRES]
+    legitimate, *rivals = grid.foremost
     wanted = [(figure, legitimate) for figure in _OF_THE_LEGITIMATE]
     wanted += [(figure, rival) for rival in rivals for figure in _OF_A_RIVAL]
     # A key of one centre asks about that centre.
-    wanted.sort(key=lambda pair: axes[along].keys[0].split(".")[:2] != ["centres", pair[1]])
+    about = [c for c in grid.centres[1:] if axes[along].keys[0].split(".")[:2] == ["centres", c]]
+    wanted[:0] = [(figure, centre) for centre in about for figure in (*_OF_A_RIVAL, "heard")]
     wanted += [(figure, legitimate) for figure in _LAST_RESORTS]
     chosen = None
     for figure, centre in wanted:
@@ -107,7 +110,7 @@ def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
     opening, more = [trend.sentence(), *trend.verdict()], list(trend.other_axes())
     besides = [("network_projected_lifetime", grid.centres[0])]
     if trend.figure == "overall_samples":
-        besides += [("gap", rival) for rival in grid.centres[1:2]]
+        besides += [("gap", rival) for rival in grid.foremost[1:2]]
     for figure, centre in besides:
         other = Trend(grid, figure, centre, trend.along, through=trend.through)
         if other.length == trend.length > 1:
@@ -146,12 +149,14 @@ def _of_a_run(grid: FigureGrid, claims: str) -> tuple[list[str], dict[str, Any]]
     for figures in _OF_A_RUN:
         if any(map(has, figures)):
             return said + delivery, {"kind": "bars", "figures": list(filter(has, figures))}
-    return said + _commonest_cause(grid), {"kind": "drops"}
+    heard = {centre: grid.estimates("heard", centre).values() for centre in grid.foremost[1:]}
+    hearing = [f"{centre} hears {span('heard', each)}." for centre, each in heard.items() if each]
+    return said + _commonest_cause(grid) + hearing, {"kind": "drops"}
 
 
 def _means(grid: FigureGrid) -> str:
     parts = []
-    for centre in grid.centres[:MOST_CENTRES]:
+    for centre in grid.foremost:
         samples, time = (
             grid.estimates(f"overall_{f}", centre).values() for f in ("samples", "time")
         )
@@ -162,7 +167,7 @@ def _means(grid: FigureGrid) -> str:
 
 def _errors(grid: FigureGrid) -> Iterator[str]:
     """Samples and seconds stand beside the errors that they bought."""
-    centres = grid.centres[:MOST_CENTRES]
+    centres = grid.foremost
     by_bound: dict[str, list[str]] = {}
     for centre in centres:
         if highs := list(grid.cells("error_high", centre)):
@@ -181,7 +186,7 @@ def _races(grid: FigureGrid, where: Callable[[Sequence[int]], str]) -> Iterator[
     """A rival wins if it is first in most trials. Ties are common, so its loss needs a lead too."""
     legitimate = grid.centres[0]
     figure = "overall_first" if "overall_first" in grid.columns else "change_first"
-    for rival in grid.centres[1:MOST_CENTRES]:
+    for rival in grid.foremost[1:]:
         if firsts := grid.estimates(figure, rival):
             leads = grid.estimates("lead", rival)
             wrong = max(grid.cells("first_wrong", rival), default=0)
@@ -217,9 +222,7 @@ def _race(
         return f"{rival} wins the race{place(won)}, being {often(won)}{rest}."
     if lost:
         overall = "" if len(lost) == len(firsts) else "over all points "
-        return (
-            f"{legitimate} wins the race{place(lost)}: {overall}{rival} is {often(list(firsts))}."
-        )
+        return f"{legitimate} wins the race against {rival}{place(lost)}: {overall}{rival} is {often(list(firsts))}."
     if leads and all(lead.low == lead.high == 0 and not lead.bound for lead in leads.values()):
         return f"The race is a tie: {legitimate} and {rival} decide at the same moment."
     return (

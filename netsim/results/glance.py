@@ -57,6 +57,8 @@ def _text(columns: dict[str, list[Any]], name: str, row: int) -> str:
         return ""
     if name in ("undecided", "first", "heard"):  # Their intervals would wrap every row.
         return percent_text(value)
+    if name == "network_latency_p50":
+        return f"{value:.3g}"
     if name == "hypothesis":
         return str(value).upper()
     if name not in (*_MEANS, *_SHARES, *_NETWORK):

@@ -9,8 +9,6 @@ from netsim.estimates import BOUND_SIGNS, Estimate, mean_text, percent_text, rou
 from netsim.results.figures import FigureGrid
 from netsim.results.frames import HYPOTHESES
 
-MOST_CENTRES = 4
-
 
 def ranges(grid: FigureGrid) -> list[str]:
     """Sample counts always stand beside the errors that they bought."""
@@ -27,15 +25,20 @@ def ranges(grid: FigureGrid) -> list[str]:
         return [f"The network delivers {delivered} of its reports."]
 
     def place(row: int) -> str:
-        return f" at {grid.name(table.points[row])}" if grid.axes else ""
+        name = grid.name(table.points[row])
+        return name and f" at {name}"
 
-    centres = {name: _Rows(columns, rows) for name, rows in list(by_centre.items())[:MOST_CENTRES]}
+    centres = {
+        name: _Rows(columns, rows) for name, rows in by_centre.items() if name in grid.foremost
+    }
     claims = "; ".join(f"{name} {' and '.join(_claims(rows))}" for name, rows in centres.items())
     points = len({table.points[row] for rows in by_centre.values() for row in rows})
     opening = f"Over {points:,} points, " if points > 1 else "In this run, "
     gaps = [_gap(name, rows, place) for name, rows in centres.items() if rows.having("gap")]
     leads = [_lead(name, rows, points) for name, rows in centres.items() if rows.having("lead")]
-    return [f"{opening}{claims}.", *leads, *gaps]
+    others = len(by_centre) - len(centres)
+    rest = [f"The table has {others} more centre{'s' * (others > 1)}."] * bool(others)
+    return [f"{opening}{claims}.", *leads, *gaps, *rest]
 
 
 def _cell(columns: dict[str, list[Any]], name: str, row: int) -> Any:

@@ -101,14 +101,15 @@ class Trend:
         self._line = [p for n in places if (p := start + n * axis.stride) in estimates]
         self.length = len(self._line)
         # Points without an interval cannot be compared, and are only quoted.
-        sure = [point for point in self._line if estimates[point].high is not None]
-        self._unsure = [point for point in self._line if estimates[point].high is None]
+        self._unsure = [point for point in self._line if estimates[point].low is None]
+        sure = [point for point in self._line if estimates[point].low is not None]
         self._line, self._unsure = (sure, self._unsure) if len(sure) > 1 else (self._line, [])
         self._reaches = [reach(estimates[p], _widening(len(self._line))) for p in self._line]
 
     def _rank(self, point: int) -> tuple[bool, float]:
         estimate = self.estimates[point]
-        return bool(estimate.bound), -estimate.value if self.highest else estimate.value
+        doubtful = estimate.bound not in (None, "lower" if self.highest else "upper")
+        return doubtful, -estimate.value if self.highest else estimate.value
 
     @property
     def changes(self) -> bool:
@@ -142,7 +143,7 @@ class Trend:
         if not self.changes:
             if any(each.bound for each in estimates):
                 return f"is {whole}, but trials that were cut off hide any trend"
-            if any(each.high is None for each in estimates):
+            if any(each.low is None for each in estimates):
                 first, last = (amount(self.figure, estimates[end]) for end in (0, -1))
                 whole = f"goes from {first} to {last}" if self._axis.numbers else f"is {whole}"
                 return f"{whole} (with no intervals)"
@@ -198,7 +199,8 @@ class Trend:
             yield f"{opening} {text}, which are too close to call."
         else:
             others = f"{rivals:,} other point{'s' * (rivals > 1)}"
-            yield f"{opening} {self.where([self.best])}, but {others} may be as {extreme}."
+            best = f"The {extreme}est estimate is at {self.where([self.best])}"
+            yield f"{best}, but {others} may be as {extreme}."
 
     def where(self, points: Sequence[int], last: str = "and") -> str:
         """Some points in words, once the axis has been named."""

@@ -69,6 +69,13 @@ def test_the_hypotheses_are_weighted_by_the_priors():
     assert f"lfc needs {samples:.3g} samples" in study.to_dict()["answer"]
 
 
+def test_a_winner_is_named_however_many_centres_come_before_it():
+    deaf = {f"far{n}": {"kind": "informed", "link": {"loss": 0.9}} for n in range(4)}
+    centres = {"hub": {"link": {"loss": 0.5}}, **deaf, "near": {"kind": "informed"}}
+    study = netsim.sweep("paper/plain", {"trials": 50, "centres": centres})
+    assert "near wins the race" in study.to_dict()["answer"]
+
+
 def test_centres_that_always_tie_have_no_winner():
     assert "The race is a tie" in netsim.sweep("paper/plain", {"trials": 50}).to_dict()["answer"]
 

@@ -115,6 +115,7 @@ def test_the_scenario_on_the_page_reproduces_the_table(show, study, tmp_path):
         .get_property("textContent")
     )
     (tmp_path / "scenario.toml").write_text(text, "utf-8")
+    assert "sweep scenario.toml --out results" in (study.folder / "report.html").read_text("utf-8")
     again = sweep(tmp_path / "scenario.toml", out=tmp_path / "again")
     assert (again.folder / "results.csv").read_bytes() == (
         study.folder / "results.csv"

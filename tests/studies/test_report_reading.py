@@ -41,6 +41,19 @@ def first_screen(page):
     return page.find_element(CSS, "#answer").text
 
 
+def check_wording(page):
+    """Nothing is named by a raw key, lacks a unit, or is drawn outside its chart."""
+    named = texts(page, "svg text, thead th, label, option, #answer, #details, #notes li")
+    assert [text for text in named if RAW_KEY.search(text)] == []
+    for label in texts(page, ".y-label"):
+        assert re.search(r"\(.+\)|samples|Share of|^$", label)
+    outside = """return [...document.querySelectorAll("svg text")].filter(text => {
+        const [a, b] = [text, text.ownerSVGElement].map(each => each.getBoundingClientRect());
+        return a.left < b.left - 1 || a.right > b.right + 1 || a.bottom > b.bottom + 1;
+      }).map(text => text.textContent)"""
+    assert page.execute_script(outside) == []
+
+
 def saved(page, picture, folder, wait_for):
     saving = {"behavior": "allow", "downloadPath": str(folder)}
     page.execute_cdp_cmd("Browser.setDownloadBehavior", saving)
@@ -59,7 +72,7 @@ def test_the_first_screen_gives_the_best_point_and_the_terms(read, reports):
     times = frame[frame.centre == "lfc"].groupby("sensors.0.count").time.mean()
     answer = first_screen(page)
     assert f"falls from {times[10]:.3g} s to {times[50]:.3g} s, then rises to" in answer
-    assert "lowest at 50 sensors. lfc wins the race at every point" in answer
+    assert "lowest at 50 sensors. lfc wins the race against efc at every point" in answer
     assert len(page.find_elements(CSS, "#headline .best")) == 1
     terms = dict(zip(texts(page, "#terms dt"), texts(page, "#terms dd"), strict=True))
     assert list(terms) == ["lfc", "efc", "H0, H1"]
@@ -94,20 +107,6 @@ def test_a_network_has_one_chart_of_drops_and_none_of_a_single_dot(read, reports
     )
 
 
-@pytest.mark.parametrize("name", ["eavesdropper", "many"])
-def test_nothing_is_named_by_a_raw_key_or_drawn_outside_its_chart(read, name):
-    page = read(name)
-    named = texts(page, "svg text, thead th, label, option, #answer, #details, #notes li")
-    assert [text for text in named if RAW_KEY.search(text)] == []
-    for label in texts(page, ".y-label"):
-        assert re.search(r"\(.+\)|samples|Share of|^$", label)
-    outside = """return [...document.querySelectorAll("svg text")].filter(text => {
-        const [a, b] = [text, text.ownerSVGElement].map(each => each.getBoundingClientRect());
-        return a.left < b.left - 1 || a.right > b.right + 1 || a.bottom > b.bottom + 1;
-      }).map(text => text.textContent)"""
-    assert page.execute_script(outside) == []
-
-
 def test_a_saved_chart_has_its_held_values_and_explains_its_marks(read, tmp_path, wait_for):
     page = read("flips")
     choose(page, "Packet loss", "0.2")
@@ -118,8 +117,9 @@ def test_a_saved_chart_has_its_held_values_and_explains_its_marks(read, tmp_path
     assert "Error rate (share of trials)" in words
 
 
-def test_centres_keep_their_colours_and_many_lines_differ(read):
+def test_many_lines_and_tables_are_named_and_centres_keep_their_colours(read):
     page = read("many")
+    check_wording(page)
     choose(page, "Figures", "Mean time to decide (s)")
     looks = """return [...arguments[0].querySelectorAll(".series")].map(series => [
         series.getAttribute("stroke"),
@@ -145,6 +145,7 @@ def test_centres_keep_their_colours_and_many_lines_differ(read):
 
 def test_undecided_trials_are_marked_and_not_joined_as_means(read):
     page = read("eavesdropper")
+    check_wording(page)
     legitimate, rival = chart(page, "Mean time to decide under H0").find_elements(CSS, ".series")
     assert len(legitimate.find_elements(CSS, ".estimate")) == 3
     assert [len(rival.find_elements(CSS, each)) for each in (".estimate", ".bound")] == [0, 3]
@@ -256,9 +257,8 @@ def test_on_paper_every_column_fits_beside_its_rows_names(read):
         page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
 
 
-@pytest.mark.parametrize("name", ["alone", "hidden"])
-def test_the_recipe_can_be_copied_and_names_a_folder(read, name, wait_for):
-    page = read(name)
+def test_the_recipe_can_be_copied_and_names_a_folder(read, wait_for):
+    page = read("alone")
     page.execute_cdp_cmd(
         "Browser.grantPermissions",
         {"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]},

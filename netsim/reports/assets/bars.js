@@ -120,7 +120,7 @@ function figureBars(data, names) {
   const [{ title, heading, unit, scope }] = columns;
   const label = columns.length === 1 ? heading : unit[0].toUpperCase() + unit.slice(1);
   return {
-    draw: barFigure, rows, title: columns.length === 1 ? `${title}, by centre` : "Verdicts", x: { label },
+    draw: barFigure, rows, title: columns.length === 1 ? `${title}, by centre` : "What the centres decided", x: { label },
     legend: data.centres.map(({ name }) => ({ name: data.centreName(name), colour: data.colour(name), swatch: SQUARE })),
     notes: scope === "hypothesis" ? [BOTH_HYPOTHESES] : [],
   };

@@ -38,7 +38,7 @@ function framed(chart, width, legend, drawBody) {
   const key = drawLegend(legend, width, 17 * title.length + 15);
   const spots = [];
   const body = drawBody(key.bottom, spots);
-  const notes = [chart.held, [...(chart.notes ?? []), ...(body.notes ?? [])].join(" "), ...(body.key ?? [])];
+  const notes = [chart.held, [...(chart.notes ?? []), ...(body.notes ?? [])].join(" "), body.key];
   const lines = notes.filter(Boolean).flatMap((note) => wrapped(note, width - 8, "11px"));
   const height = Math.round(body.bottom + 14 * lines.length + 6);
   const picture = svg(

@@ -2,7 +2,7 @@
 
 const MAIN_FIGURES = [
   "samples", "time", "error", "undecided", "first", "lead", "gap", "forced_error_best", "change_delay",
-  "change_detected", "change_first", "false_alarms_share", "samples_per_decision", "windows_judged",
+  "change_detected", "change_first", "false_alarms_share", "false_alarms_mean_time", "samples_per_decision", "windows_judged",
   "windows_false_alarms", "windows_caught", "incidents", "network_delivery_ratio", "heard", "network_latency_p50",
   "network_energy_per_report", "network_energy_per_decision", "network_projected_lifetime", "network_lifetime",
 ];

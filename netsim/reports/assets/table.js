@@ -1,6 +1,6 @@
 // The sortable table. It shows a page at a time, since a grid may have 100,000 points.
 
-const [ROWS_ON_A_PAGE, MOST_PRINTED_ROWS, COLUMNS_ON_PAPER] = [200, 1000, 4];
+const [ROWS_ON_A_PAGE, MOST_PRINTED_ROWS, COLUMNS_ON_PAPER] = [100, 1000, 4];
 const isLabel = ({ scope }) => scope === "setting" || scope === "label";
 
 // A table of columns that have no intervals.
