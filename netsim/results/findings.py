@@ -222,7 +222,8 @@ def _race(
         return f"{rival} wins the race{place(won)}, being {often(won)}{rest}."
     if lost:
         overall = "" if len(lost) == len(firsts) else "over all points "
-        return f"{legitimate} wins the race against {rival}{place(lost)}: {overall}{rival} is {often(list(firsts))}."
+        opening = f"{legitimate} wins the race against {rival}{place(lost)}"
+        return f"{opening}: {overall}{rival} is {often(list(firsts))}."
     if leads and all(lead.low == lead.high == 0 and not lead.bound for lead in leads.values()):
         return f"The race is a tie: {legitimate} and {rival} decide at the same moment."
     return (
