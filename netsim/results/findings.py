@@ -111,9 +111,11 @@ def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
     besides = [("network_projected_lifetime", grid.centres[0])]
     if trend.figure == "overall_samples":
         besides += [("gap", rival) for rival in grid.foremost[1:2]]
+    elif trend.figure == "overall_time" and trend.centre == grid.centres[0]:
+        besides += [(trend.figure, rival) for rival in grid.foremost[1:2]]
     for figure, centre in besides:
         other = Trend(grid, figure, centre, trend.along, through=trend.through)
-        if other.length == trend.length > 1:
+        if other.length == trend.length > 1 and (other.changes or figure != trend.figure):
             more.append(f"Along the same line, {other.subject} {other.course()}.")
     ending = [*_races(grid, trend.where), *_errors(grid)]
     if trend.figure == _DELIVERY:

@@ -72,7 +72,8 @@ def test_the_first_screen_gives_the_best_point_and_the_terms(read, reports):
     times = frame[frame.centre == "lfc"].groupby("sensors.0.count").time.mean()
     answer = first_screen(page)
     assert f"falls from {times[10]:.3g} s to {times[50]:.3g} s, then rises to" in answer
-    assert "lowest at 50 sensors. lfc wins the race against efc at every point" in answer
+    assert "It is lowest at 50 sensors." in answer
+    assert "lfc wins the race against efc at every point" in answer
     assert len(page.find_elements(CSS, "#headline .best")) == 1
     terms = dict(zip(texts(page, "#terms dt"), texts(page, "#terms dd"), strict=True))
     assert list(terms) == ["lfc", "efc", "H0, H1"]
