@@ -217,7 +217,12 @@ def test_a_work_list_shows_its_homes_names_as_text(show, tmp_path):
     page = show(tmp_path / "out/report.html")
     assert name in page.find_element(CSS, "#answer").text
     assert [cell.text for cell in page.find_elements(CSS, "td")[:3]] == ["1", name, "ongoing"]
-    assert titles(page) == ["Level, against its own past", "Shape of its day", "Bits received"]
+    assert titles(page) == [
+        "Level, against its own past",
+        "Likeness to its usual day and appliances",
+        "Order in its readings",
+        "Bits received",
+    ]
     assert not page.find_elements(CSS, "img")
     assert f",'{name}," in (tmp_path / "out/work-list.csv").read_text()
 
