@@ -53,11 +53,11 @@ class Network(Table):
     """Links from the sensors to the centres. Each packet's fate is drawn for each centre."""
 
     loss: Annotated[Probability, Label("packet loss", "probability")] = 0.0
-    """The chance that a transmission is lost."""
+    """The probability that a transmission is lost."""
     burst: Annotated[Burst | None, Label("mean burst of losses", "packets")] = None
     """The mean length of a run of losses on one link (Gilbert-Elliott). By default, no memory."""
     bit_error: Annotated[BitError, Label("bit error rate", "probability")] = 0.0
-    """The chance that each bit of a symbol arrives inverted, unnoticed."""
+    """The probability that each bit of a symbol arrives inverted, unnoticed."""
     delay: Annotated[Seconds, Label("delay", "s")] = 0.0
     """Seconds that every packet takes, after its airtime."""
     jitter: Annotated[Seconds, Label("mean jitter", "s")] = 0.0
@@ -81,7 +81,7 @@ class Network(Table):
     ] = None
     """The unit of random back-off, in seconds. By default, from the radio or the airtime."""
     ack_loss: Annotated[Probability, Label("acknowledgement loss", "probability")] = 0.0
-    """The chance that an acknowledgement is lost, beyond what the air does to it."""
+    """The probability that an acknowledgement is lost, beyond what the air does to it."""
     queue: Annotated[
         Annotated[Whole, Field(ge=0, le=10**6)] | None, Label("queue length", "packets")
     ] = None

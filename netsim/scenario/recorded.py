@@ -45,7 +45,7 @@ class Recorded(SourceTable):
     times: Literal["auto", "day-first", "month-first", "year-first", "ignored"] = "auto"
     """The order of dates that could be either; or that each row simply follows the one before."""
     order: Literal["recorded", "shuffled"] = "recorded"
-    """With "shuffled", readings are drawn independently, and each whole recording is the law."""
+    """With "shuffled", readings are drawn independently, and from the whole of each recording."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

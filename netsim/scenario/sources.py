@@ -82,9 +82,9 @@ class Bernoulli(SourceTable):
 
     kind: Literal["bernoulli"] = "bernoulli"
     p: Annotated[Probability, Label("rate of ones under H1", "probability")]
-    """The chance of a 1 under H1."""
+    """The probability of a 1 under H1."""
     q: Annotated[Probability, Label("rate of ones under H0", "probability")]
-    """The chance of a 1 under H0."""
+    """The probability of a 1 under H0."""
 
     def distributions(self) -> tuple[Distribution, Distribution]:
         """The distribution of a reading under H0 and under H1."""
