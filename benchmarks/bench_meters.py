@@ -111,7 +111,7 @@ def detection() -> None:
     for file in sorted((DATA / "homes").glob("*.csv.gz")):
         readings, place = meters.read(file), file.name.partition("_")[0]
         names = readings.meters
-        for part, chosen in {"tuning": names[::2], "other": names[1::2], "all": names}.items():
+        for part, chosen in {"first": names[::2], "second": names[1::2], "all": names}.items():
             for alpha in (0.05, 0.01):
                 audit = meters.audit(readings.select(chosen), alpha=alpha)
                 for name, found in list(audit.detectors.items())[: 1 + (part == "all")]:
@@ -125,6 +125,18 @@ def detection() -> None:
             report("  false incidents a home and year", f"{found.false_incidents.value:.2f}", "0.5")
             report("  an incident in 4 weeks", shares(found.faults, "within_4_weeks"), "90%")
             report("  in 12 weeks", shares(found.faults, "within_12_weeks"))
+
+
+def other_options() -> None:
+    for file in sorted((DATA / "homes").glob("*.csv.gz")):
+        for options in ({"leakage": 0.5}, {"window": "1d"}):
+            audit = meters.audit(file, **options)
+            found = audit.detectors["netsim"]
+            report(
+                f"{file.name.partition('_')[0]}, {options}",
+                f"{audit.monitored}, {found.false_alarms.value:.1%} false; "
+                f"{shares(found.faults, 'caught')}",
+            )
 
 
 def other_splits() -> None:
@@ -215,6 +227,7 @@ def main() -> None:
                 part(Path(folder))
     if DATA.is_dir():
         detection()
+        other_options()
         other_splits()
         faulty_history()
         privacy()
