@@ -11,6 +11,15 @@ from hypothesis import HealthCheck, settings
 from tests import compiling, forking
 
 ROOT = Path(__file__).parent.parent
+# Files that compute alternate with files that wait, so that the cores stay busy.
+LONGEST = """
+    core/test_engines_agree mqtt/test_brokers test_extending analysis/test_design
+    mqtt/test_page studies/test_compare test_docs mqtt/test_centre
+    quantizers/test_reference_values mqtt/test_contract network/test_peers bench/test_live
+    test_fingerprints mqtt/test_operators network/test_radios mqtt/test_outbox
+    core/test_designed_quantizers mqtt/test_side studies/test_report mqtt/test_keyed
+    analysis/test_reproduce_paper mqtt/test_aio writing/test_failures mqtt/test_meters
+"""
 
 gc.set_threshold(50_000)  # Importing and compiling make many objects that last.
 compiling.take_turns()
@@ -23,6 +32,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no worker is left alone with one at the end."""
+    ranks = {ROOT / "tests" / f"{name}.py": rank for rank, name in enumerate(LONGEST.split())}
+    items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
 
 
 def pytest_collection_finish():
