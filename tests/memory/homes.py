@@ -1,5 +1,7 @@
 """Invented readings with memory, and a way to feed symbols to a live centre without a broker."""
 
+from copy import copy
+
 import numpy as np
 from scipy.signal import lfilter
 
@@ -49,6 +51,13 @@ class Live:
         self.centre = LiveCentre("lfc", self.record | changes, self.model.registry, ["lfc"])
         self.seqs = {}
         return self
+
+    def first_decisions(self, episodes):
+        """Of one meter's episodes, each from where the centre now stands, which is built once."""
+        start, state = self.centre, self.centre.agent.state
+        for symbols in episodes:
+            self.centre, self.seqs, start.agent.state = copy(start), {}, state
+            yield self.send([(0, symbols)])[0]
 
     def send(self, reports):
         """Reports are pairs of a meter's number and its symbols."""

@@ -139,7 +139,7 @@ def test_intervals_cover_what_other_readings_give(tmp_path):
         )
         found = netsim.run(given, trials=5000).centres["lfc"].h0
         live, others = Live(given), flipped(wandering(99, 120_000) >= 1).reshape(-1, 200)
-        firsts = [live.reset(tolerance=None).send([(0, symbols)])[0] for symbols in others]
+        firsts = live.reset(tolerance=None).first_decisions(others)
         truths = np.mean([(each.hypothesis, each.samples) for each in firsts], axis=0)
         pairs = zip((found.error, found.samples), truths, strict=True)
         covered.append([estimate.low <= truth <= estimate.high for estimate, truth in pairs])
