@@ -289,7 +289,7 @@ class FaultModel(Stored):
         return self.model_dump(include=shown) | homes
 
     def __str__(self) -> str:
-        budget = f", flipped with chance {self.flip:.3g}" * bool(self.flip)
+        budget = f", flipped with probability {self.flip:.3g}" * bool(self.flip)
         return "\n".join(
             [
                 f"Monitoring {len(self.homes):,} of {len(self.homes) + len(self.unmonitored):,} "

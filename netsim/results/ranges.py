@@ -112,6 +112,7 @@ def _lead(name: str, rows: _Rows, points: int) -> str:
     wrong = rows.most("first_wrong")
     return (
         f"{lead}, and {name} is first in {rows.span(key, percent_text)} of {unit}"
+        + " under one hypothesis or the other" * (key == "first")
         + f" (first but wrong in up to {percent_text(wrong)})" * bool(wrong)
         + "."
     )
