@@ -29,8 +29,8 @@ from agents.meters.profile import (
 )
 from agents.meters.tallies import COVERAGE, Counts, Flags, Tallies
 
-TESTS = ("flat", "disordered", "low", "high", "unfamiliar", "intermittent", "dead")
-FLAT, DISORDERED, LOW, HIGH, UNFAMILIAR, INTERMITTENT, DEAD = range(len(TESTS))
+TESTS = ("flat", "disordered", "low", "high", "unfamiliar", "intermittent", "dead", "reversed")
+FLAT, DISORDERED, LOW, HIGH, UNFAMILIAR, INTERMITTENT, DEAD, REVERSED = range(len(TESTS))
 
 FEWEST_NEIGHBOURS = 5
 FEWEST_TO_COMPARE = 3
@@ -53,6 +53,7 @@ _WEIGHTS = np.array(
 on faults put into the London and Swiss homes, with sound weeks weighted tenfold."""
 _DOUBLINGS = (0.6, 1.0, 1.0, 1.6, 2.2)
 """The scalings that a peak is tried against, up and down."""
+_PLAIN_SIZE = 0.9
 _USUAL_SPREAD = 0.15
 _MOST_DULLING = 0.2
 """More than the seasons explain is left to raise alarms, as when all ids are mixed up."""
@@ -169,6 +170,11 @@ def weigh(habits: Habits, tallies: Tallies, neighbours: Tallies | None = None) -
     odds = _predictors(habits, tallies, changes, variances) @ _WEIGHTS.T
     total, likeliest = np.log(np.exp(odds).sum(axis=-1)), DISORDERED + odds.argmax(axis=-1)
     size = np.average(changes[..., _SIZES], axis=-1, weights=1 / variances[..., _SIZES])
+    # Far from the usual level the other scores say little, and the size is the plainest account.
+    sizes = 2 * REACH * changes[..., _SIZES]
+    likeliest[(sizes < -_PLAIN_SIZE).all(axis=-1)] = LOW
+    likeliest[(sizes > _PLAIN_SIZE).all(axis=-1)] = HIGH
+    likeliest[(changes[..., ZEROS] > 0.7) & (sizes > -_PLAIN_SIZE).all(axis=-1)] = REVERSED
     return Evidence(tallies, total, likeliest, 2 * REACH * size)
 
 

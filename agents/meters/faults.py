@@ -63,6 +63,7 @@ FAULTS: dict[str, Fault] = {
     "swapped": _swapped,
     "doubled": _scaled(2),
     "20% low": _scaled(0.8),
+    "reversed": _scaled(-1),
     "dead": _scaled(np.nan),
     "intermittent": _in_spells(np.nan, 0.5),
     "dropouts": _in_spells(0, 0.25),

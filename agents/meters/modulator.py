@@ -4,11 +4,12 @@ Invariants:
 - Slots take turns among the channels, in a cycle of thirteen. The share of ones in a channel's
   turns is the mean of its score over all the readings.
 - Once the reading has stood still for `still_span` slots, every bit is 0.
-- A memory is one array: the fields below, each channel's sum, count and debt, and the past day's
-  readings and bins.
+- A memory is one array: the fields below, each channel's sum, count and debt, the highest bin in
+  each hour of the past day, and the latest readings and their bins.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from agents.meters.profile import (
     RANGE,
     STEPS,
     TIMING,
+    Profile,
     Scores,
     bin_of,
     step_bins,
@@ -33,7 +35,8 @@ from agents.meters.profile import (
 from agents.packet import MISSING
 
 ZEROS, CHANGING = PEAK + 1, PEAK + 2
-"""The channels are the profile's scores, and whether the reading is zero, and still changes."""
+"""The channels are the profile's scores, and whether the reading is zero or reversed, and
+still changes."""
 CHANNELS = CHANGING + 1
 TURNS = (
     *(HALVED, DOUBLED, TIMING, CHANGING, STEPS, RANGE, LEVEL),
@@ -47,7 +50,9 @@ _BY_STEP, _BY_RANK, _BY_HOUR = 0.4, 0.8, 0.2
 _MOST_DEBT = 1.5
 """Bounded, so that a wild day is soon forgotten."""
 _NEXT_SLOT, _LAST, _RANK, _SINCE, _SAME, _SUMS = range(6)
-_COUNTS, _DEBTS, _PAST = (_SUMS + n * CHANGING for n in (1, 2, 3))
+_COUNTS, _DEBTS, _PEAKS = (_SUMS + n * CHANGING for n in (1, 2, 3))
+_PAST = _PEAKS + HOURS
+_DAWN, _DUSK = 4, 22
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,11 @@ class Modulator:
 
     scores: Scores
     slots_a_day: int
+
+    @classmethod
+    def of(cls, profile: Profile, slots_a_day: int) -> Self:
+        """That of a profile."""
+        return cls(profile.scores(slots_a_day), slots_a_day)
 
     def new_memory(self) -> Floats:
         """Before the first reading."""
@@ -96,7 +106,7 @@ def _modulate(memory: Floats, scores: Scores, day: int, slot: int, reading: floa
         _score(memory, scores, day, slot, reading)
     span, turn = still_span(day), turn_of(slot)
     if slot - memory[_SINCE] >= span and 4 * memory[_SAME] >= 3 * span:
-        memory[_SUMS:_PAST] = 0
+        memory[_SUMS:_PEAKS] = 0
         return 0
     if turn == CHANGING:
         return 1
@@ -115,13 +125,19 @@ def _score(memory: Floats, scores: Scores, day: int, slot: int, reading: float) 
     now, kept = bin_of(reading, offset), (len(memory) - _PAST) // 2
     past, bins, place = memory[_PAST : _PAST + kept], memory[_PAST + kept :], slot % kept
     for back in range(min(slot + 1 - int(memory[_NEXT_SLOT]), kept)):
-        past[place - back], bins[place - back] = np.nan, 0
-    hourly = by_hour[slot % day * HOURS // day]
+        past[place - back] = np.nan
+    hours, peaks = slot * HOURS // day, memory[_PEAKS:_PAST]
+    hour = hours % HOURS
+    for back in range(min(hours - (int(memory[_NEXT_SLOT]) - 1) * HOURS // day, HOURS)):
+        peaks[hour - back] = 0
+    hourly, peaks[hour] = by_hour[hour], max(peaks[hour], now)
     for channel in range(STEPS):
         _add(memory, channel, hourly[now, channel])
-    _add(memory, ZEROS, reading == 0)
+    # Panels export by day, so only a night's negative readings count, and for the whole day.
+    exports = reading < 0 and not _DAWN <= hour < _DUSK
+    _add(memory, ZEROS, (reading == 0) + exports * HOURS / (HOURS - _DUSK + _DAWN))
     if turn_of(slot) == PEAK:
-        _add(memory, PEAK, by_peak[max(now, int(_highest(bins)))])
+        _add(memory, PEAK, by_peak[int(_highest(peaks))])
     rank = 0
     for index in range(kept):
         rank += (past[index] < reading) - (past[index] > reading)

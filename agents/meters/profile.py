@@ -22,6 +22,8 @@ REACH = 2.0
 SEPARATION = 0.5
 """How far a halving or a doubling raises its own score, and a shuffle lowers that of order."""
 NO_ORDER = 0.25
+TOP_OVER_OFFSET = 16, 512
+"""The bounds of a home's highest readings, in offsets."""
 
 _BINS_A_DOUBLING, _STEP_GAIN = 6, 3
 _SIZES = 2 ** (np.arange(BINS) / _BINS_A_DOUBLING) - 1
@@ -74,14 +76,14 @@ class Profile(NamedTuple):
         """Both histograms."""
         return self.hours.tobytes() + self.steps.tobytes()
 
-    def scores(self) -> Scores:
+    def scores(self, slots_a_day: int) -> Scores:
         """Its tables."""
         hours, steps = (_pmf(np.square(each, dtype=float)) for each in (self.hours, self.steps))
         marginal = hours.sum(axis=0)
         pairs = np.bincount(_pair_cells(), np.outer(marginal, marginal).ravel(), STEP_BINS**2)
         shuffled = np.asarray(pairs, float).reshape(steps.shape)
         own, random = (each.sum(axis=0) @ np.arange(STEP_BINS) for each in (steps, shuffled))
-        tables = _by_hour(hours), _by_step(steps, shuffled), _by_peak(marginal)
+        tables = _by_hour(hours), _by_step(steps, shuffled), _by_peak(marginal, slots_a_day)
         return Scores(self.offset, *tables, min(max(random - own, -1.0), 1.0))
 
 
@@ -96,7 +98,11 @@ def offset_of(readings: Floats) -> float:
     if not top or not len(gaps := gaps[gaps > top * 1e-9]):
         return float(top) or 1.0
     return float(
-        np.clip(4 * np.partition(gaps, len(gaps) // 10)[len(gaps) // 10], top / 512, top / 16)
+        np.clip(
+            4 * np.partition(gaps, len(gaps) // 10)[len(gaps) // 10],
+            top / TOP_OVER_OFFSET[1],
+            top / TOP_OVER_OFFSET[0],
+        )
     )
 
 
@@ -179,9 +185,9 @@ def _by_step(joint: Floats, shuffled: Floats) -> Floats:
     return np.dstack([steps, order * SEPARATION / max(np.vdot(joint - shuffled, order), 0.2)])
 
 
-def _by_peak(marginal: Floats) -> Floats:
+def _by_peak(marginal: Floats, slots_a_day: int) -> Floats:
     doublings = np.log2(_SIZES + 0.1)
-    usual = doublings[np.searchsorted(marginal.cumsum()[:-1], 0.98)]
+    usual = doublings[np.searchsorted(marginal.cumsum()[:-1], 1 - 1 / slots_a_day)]
     return np.asarray((doublings - usual) / (2 * REACH) + 0.5).clip(0, 1)
 
 

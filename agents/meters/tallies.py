@@ -22,7 +22,7 @@ COVERAGE = 0.75
 LEAST_LIFE = 3.0
 """By how many standard deviations a live meter's ones exceed what flips alone make."""
 
-SYMBOLS, _ALL_ONES, _EARLY, _EARLY_ONES, _BITS = range(5)
+SYMBOLS, ALL_ONES, _EARLY, _EARLY_ONES, _BITS = range(5)
 _ONES = _BITS + CHANNELS
 FIELDS = _ONES + CHANNELS
 _ORDER_NOISE = 0.02
@@ -75,7 +75,7 @@ def tally(counts: Counts, scheme: Scheme, sliding: bool = False) -> Tallies:
     coverage = total[..., SYMBOLS] / scheme.calendar.slots_a_window
     # A meter that has just stuck sends its scores for some hours more.
     late = total[..., SYMBOLS] - counts[:, firsts, _EARLY]
-    excess = total[..., _ALL_ONES] - counts[:, firsts, _EARLY_ONES] - late * flip
+    excess = total[..., ALL_ONES] - counts[:, firsts, _EARLY_ONES] - late * flip
     by_flips = LEAST_LIFE * np.sqrt(late * flip * (1 - flip) + 0.25)
     flat = excess < np.minimum(by_flips, _LEAST_ONES * (1 - 2 * flip) * late)
     flat |= 2 * total[..., _BITS:_ONES].sum(axis=-1) < total[..., SYMBOLS] * (span > 2)
@@ -104,8 +104,8 @@ def _count(symbols: Symbols, first_slot: int, day: int, counts: Counts) -> None:
                 bit, turn = bits[index], turn_of(first_slot + number * day + index)
                 if bit != MISSING:
                     own[SYMBOLS] += 1
-                    own[_ALL_ONES] += bit
+                    own[ALL_ONES] += bit
                     own[_BITS + turn] += 1
                     own[_ONES + turn] += bit
                 if index == still_span(day) - 1:
-                    own[_EARLY], own[_EARLY_ONES] = own[SYMBOLS], own[_ALL_ONES]
+                    own[_EARLY], own[_EARLY_ONES] = own[SYMBOLS], own[ALL_ONES]

@@ -18,6 +18,7 @@ from agents.meters.evidence import (
     HIGH,
     INTERMITTENT,
     LOW,
+    REVERSED,
     TENTH,
     Evidence,
     Habits,
@@ -28,7 +29,15 @@ from agents.meters.evidence import (
 )
 from agents.meters.incidents import longest_stillness
 from agents.meters.modulator import Modulator
-from agents.meters.profile import NO_ORDER, ORDER, Profile, histograms, marginals, offset_of
+from agents.meters.profile import (
+    NO_ORDER,
+    ORDER,
+    TOP_OVER_OFFSET,
+    Profile,
+    histograms,
+    marginals,
+    offset_of,
+)
 from agents.meters.tallies import COVERAGE, Flags, Tallies, count_days, tally
 
 FEWEST_WINDOWS = 3
@@ -69,6 +78,10 @@ class _History:
         self._readings, self._first, self._scheme = readings, first_slot, scheme
         self._random, (self._day, self._length) = random, scheme.calendar
         self._offsets = list(map(offset_of, readings))
+        self.coarse = np.fmax.reduce(readings, axis=1) < 2 * TOP_OVER_OFFSET[0] * np.array(
+            self._offsets
+        )
+        """The homes whose meters may round a quiet season's base load to zero."""
 
     def _histograms(self, home: int, parts: Ints) -> Floats:
         return histograms(self._readings[home], self._offsets[home], self._day, self._length, parts)
@@ -85,8 +98,8 @@ class _History:
             roots = np.sqrt(pmfs[covered])
             distances = ((roots - np.median(roots, axis=0)) ** 2).sum(axis=1)
             nearest = np.flatnonzero(covered)[distances.argsort()[: ceil(_TYPICAL * len(roots))]]
-            scores = Profile.of(offset, counts[nearest].sum(axis=0)).scores()
-            modulators.append(Modulator(scores, self._day))
+            profile = Profile.of(offset, counts[nearest].sum(axis=0))
+            modulators.append(Modulator.of(profile, self._day))
         return modulators
 
     def against_typical(self, homes: Ints, factors: Floats | None = None) -> Tallies:
@@ -109,7 +122,7 @@ class _History:
             profiles.append(Profile.of(offset, whole))
             edges = np.searchsorted(folds, np.arange(_FOLDS + 1)) * self._length
             for third, (start, end) in zip(counts, pairwise(edges.tolist()), strict=True):
-                modulator = Modulator(Profile.of(offset, whole - third).scores(), self._day)
+                modulator = Modulator.of(Profile.of(offset, whole - third), self._day)
                 memory = modulator.new_memory() if memory is None else memory
                 readings = self._readings[home, start:end]
                 row[start:end] = modulator.bits(readings, self._first + start, memory)
@@ -188,8 +201,8 @@ def _faulty(history: _History, homes: Ints, tallies: Tallies, days: int) -> Flag
     strength = mean(np.where(failed[..., FLAT], CERTAIN, evidence.total))
     lasting = (runs > 0) & (lengths[runs] * days >= _LASTING_DAYS)
     lasting &= strength * lengths[runs] * min(days / 7, 1) > _STRANGE
-    shuffled = failed[..., DISORDERED] & (abs(evidence.doublings) < 1)  # and no empty home
-    broken = mean(failed[..., FLAT] | failed[..., INTERMITTENT] | shuffled) > 0.5
+    failed[history.coarse[homes], :, INTERMITTENT] = False
+    broken = mean(failed[..., [FLAT, DISORDERED, INTERMITTENT, REVERSED]].any(axis=-1)) > 0.5
     scaled = lasting & (mean(failed[..., [LOW, HIGH]].any(axis=-1)) > 0.5)
     if (suspects := scaled.any(axis=1)).any():
         factors, shares = 2 ** (mean(evidence.doublings) * scaled), tallies.shares.copy()

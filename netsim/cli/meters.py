@@ -173,7 +173,8 @@ def check(
         Path | None, typer.Option(metavar="FOLDER", help="Write the work list and its report.")
     ] = None,
     fail_on_alarm: Annotated[
-        bool, typer.Option("--fail-on-alarm", help="Exit 1 if any home is on the work list.")
+        bool,
+        typer.Option("--fail-on-alarm", help="Exit 1 if any home is listed, or all stop early."),
     ] = False,
     seed: SeedOption = 0,
     force: common.ForceOption = False,
@@ -191,7 +192,7 @@ def check(
     with common.saving(checked, as_json):
         if out:
             worklist.save_work_list(checked, out, force)
-    if fail_on_alarm and checked.work_list:
+    if fail_on_alarm and (checked.work_list or checked.stopped):
         raise typer.Exit(1)
 
 

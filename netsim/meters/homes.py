@@ -43,7 +43,7 @@ class Home(Record):
             cells = zlib.decompressobj().decompress(b64decode(self.profile), CELLS + 1)
         except zlib.error as error:
             raise ValueError(str(error)) from None
-        return Modulator(Profile.from_bytes(self.offset, cells).scores(), slots_a_day)
+        return Modulator.of(Profile.from_bytes(self.offset, cells), slots_a_day)
 
 
 class FixedRungHome(Record):

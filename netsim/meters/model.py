@@ -212,6 +212,11 @@ class FaultModel(Stored):
         return np.array(self._each(name))
 
     @property
+    def offsets(self) -> Floats:
+        """Those of its homes' profiles."""
+        return np.asarray(self._column("offset"))
+
+    @property
     def habits(self) -> Habits:
         """Those of all its homes, as arrays."""
         return Habits(self._column("shares"), self._column("spreads"))

@@ -70,7 +70,7 @@ class Trial:
         self._training, self._thesis, self._scheme = training, thesis, scheme
         self._values, self._first, self._settings = later.values, later.first_slot, settings
         self._random, (self._day, self._length) = generator(seed + 1), scheme.calendar
-        self._quantizers = [Modulator(each.scores(), self._day) for each in training.profiles]
+        self._quantizers = [Modulator.of(each, self._day) for each in training.profiles]
         self._bits, self._counts = self._encoded(later.values)
         self.clean = tally(self._counts, scheme)
         self._log_mean = baseline.neighbourhood_mean(later.values)

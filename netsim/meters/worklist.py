@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 from statistics import median
 from typing import Any
 
@@ -12,6 +13,7 @@ from agents.centre import Verdict
 _WORDS = {
     "dead": "sends nothing",
     "flat": "is stuck at one reading, or at zero",
+    "reversed": "runs backwards",
     "intermittent": "drops out at times",
     "disordered": "sends noise, or its readings out of order",
     "low": "reads low",
@@ -20,7 +22,7 @@ _WORDS = {
 }
 """In order of precedence, where several tests fail at once."""
 _STATUSES = ("ongoing", "unconfirmed", "ended")
-_LEAST_FACTOR, _MOST_FACTOR = 0.3, 3.3
+_LEAST_FACTOR, _MOST_FACTOR = 0.36, 2.8
 """The bits cannot measure much beyond these."""
 
 
@@ -38,6 +40,7 @@ class Job:
     factor: float | None
     start: datetime
     raised: datetime | None
+    ended: datetime | None
     evidence: float
     """Summed over its alarms. A model of version 1 weighs each as 1."""
     alarms: int
@@ -106,32 +109,45 @@ def _joined(first: Verdict, second: Verdict) -> Verdict:
 
 def work_list(windows: Iterable[Verdict], incidents: Iterable[Verdict]) -> list[Job]:
     """A row for each home with an alarm or an incident, by status and then by evidence."""
-    alarms, lasting = defaultdict[str, list[Verdict]](list), dict[str, Verdict]()
+    alarms, lasting = defaultdict[str, list[Verdict]](list), defaultdict[str, list[Verdict]](list)
     for verdict in windows:
         if verdict.alarm:
             alarms[verdict.meter].append(verdict)
-    for incident in sorted(incidents, key=lambda each: bool(each.alarm)):
-        lasting[incident.meter] = incident
-    jobs = [_job(meter, alarms[meter], lasting.get(meter)) for meter in {*alarms, *lasting}]
+    for incident in incidents:
+        lasting[incident.meter].append(incident)
+    jobs = [_job(meter, alarms[meter], lasting[meter]) for meter in {*alarms, *lasting}]
     jobs.sort(key=lambda job: (_STATUSES.index(job.status), -job.evidence, job.meter))
     return [replace(job, rank=rank) for rank, job in enumerate(jobs, 1)]
 
 
-def _job(meter: str, alarms: list[Verdict], incident: Verdict | None) -> Job:
+def _job(meter: str, alarms: list[Verdict], incidents: list[Verdict]) -> Job:
+    """It names what the latest alarms show, which an older incident must not hide."""
+    latest = list(takewhile(lambda each: each.tests == alarms[-1].tests, reversed(alarms)))[::-1]
+    now = _foremost(latest[0]) if latest else None
+    incident = max(
+        reversed(incidents), key=lambda each: (each.alarm, each.tests[0] == now), default=None
+    )
     if incident and incident.ended and alarms and alarms[-1].start >= incident.ended:
         alarms, incident = [each for each in alarms if each.start >= incident.ended], None
     evidence = sum(1.0 if each.evidence is None else each.evidence for each in alarms)
     if incident:
         status, lead = "ongoing" if incident.alarm else "ended", incident
-        test, evidence = _foremost(incident), max(evidence, incident.evidence or 0)
+        evidence = max(evidence, incident.evidence or 0)
+        if incident.alarm and len(latest) > 1 and now not in incident.tests:
+            lead = latest[0] if latest[0].start > incident.start else incident
+        test = _foremost(lead)
     else:
         status, test = "unconfirmed", Counter(map(_foremost, alarms)).most_common(1)[0][0]
         lead = next(each for each in alarms if _foremost(each) == test)
     since = [v for v in alarms if v.start >= lead.start and test in v.tests] or [lead]
     factors = [each.factor for each in since if each.factor and test in ("low", "high")]
     factor = round(median(factors), 2) if factors else None
-    found = in_words(test, factor), test, factor, lead.start, lead.raised
-    return Job(0, meter, status, *found, round(evidence, 1), len(alarms))
+    others = (v for v in incidents if v.alarm and v.tests[0] != test)
+    words = "; also ".join(
+        [in_words(test, factor), *(in_words(v.tests[0], v.factor) for v in others)]
+    )
+    times = lead.start, lead.raised, lead.ended
+    return Job(0, meter, status, words, test, factor, *times, round(evidence, 1), len(alarms))
 
 
 def _foremost(verdict: Verdict) -> str:

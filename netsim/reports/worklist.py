@@ -8,7 +8,7 @@ import numpy as np
 from agents.arrays import Floats
 from agents.meters.evidence import median_home
 from agents.meters.profile import LEVEL, ORDER, REACH, STEPS, TIMING
-from agents.meters.tallies import FIELDS, SYMBOLS, tally
+from agents.meters.tallies import ALL_ONES, FIELDS, SYMBOLS, tally
 from netsim.io.duck import write_csv
 from netsim.io.files import (
     File,
@@ -82,6 +82,8 @@ def _pictures(seen: Seen, jobs: list[Job]) -> list[dict[str, Any]]:
     known, sent = (tallies.coverage >= 0.4) & ~tallies.flat, counts[chosen, :, SYMBOLS] / day
     theirs = median_home(changes[around], known[around], 3)
     theirs[known[around].sum(axis=0) < 3] = changes[~known] = np.nan
+    ones = counts[chosen, :, ALL_ONES] / day
+    daily = [(each, np.median(each[around], axis=0)) for each in (sent, ones)]
     shown, first = np.s_[:: -(-counts.shape[1] // _MOST_DAYS)], model.time_of(seen.first_slot)
     dates = [f"{first + timedelta(n):%Y-%m-%d}" for n in range(counts.shape[1])][shown]
     pictures = []
@@ -96,7 +98,10 @@ def _pictures(seen: Seen, jobs: list[Job]) -> list[dict[str, Any]]:
                 "level": list(map(_plain, 2 ** (2 * REACH * pairs[..., 0]))),
                 "likeness": list(map(_plain, pairs[..., 1:3].mean(axis=-1))),
                 "order": list(map(_plain, pairs[..., 3])),
-                "sent": [_plain(each[shown]) for each in (sent[row], np.median(sent[around], 0))],
+                **{
+                    key: [_plain(own[row, shown]), _plain(usual[shown])]
+                    for key, (own, usual) in zip(("sent", "ones"), daily, strict=True)
+                },
             }
         )
     return pictures

@@ -40,8 +40,8 @@ class MeterFault(Table):
     home: Annotated[str, Field(coerce_numbers_to_str=True), Label("home of {}")]
     """The meter's id."""
     kind: Annotated[str, AfterValidator(_known_fault)]
-    """shuffled, stuck, zeroed, halved, doubled, swapped, dead, intermittent, dropouts, or a
-    scaling such as "20% low" or "50% high"."""
+    """shuffled, stuck, zeroed, halved, doubled, swapped, reversed, dead, intermittent, dropouts,
+    or a scaling such as "20% low" or "50% high"."""
     at: Annotated[Moment | None, Label("start of {}")] = None
     """A date or a time on the home's clock. By default, the start."""
 

@@ -44,7 +44,7 @@ def shares_of(history, weeks):
     """[week, channel] by the profile of a history, each week from a midnight and a new memory."""
     offset = profile.offset_of(history)
     counts = profile.histograms(history, offset, 48, len(history), np.zeros(1, int))[0]
-    modulator = Modulator(profile.Profile.of(offset, counts).scores(), 48)
+    modulator = Modulator.of(profile.Profile.of(offset, counts), 48)
     bits = WEEKLY.symbols(weeks, lambda _: modulator, 960, None)
     found = tally(count_days(bits, 960, 48), WEEKLY)
     return found.shares[:, -1], found.noise[:, -1]

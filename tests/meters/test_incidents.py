@@ -62,6 +62,7 @@ def run(file, model, folder, kinds, engine="compiled", **more):
         ("doubled", "high", 24, 2),
         ("200% high", "high", 24, 3),
         ("shuffled", "disordered", 24, None),
+        ("reversed", "reversed", 24, None),
         ("intermittent", "intermittent", 24, None),
     ],
 )
@@ -181,6 +182,42 @@ def test_the_work_list_is_ranked_and_saved(trained, later, tmp_path):
     assert [row["meter"] for row in rows] == checked.to_frame().meter.tolist()
     with pytest.raises(InputError, match="exists"):
         netsim.save_work_list(checked, tmp_path / "out")
+
+
+def test_an_old_incident_hides_no_later_fault(trained, later):
+    both = spoilt(spoilt(later, [0], 0.4, START, ONSET + 7 * DAY), [0], 2.2, ONSET + 7 * DAY)
+    job = meters.check(trained, spoilt(both, [0], np.nan, ONSET + 30 * DAY, ONSET + 31.2 * DAY))
+    first = job.work_list[0]
+    assert (first.test, first.status) == ("high", "ongoing")
+    assert abs(first.start - (ONSET + 7 * DAY)) <= 7 * DAY
+    assert "also reads" in first.fault
+
+
+@pytest.mark.parametrize("factor", [0.1, 0.25, 8])
+def test_a_large_scaling_is_named_as_one(trained, later, factor):
+    for home in range(4):
+        job = meters.check(trained, spoilt(later, [home], factor)).work_list[0]
+        assert job.fault.startswith("reads at least")
+        assert job.test == ("low" if factor < 1 else "high")
+
+
+@pytest.mark.parametrize(("factor", "word"), [(1000, "larger"), (0.001, "smaller")])
+def test_another_unit_is_refused(trained, later, factor, word):
+    with pytest.raises(InputError, match=f"far {word} than in training"):
+        meters.check(trained, replace(later, values=later.values * factor))
+
+
+def test_a_feed_that_stops_before_the_end_that_was_asked_for_is_named(trained, later):
+    stopped = meters.check(trained, spoilt(later, range(12), np.nan).select(end="2024-05-01"))
+    assert stopped.to_dict()["stopped"] == "2024-04-10T09:00:00"
+    assert "No home has a reading after 2024-04-10" in str(stopped)
+    assert meters.check(trained, later.select(end="2024-05-01")).stopped is None
+
+
+def test_a_lone_column_names_its_home(trained, later, saved):
+    rows = (f"{t},{v}" for t, v in zip(*later.series("synthetic-02"), strict=True))
+    checked = meters.check(trained, saved("\n".join(["time,synthetic-02", *rows])))
+    assert {each.meter for each in checked.windows} == {"synthetic-02"}
 
 
 def test_check_can_fail_on_an_alarm(cli, tmp_path):

@@ -222,6 +222,7 @@ def test_a_work_list_shows_its_homes_names_as_text(show, tmp_path):
         "Likeness to its usual day and appliances",
         "Order in its readings",
         "Bits received",
+        "Ones received: none from a stuck meter",
     ]
     assert not page.find_elements(CSS, "img")
     assert f",'{name}," in (tmp_path / "out/work-list.csv").read_text()

@@ -44,6 +44,8 @@ class Readings:
     """Meters that the file names but gives no usable reading."""
     unnamed: bool = False
     """Whether the one meter is merely named after its file."""
+    end: int | None = None
+    """The time that they were asked for up to, if any."""
 
     def named(self, meter: str) -> Self:
         """The one meter's readings under another name."""
@@ -67,6 +69,7 @@ class Readings:
             starts=np.append(0, np.cumsum(counts[counts > 0])),
             times=self.times[kept],
             values=self.values[kept],
+            end=times.iso_time(end) if end else self.end,
         )
 
     def rows(self, meter: int) -> slice:

@@ -11,6 +11,9 @@ function homeCharts(home) {
   const change = (title, key) => ({
     title, x: dates, y: { label: "share of ones, less its usual share" }, rules: [{ y: 0, colour: INK }, start], series: pair(key),
   });
+  const daily = (title, key) => ({
+    title, x: dates, y: { label: "share of the day's slots", fromZero: true }, rules: [start], series: pair(key),
+  });
   return [
     {
       title: "Level, against its own past",
@@ -21,13 +24,8 @@ function homeCharts(home) {
     },
     change("Likeness to its usual day and appliances", "likeness"),
     change("Order in its readings", "order"),
-    {
-      title: "Bits received",
-      x: dates,
-      y: { label: "share of the day's", fromZero: true },
-      rules: [{ y: 1, colour: INK }, start],
-      series: pair("sent"),
-    },
+    daily("Bits received", "sent"),
+    daily("Ones received: none from a stuck meter", "ones"),
   ].filter((chart) => chart.series.length);
 }
 
