@@ -23,6 +23,7 @@ from typing import Any, TypeVar, cast
 import llvmlite  # type: ignore[import-untyped]
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import caching, compiler, serialize
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
@@ -68,6 +69,32 @@ def _ctpop(typing_context: Any, word: Any) -> Any:
 
 count_ones: Callable[[int], int] = intrinsic(_ctpop)
 """How many bits of a word are set, in compiled code."""
+
+
+def _side_by_side(typing_context: Any, count: Any) -> Any:
+    def lower(context: Any, builder: Any, *_: Any) -> Any:
+        def branch_back(target: Any) -> Any:
+            del builder.branch
+            module, branch = builder.module, builder.branch(target)
+            width = ["llvm.loop.vectorize.width", ir.IntType(32)(count.literal_value)]
+            hints = width, ["llvm.loop.interleave.count", ir.IntType(32)(1)]
+            nodes = [module.add_metadata(hint) for hint in (*hints, ["llvm.loop.unroll.disable"])]
+            loop = ir.MDValue(module, nodes, name=str(len(module.metadata)))
+            loop.operands = loop, *nodes  # LLVM knows a loop's hints by this cycle
+            branch.set_metadata("llvm.loop", loop)
+            return branch
+
+        builder.branch = branch_back
+        return context.get_dummy_value()
+
+    return (numba.none(count), lower) if isinstance(count, numba.types.IntegerLiteral) else None
+
+
+side_by_side: Callable[[int], None] = intrinsic(prefer_literal=True)(_side_by_side)
+"""As the last line of a compiled loop, a hint to run this many iterations at once, and not unroll.
+
+LLVM gives a long chain of operations only one vector, and the processor then mostly waits.
+"""
 
 
 def specialised(function: Function, *examples: object) -> Function:

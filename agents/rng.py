@@ -1,21 +1,26 @@
 """Random numbers that are functions of their names.
 
 A word of 64 random bits is ``draw(stream_key(trial_key(seed, trial, hypothesis), sensor,
-purpose), counter)``. Nothing has state, so the order in which words are drawn, and what else is
-drawn, change nothing. Words and keys are signed 64-bit integers, as Python hands them to numba.
+purpose), counter)``, with `draw_reading` for a sensor's readings. Nothing has state, so the order
+in which words are drawn, and what else is drawn, change nothing.
+
+Words and keys are signed 64-bit integers, as Python hands them to numba.
 """
 
 import hashlib
 import math
+from typing import Any
 
 import numpy as np
 
-from agents._jit import rule
+from agents._jit import inner, rule
 
 HALF_RANGE = 1 << 32
 """How many values half a word takes. Probabilities are simulated to the nearest 1 / HALF_RANGE."""
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIERS = np.uint32(0xED5AD4BB), np.uint32(0xAC4C1B51), np.uint32(0x31848BAB)
+"""Those of Wellons's hash triple32."""
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LN2 = math.log(2)
 
@@ -48,6 +53,35 @@ def skip(key: int, count: int) -> int:
 def draw(key: int, counter: int) -> int:
     """Output number `counter`, from 0, of the SplitMix64 generator seeded with `key`."""
     return mix(skip(key, counter + 1))
+
+
+@inner
+def _feistel_round(source: Any, target: Any, multiplier: Any) -> tuple[Any, Any]:
+    product = np.uint32(source * multiplier)
+    return product, np.uint32(target + (product ^ (product >> np.uint32(16))))
+
+
+@inner
+def reading_halves(high: Any, low: Any, counter: int) -> tuple[Any, Any]:
+    """`draw_reading`, with the key and the word each as two unsigned 32-bit halves."""
+    offset = skip(0, counter + 1)
+    high, low = np.uint32(high ^ np.uint32(offset >> 32)), np.uint32(low ^ np.uint32(offset))
+    low, high = _feistel_round(low, high, _MULTIPLIERS[0])
+    high, low = _feistel_round(high, low, _MULTIPLIERS[1])
+    low, high = _feistel_round(low, high, _MULTIPLIERS[2])
+    return high, low
+
+
+@rule
+def draw_reading(key: int, counter: int) -> int:
+    """Word number `counter` of a READING stream, whose key must come from `stream_key`.
+
+    Most words are readings, and neither AVX2 nor NEON multiplies 64-bit numbers. So this is a
+    permutation of 64 bits made of 32-bit products: three rounds of a Feistel network, on the key
+    XOR a Weyl sequence.
+    """
+    high, low = reading_halves(np.uint32(key >> 32), np.uint32(key), counter)
+    return np.int64(high) << 32 | np.int64(low)  # type: ignore[return-value]
 
 
 @rule

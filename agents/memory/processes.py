@@ -18,7 +18,7 @@ from agents.arrays import Floats, Ints, Tape, unsigned
 from agents.memory.contexts import REACH
 from agents.packet import MISSING
 from agents.quantizer import SensorQuantizer
-from agents.rng import HALF_RANGE, READING, draw, exponential, high_half, name_key, stream_key
+from agents.rng import HALF_RANGE, READING, draw, draw_reading, exponential, high_half, name_key, stream_key
 
 LEARNT_SHARE = 0.75
 """The first part of a recording, from which a centre is made. The rest is held out."""
@@ -200,7 +200,7 @@ def next_symbol(
     """
     sensor, group, name, index = unsigned(who[0]), unsigned(who[1]), who[2], who[3]
     key = stream_key(trial, name + index, READING)
-    word, kind = draw(key, turn), processes.kinds[group]
+    word, kind = draw_reading(key, turn), processes.kinds[group]
     edges = processes.edges[group, unsigned(hypothesis)]
     if kind == _AUTOREGRESSION:
         kept, shared = processes.weights[group, 0], processes.weights[group, 2]

@@ -23,7 +23,7 @@ from netsim.io.signals import on_interrupt
 
 ENGINES = ("compiled", "simpy")
 MAX_THREADS = 1024
-_MOST_TRIALS_IN_A_BATCH = 1 << 15
+_MOST_TRIALS_IN_A_BATCH = 1 << 17
 
 Digest = TypeVar("Digest")
 

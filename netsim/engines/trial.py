@@ -9,6 +9,7 @@ from agents.packet import MISSING
 from agents.rng import (
     READING,
     draw,
+    draw_reading,
     exponential,
     high_half,
     name_key,
@@ -81,7 +82,7 @@ def sense(
     first = fleet.first[unsigned(group)]
     name, flip_cdf = fleet.name_offsets[unsigned(group)] + first, fleet.flip_cdf[unsigned(group)]
     if regime == COVER or processes.kinds[unsigned(group)] == INDEPENDENT:
-        word = draw(stream_key(trial, name + sensor - first, READING), turn)
+        word = draw_reading(stream_key(trial, name + sensor - first, READING), turn)
         return emit(word, fleet.reading_cdf[unsigned(group), unsigned(regime)], flip_cdf)
     who = sensor, group, name, sensor - first
     symbol, word = next_symbol(processes, states, who, trial, turn, regime)

@@ -20,10 +20,19 @@ class LinkSpec(NamedTuple):
     jitter: int
 
 
+PHASE_BITS = 53
+
+
+@rule
+def phase_fraction(timing_key: int) -> int:
+    """A periodic sensor's phase as a share of its period, with PHASE_BITS after the point."""
+    return draw(timing_key, 0) & ((1 << PHASE_BITS) - 1)
+
+
 @rule
 def phase(timing_key: int, period: int) -> int:
     """The time of a periodic sensor's first report: uniform over one period."""
-    fraction = (draw(timing_key, 0) & ((1 << 53) - 1)) / (1 << 53)
+    fraction = phase_fraction(timing_key) / (1 << PHASE_BITS)
     return min(int(fraction * period), period - 1)
 
 

@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from agents._jit import kernel
+from agents._jit import kernel, side_by_side
 from agents.arrays import Ints
 from agents.centre import Verdict
-from agents.rng import draw, trial_key
+from agents.rng import draw
 from agents.sequential import UNDECIDED
 from netsim.clock import NEVER, SECOND
 from netsim.engines import batch as fields
@@ -154,10 +154,11 @@ def _digest(centre: int, hypothesis: int, first: int, record: Ints) -> int:
     decisions, samples = record[fields.DECISION], record[fields.SAMPLES]
     monitored = len(record) > fields.DIGEST
     digests = record[fields.DIGEST if monitored else 0]
-    total = np.uint64(0)
+    total, key = np.uint64(0), draw(centre, hypothesis)
     for trial in range(len(decisions)):
         outcome = digests[trial] if monitored else outcome_word(decisions[trial], samples[trial])
-        total += np.uint64(draw(trial_key(centre, first + trial, hypothesis) ^ outcome, 0))
+        total += np.uint64(draw(key ^ outcome, first + trial))
+        side_by_side(16)
     return total  # type: ignore[return-value]
 
 

@@ -15,7 +15,7 @@ from agents._references import by_reference
 from agents.arrays import Ints, Records, record_type, unsigned
 from agents.meters.encoding import Symbols
 from agents.packet import MISSING
-from agents.rng import READING, draw, trial_key
+from agents.rng import READING, draw_reading, trial_key
 from agents.sensor import emit
 from agents.sequential import FINAL_SAMPLES, UNDECIDED
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, REPORT, SECOND, SENSOR_MASK
@@ -325,7 +325,7 @@ def _report(
         regime = regime_at(time, first, setting.config.change_at, queue.driver[0].cover_from)
         regime = protocol.as_told(net, sensor, time, regime)
         if kept is None:
-            word = draw(node_key(net, sensor, READING), turn)
+            word = draw_reading(node_key(net, sensor, READING), turn)
             symbol = emit(word, fleet.reading_cdf[group, unsigned(regime)], fleet.flip_cdf[group])
         else:
             when = net.progress[0].key, turn, regime

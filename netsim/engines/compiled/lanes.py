@@ -1,41 +1,44 @@
 """The compiled schedule for reports that keep their order: many trials at once, in vector lanes.
 
-Each hot loop runs over lanes without a branch.
+Where every report is a bit of one kind, and none is lost, a statistic follows from the count of
+ones. Then the lanes count in 16 bits, and nothing else is compiled.
 """
+
+from functools import lru_cache
 
 import numpy as np
 
-from agents._jit import inner, kernel
+from agents._jit import inner, kernel, side_by_side
 from agents.arrays import Ints, unsigned
-from agents.rng import READING, draw
-from agents.sensor import as_bit_cdf, emit
-from agents.sequential import CODES, LLRS, LOWER, MODE, SPRT, UPPER, between, verdict
-from netsim.clock import NEVER
+from agents.rng import READING, stream_key
+from agents.sequential import LLRS, LOWER, MODE, SPRT, UNDECIDED, UPPER, verdict
 from netsim.engines import batch as fields
-from netsim.engines.batch import DECISION, STOP, TIME, Batch
+from netsim.engines.batch import DECISION, DELIVERED, END, SENT, STOP, TIME, Batch
+from netsim.engines.compiled.lane_order import find_times, put_in_turn, settle_ends
 from netsim.engines.compiled.lane_state import (
     ARRIVED,
     LANES,
-    PITCH,
     RECEIVED,
     REPORTS,
-    SENSOR_BITS,
     STATISTIC,
     STRIDE,
-    LaneInputs,
+    VECTOR,
     Lanes,
-    close_ranks,
+    narrow_cdf,
     new_lanes,
-    record_times,
-    settle_ends,
-    start_block,
-    width_for,
 )
-from netsim.engines.plan import EVERYONE, Fleet, Plan
-from netsim.network.links import transit
+from netsim.engines.compiled.lane_steps import (
+    add_llrs,
+    count_ones,
+    report_bits,
+    report_codes,
+    transmit,
+)
+from netsim.engines.plan import EVERYONE, Plan
 
 _MOST_SENSORS = 400
-_EACH_BYTE = 0x0101010101010101
+_LONGEST_PERIOD = 1 << 53
+_MOST_COUNTED, _LARGEST_COUNTED_LLR = (1 << 15) - 1, 1 << 46
 
 
 def suits(plan: Plan) -> bool:
@@ -47,7 +50,7 @@ def suits(plan: Plan) -> bool:
         and not any(link.jitter or link.delay != plan.links[0].delay for link in plan.links)
         and not fleet.poisson.any()
         and (fleet.periods == fleet.periods[0]).all()
-        and fleet.periods[0] < 1 << (62 - SENSOR_BITS)
+        and fleet.periods[0] < _LONGEST_PERIOD
         and fleet.first[-1] <= _MOST_SENSORS
         and (plan.tests[:, MODE] == SPRT).all()
         and plan.config.focus == EVERYONE
@@ -56,208 +59,247 @@ def suits(plan: Plan) -> bool:
 
 def simulate(plan: Plan, batch: Batch) -> None:
     """Fill in a batch."""
-    loss_thresholds = np.array([link.loss_threshold for link in plan.links])
-    purposes = np.array([READING, *(link.purpose for link in plan.links if loss_thresholds.any())])
-    group_of = np.repeat(np.arange(len(plan.fleet.periods)), np.diff(plan.fleet.first))
-    delay = plan.links[0].delay
-    setting = LaneInputs(
-        plan.fleet, plan.config, plan.tests, purposes, loss_thresholds, delay, group_of
-    )
-    lanes = new_lanes(len(group_of), len(plan.tests), len(purposes))
-    _run(setting, lanes, *batch.for_kernel())
+    rest = batch.first, batch.records, batch.traffic, batch.controls
+    one_bit = len(narrow_cdf(plan.fleet, batch.hypothesis)) > 0
+    bands = _bands(plan) if one_bit else None
+    lanes = new_lanes(plan, batch.hypothesis, np.int64 if bands is None else np.int16)
+    start, general = 0, one_bit if bands is None else None
+    while (start := _run(lanes, bands, general, start, *rest)) < len(batch):
+        settle_ends(lanes, start, min(LANES, len(batch) - start), batch.records, batch.traffic)
+        start += LANES
+
+
+def _bands(plan: Plan) -> Ints | None:
+    """[centre, 2, report]: the counts of ones at which each test goes on; None if it cannot count."""
+    periods = -(-plan.config.horizon // int(plan.fleet.periods[0]))
+    most, llrs = periods * int(plan.fleet.first[-1]) + STRIDE, plan.tests[:, LLRS : LLRS + 2]
+    if (
+        any(link.loss_threshold or link.delay for link in plan.links)
+        or most >= _MOST_COUNTED
+        or abs(llrs).max() > _LARGEST_COUNTED_LLR
+        or (llrs[:, 0] == llrs[:, 1]).any()
+    ):
+        return None
+    tests = plan.tests[:, [LOWER, UPPER, LLRS, LLRS + 1]].tolist()
+    return np.array([_band(*test, most) for test in tests])
+
+
+@lru_cache(maxsize=64)
+def _band(lower: int, upper: int, zero: int, one: int, most: int) -> Ints:
+    """After each report, the least count of ones that is between the thresholds, and how many are.
+
+    Both have 2**15 added, which makes a signed comparison of 16 bits an unsigned one.
+    """
+    if one < zero:
+        lower, upper, zero, one = -upper, -lower, -zero, -one
+    zeros = np.arange(1, most + 1) * zero
+    least = np.clip((lower - zeros) // (one - zero) + 1, 0, _MOST_COUNTED)
+    beyond = np.clip(-((zeros - upper) // (one - zero)), least, _MOST_COUNTED)
+    return (np.array([least, beyond - least]) + (1 << 15)).astype(np.int16)
 
 
 @kernel
 def _run(
-    setting: LaneInputs,
     lanes: Lanes,
-    hypothesis: int,
+    bands: Ints | None,
+    one_bit: bool | None,
+    resume: int,
     first: int,
     records: Ints,
     traffic: Ints,
     controls: Ints,
-) -> None:
-    fleet, config, sensors = setting.fleet, setting.config, len(lanes.turns)
-    for start in range(0, traffic.shape[1], LANES):
-        live = min(LANES, traffic.shape[1] - start)
-        start_block(setting, lanes, hypothesis, first + start)
+) -> int:
+    """Run blocks from trial `resume` on, and return where one starts that needs `settle_ends`.
+
+    Either `bands` or `one_bit` is None, and numba drops the branches that need it.
+    """
+    sensors, trials = len(lanes.turns), traffic.shape[1]
+    for start in range(resume, trials, LANES):
+        live = count = min(LANES, trials - start)
+        tied = put_in_turn(lanes, first + start, _width_for(count))
+        _start_block(lanes, one_bit, _width_for(count))
         turn = counter = 0
         while live:
             if controls[STOP]:
-                return
-            width = width_for(live)
-            if setting.tests[0, CODES] == 2:
-                _report_bits(
-                    fleet, lanes.keys[0, turn], hypothesis, counter, lanes.codes[0][:width]
-                )
-            else:
-                _report_codes(fleet, lanes, hypothesis, turn, counter, width)
-            for centre in range(len(lanes.keys) - 1):
-                keys, lost = lanes.keys[1 + centre, turn], lanes.lost[centre][:width]
-                _transmit(keys, counter, setting.loss_thresholds[centre], lost)
-            for centre in range(len(setting.tests)):
-                _fuse(setting.tests[centre], lanes, centre, config.reference, width)
-            counter, turn = counter + (turn + STRIDE) // sensors, (turn + STRIDE) % sensors
-            capped = counter * fleet.periods[0] >= config.horizon
-            running = _mark_running(setting.tests, lanes, live, capped)
-            if not running or (2 * running <= live and width_for(running) < width):
-                _retire(setting.tests, lanes, live, start, records, traffic)
-                close_ranks(lanes, running, len(fleet.periods) > 1)
+                return int(trials)
+            width, made = _width_for(live), counter * sensors + turn
+            for step in range(STRIDE):
+                _report(lanes, one_bit, step, turn, counter, width)
+                turn, counter = (turn + 1, counter) if turn + 1 < sensors else (0, counter + 1)
+                side_by_side(1)
+            for centre in range(len(records)):
+                if bands is not None:
+                    count_ones(lanes, centre, bands, made, width)
+                if one_bit is not None:
+                    add_llrs(lanes, centre, width)
+            running = _mark_running(lanes, live, counter * lanes.period < lanes.horizon)
+            if not running or (3 * running <= 2 * live and _width_for(running) < width):
+                _retire(lanes, live, running)
                 live = running
-        if not record_times(setting, lanes, start, records, traffic):
-            settle_ends(setting, lanes, hypothesis, first, start, records, traffic)
+        if _record(lanes, bands, start, count, records, traffic) or tied or lanes.delay:
+            if one_bit is None:
+                return start  # which is rare, so that need not be compiled yet
+            settle_ends(lanes, start, count, records, traffic)
+    return int(trials)
 
 
 @inner
-def _report_bits(fleet: Fleet, keys: Ints, hypothesis: int, counter: int, bits: Ints) -> None:
-    """For one kind of sensor with one bit: a lane's stride in one word."""
-    reading_cdf, flip_cdf = as_bit_cdf(fleet.reading_cdf[0, hypothesis], fleet.flip_cdf[0])
-    for lane in range(len(bits)):
-        word = 0
-        for step in range(STRIDE):
-            # `keys` is one row, and the index runs on into the next ones: fixed offsets vectorise.
-            word |= (
-                emit(draw(keys[step * PITCH + lane], counter), reading_cdf, flip_cdf) << 8 * step
-            )
-        bits[lane] = word
+def _width_for(live: int) -> int:
+    return (live + VECTOR - 1) & -VECTOR
 
 
 @inner
-def _report_codes(
-    fleet: Fleet, lanes: Lanes, hypothesis: int, turn: int, counter: int, width: int
-) -> None:
-    """For any others: a row of codes for each step. Only the hashing is vectorised."""
-    levels = fleet.reading_cdf.shape[2] + 1
-    for step in range(STRIDE):
-        keys, groups, codes = (
-            lanes.keys[0, turn + step],
-            lanes.groups[turn + step],
-            lanes.codes[step],
-        )
-        for lane in range(width):
-            codes[lane] = draw(keys[lane], counter)
-        for lane in range(width):
-            group = unsigned(groups[lane])
-            cdf = fleet.reading_cdf[group, unsigned(hypothesis)], fleet.flip_cdf[group]
-            if levels == 2:
-                bit_cdf = as_bit_cdf(cdf[0], cdf[1])
-                codes[lane] = 2 * groups[lane] + emit(codes[lane], bit_cdf[0], bit_cdf[1])
-            else:
-                codes[lane] = levels * groups[lane] + emit(codes[lane], cdf[0], cdf[1])
-
-
-@inner
-def _transmit(keys: Ints, counter: int, loss_threshold: int, lost: Ints) -> None:
-    for lane in range(len(lost)):
-        word = 0
-        for step in range(STRIDE):
-            fate = transit(keys[step * PITCH + lane], counter, loss_threshold, 0, 0)
-            word |= (fate == NEVER) << 8 * step
-        lost[lane] = word
-
-
-@inner
-def _fuse(test: Ints, lanes: Lanes, centre: int, reference: int, width: int) -> None:
-    """Take a stride of reports into one centre."""
-    table, lossy = test[LLRS:], len(lanes.keys) > 1
-    sums, lost, used = lanes.sums[centre], lanes.lost[centre], lanes.used[:width]
-    if test[CODES] > 2:
-        for row in range(STRIDE):
-            codes, llrs = lanes.codes[row], lanes.llrs[row]
-            for lane in range(width):
-                llrs[lane] = table[unsigned(codes[lane])]
-        _advance(test, lanes.llrs[0], lost, sums[STATISTIC], used, False, True)
-    elif lossy:
-        _advance(test, lanes.codes[0], lost, sums[STATISTIC], used, True, True)
-    else:
-        _advance(test, lanes.codes[0], lost, sums[STATISTIC], used, True, False)
-    reports = sums[REPORTS]
+def _start_block(lanes: Lanes, one_bit: bool | None, width: int) -> None:
+    """Clear the sums, and key each turn's streams."""
+    roots, trials, mask, sensors = lanes.roots, lanes.trials, lanes.sensor_mask, len(lanes.turns)
     for lane in range(width):
-        reports[lane] += used[lane]
-    if lossy:
-        _count_heard(sums[RECEIVED], used, lost)
-        _count_heard(sums[ARRIVED], used, lanes.lost[reference])
+        trials[lane] = lane
+    for centre in range(len(lanes.sums)):
+        lanes.listening[centre][:] = 1
+        for field in range(lanes.sums.shape[1]):
+            lanes.sums[centre, field][:] = 0
+    for turn in range(sensors):
+        turns, name = lanes.turns[turn], lanes.names[0]
+        highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
+        if one_bit is not None:
+            _key_any(lanes, turn, width)
+            continue
+        for lane in range(width):
+            key = stream_key(roots[lane], name + (turns[lane] & mask), READING)
+            highs[lane], lows[lane] = key >> 32, key
+            side_by_side(16)
 
 
 @inner
-def _advance(
-    test: Ints, reports: Ints, lost: Ints, statistics: Ints, used: Ints, as_bits: bool, lossy: bool
+def _key_any(lanes: Lanes, turn: int, width: int) -> None:
+    """The same for one turn, where there may be groups and loss."""
+    roots, turns, mask, sensors = lanes.roots, lanes.turns[turn], lanes.sensor_mask, len(lanes.turns)
+    names, by_sensor, group_of = lanes.kept, lanes.names, lanes.group_of
+    highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
+    for lane in range(width):
+        names[lane] = by_sensor[unsigned(turns[lane] & mask)]
+    if len(lanes.reading_cdf) > 1:
+        groups = lanes.senders[2 * sensors + turn]
+        for lane in range(width):
+            groups[lane] = group_of[unsigned(turns[lane] & mask)]
+    for lane in range(width):
+        key = stream_key(roots[lane], names[lane], READING)
+        highs[lane], lows[lane] = key >> 32, key
+    for centre in range(len(lanes.links)):
+        keys, purpose = lanes.link_keys[centre * sensors + turn], lanes.links[centre, 0]
+        for lane in range(width):
+            keys[lane] = stream_key(roots[lane], names[lane], purpose)
+
+
+@inner
+def _report(
+    lanes: Lanes, one_bit: bool | None, step: int, turn: int, counter: int, width: int
 ) -> None:
-    """Reports are words of bits, or rows of steps. Inlining removes the tests of both flags."""
-    lower, upper, zero, one = test[LOWER], test[UPPER], test[LLRS], test[LLRS + 1]
-    for lane in range(len(used)):
-        # A centre that has decided keeps its level, which stands for its decision. The sum runs
-        # on beside it, and may wrap, so that no addition waits for a comparison.
-        statistic, taken, listening = statistics[lane], 0, True
-        total = statistic
-        for row in range(STRIDE):
-            if as_bits:
-                step = one if reports[lane] & 1 << 8 * row else zero
-            else:
-                step = reports[row * PITCH + lane]
-            step = 0 if lossy and lost[lane] & 1 << 8 * row else step
-            listening &= between(total, lower, upper)
-            total = np.int64(unsigned(total) + unsigned(step))
-            statistic = total if listening else statistic
-            taken = row + 1 if listening else taken
-        statistics[lane], used[lane] = statistic, taken
+    if one_bit is None:
+        report_bits(lanes, turn, counter, lanes.codes[step], width)
+        return
+    if one_bit:
+        report_bits(lanes, turn, counter, lanes.codes[step], width)
+    else:
+        report_codes(lanes, turn, counter, lanes.codes[step], width)
+    for centre in range(len(lanes.links)):
+        keys = lanes.link_keys[centre * len(lanes.turns) + turn]
+        transmit(keys, counter, lanes.links[centre, 1], lanes.heard[centre, step], width)
 
 
 @inner
-def _count_heard(counts: Ints, used: Ints, lost: Ints) -> None:
-    for lane in range(len(used)):
-        among_used = lost[lane] << 4 * (STRIDE - used[lane]) << 4 * (STRIDE - used[lane])
-        counts[lane] += used[lane] - np.int64(
-            unsigned(among_used) * unsigned(_EACH_BYTE) >> unsigned(56)
-        )
+def _mark_running(lanes: Lanes, live: int, before_cap: bool) -> int:
+    """Mark the lanes in which a centre still listens, and count them."""
+    running = lanes.running
+    for centre in range(len(lanes.listening)):
+        listening, keep, allow = lanes.listening[centre], min(centre, 1), int(before_cap)
+        for lane in range(_width_for(live)):
+            running[lane] = running[lane] & keep | listening[lane] & allow
+            side_by_side(VECTOR)
+    return _count(running, live)
 
 
 @inner
-def _mark_running(tests: Ints, lanes: Lanes, live: int, capped: bool) -> int:
-    running = lanes.running[:live]
-    running[:] = 0
-    for centre in range(0 if capped else len(tests)):
-        statistics, lower, upper = (
-            lanes.sums[centre, STATISTIC],
-            tests[centre, LOWER],
-            tests[centre, UPPER],
-        )
-        for lane in range(live):
-            running[lane] |= between(statistics[lane], lower, upper)
-    count = 0
-    for lane in range(live):
-        count += running[lane]
-    return count
+def _count(marks: Ints, lanes: int) -> int:
+    count = np.int16(0)
+    for lane in range(lanes):
+        count = np.int16(count + marks[lane])
+    return int(count)
 
 
 @inner
-def _retire(tests: Ints, lanes: Lanes, live: int, start: int, records: Ints, traffic: Ints) -> None:
-    """Record the trials that have ended, and turn `running` into a list of the other lanes.
-
-    Until `record_times`, a record's TIME holds the number of reports up to its decision.
-    """
-    running, ended, lossy = lanes.running, lanes.ended, len(lanes.keys) > 1
-    kept = gone = 0
+def _retire(lanes: Lanes, live: int, left: int) -> None:
+    """Keep the sums of the trials that have ended, and move the last of the rest to their lanes."""
+    running, kept, ended, trials = lanes.running, lanes.kept, lanes.ended, lanes.trials
+    stay = 0
     for lane in range(live):
         runs = running[lane]
-        running[unsigned(kept)] = ended[unsigned(gone)] = lane
-        kept, gone = kept + runs, gone + 1 - runs
-    arrived = traffic[fields.DELIVERED][start:]
-    for centre in range(len(tests)):
-        record, sums = records[centre], lanes.sums[centre]
-        decisions, samples, times = (
-            record[DECISION][start:],
-            record[fields.SAMPLES][start:],
-            record[TIME][start:],
-        )
-        statistics, lower, upper = sums[STATISTIC], tests[centre, LOWER], tests[centre, UPPER]
-        reports = sums[REPORTS]
-        for index in range(gone):
-            lane = unsigned(ended[index])
-            trial = unsigned(lanes.trials[lane])
-            decisions[trial], times[trial] = verdict(statistics[lane], lower, upper), reports[lane]
-        for index in range(gone if lossy else 0):
-            lane = unsigned(ended[index])
-            trial = unsigned(lanes.trials[lane])
-            samples[trial] = sums[RECEIVED, lane]
-            arrived[trial] = max(arrived[trial], sums[ARRIVED, lane])
+        kept[unsigned(stay)] = ended[unsigned(lane - stay)] = lane
+        stay += runs
+        side_by_side(1)
+    holes = left - _count(running, left)
+    movers = kept[left - holes : left]
+    for centre in range(len(lanes.sums)):
+        sums, finals = lanes.sums[centre], lanes.finals[centre]
+        for field in range(0, len(sums), 2):
+            one, other, final_one, final_other = (
+                sums[field], sums[field + 1], finals[field], finals[field + 1]
+            )
+            for index in range(live - left):
+                lane = unsigned(ended[index])
+                trial = trials[lane]
+                final_one[trial], final_other[trial] = one[lane], other[lane]
+                side_by_side(1)
+        _move(sums, movers, ended)
+    for index in range(holes):
+        trials[unsigned(ended[index])] = trials[unsigned(movers[index])]
+        side_by_side(1)
+    _move(lanes.listening, movers, ended)
+    _move(lanes.senders, movers, ended)
+    _move(lanes.link_keys, movers, ended)
+
+
+@inner
+def _move(rows: Ints, sources: Ints, targets: Ints) -> None:
+    """Two rows at a time, which halves the reading of indexes."""
+    for row in range(0, len(rows), 2):
+        one, other = rows[row], rows[min(row + 1, len(rows) - 1)]
+        for index in range(len(sources)):
+            source, target = unsigned(sources[index]), unsigned(targets[index])
+            one[target], other[target] = one[source], other[source]
+            side_by_side(1)
+
+
+@inner
+def _record(
+    lanes: Lanes, bands: Ints | None, start: int, count: int, records: Ints, traffic: Ints
+) -> bool:
+    """Record a block's decisions, and its traffic up to them. True if a trial reached the cap."""
+    lossy, horizon, capped = len(lanes.links) > 0, lanes.horizon, False
+    for centre in range(len(records)):
+        test, finals, record = lanes.tests[centre], lanes.finals[centre], records[centre]
+        decisions, times = record[DECISION][start:], record[TIME][start:]
+        statistics, reports = finals[STATISTIC], finals[REPORTS]
+        lower, upper, zero, one = test[LOWER], test[UPPER], test[LLRS], test[LLRS + 1]
+        find_times(lanes, reports, times, count)
+        for lane in range(count):
+            statistic = statistics[lane]
+            if bands is not None:
+                statistic = statistic * (one - zero) + reports[lane] * zero
+            decisions[lane] = decision = verdict(statistic, lower, upper)
+            capped |= (times[lane] >= horizon) | (decision == UNDECIDED)
+            side_by_side(8)
+        _raise(record[fields.SAMPLES][start:], finals[RECEIVED if lossy else REPORTS], count)
+        _raise(traffic[DELIVERED][start:], finals[ARRIVED if lossy else REPORTS], count)
+        _raise(traffic[SENT][start:], reports, count)
+        _raise(traffic[END][start:], times, count)
+    return capped
+
+
+@inner
+def _raise(values: Ints, floors: Ints, count: int) -> None:
+    """Without `max`, which LLVM makes a masked store, and those are slow on AMD."""
+    for lane in range(count):
+        shortfall = floors[lane] - values[lane]
+        values[lane] += shortfall & ~(shortfall >> 63)
+        side_by_side(8)

@@ -13,7 +13,7 @@ import numpy as np
 from agents._jit import kernel, rule
 from agents.arrays import Ints, unsigned
 from agents.packet import MISSING
-from agents.rng import READING, TIMING, draw, stream_key, trial_key
+from agents.rng import READING, TIMING, draw_reading, stream_key, trial_key
 from agents.sensor import Cdf, as_bit_cdf, emit, hypothesis_at
 from agents.sequential import FINAL_SAMPLES, UNDECIDED
 from netsim.clock import COUNTER_BITS, COUNTER_MASK, NEVER, SECOND
@@ -332,7 +332,7 @@ def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothe
 def _emit_all(root: int, offset: int, tags: Ints, cdf: Cdf, base: int, codes: Ints) -> None:
     for index in range(len(tags)):
         key = stream_key(root, offset + (tags[index] >> COUNTER_BITS), READING)
-        codes[index] = base + emit(draw(key, tags[index] & COUNTER_MASK), cdf[0], cdf[1])
+        codes[index] = base + emit(draw_reading(key, tags[index] & COUNTER_MASK), cdf[0], cdf[1])
 
 
 @rule

@@ -14,7 +14,7 @@ from agents._jit import kernel, specialised
 from agents.arrays import Ints
 from agents.memory.processes import readings_at
 from agents.packet import MISSING, SLOT_SHIFT, SYMBOL_MASK, Packet
-from agents.rng import READING, TIMING, draw, high_half, low_half, name_key, stream_key, uniform
+from agents.rng import READING, TIMING, draw, draw_reading, high_half, low_half, name_key, stream_key, uniform
 from agents.sensor import Encoder, SensorEncoder, emit
 from netsim.clock import COUNTER_BITS, KIND_SHIFT, NEVER, REPORT, SECOND
 from netsim.engines.custom import checked_symbols
@@ -35,7 +35,7 @@ _REPORT = REPORT << KIND_SHIFT
 
 @kernel
 def _emit(key: int, counter: int, reading_cdf: Ints, flip_cdf: Ints) -> int:
-    return emit(draw(key, counter), reading_cdf, flip_cdf)
+    return emit(draw_reading(key, counter), reading_cdf, flip_cdf)
 
 
 _symbol = specialised(_emit, 0, 0, np.empty(0, np.int64), np.empty((0, 0), np.int64))
@@ -114,7 +114,7 @@ class Sensor:
                         )
                         seq += 1
                     else:
-                        seq += self._report(out, draw(key, turn), turn, seq)
+                        seq += self._report(out, draw_reading(key, turn), turn, seq)
                 elif world.plan.model.has_memory:  # The source goes on, and so do the numbers.
                     seq += self._sensed(turn, self._hypothesis()) >= MISSING
                 turn, timer.callbacks = turn + 1, []
