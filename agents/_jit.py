@@ -9,10 +9,10 @@ two processes can leave one processor's code under another's entry. Here there i
 is named after all that its code depends on, and is checked before any of it is read.
 """
 
-import ast
 import hashlib
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,10 +25,11 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
-from agents._inlining import Inlined
+from agents._inlining import Assembling, Inlined
 from agents._references import Reference
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,6 +38,8 @@ _ROOT = Path(__file__).parent.parent
 _PACKAGES = ("agents", "netsim")
 _TOOLS = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
 _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML", "DEBUG_NRT")
+_IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*|.*)", re.MULTILINE)
+"""Parsing every module instead would add a third of a second to each command."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -108,7 +111,7 @@ def specialised(function: Function, *examples: object) -> Function:
 
 def _jit(function: Function, **options: bool) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    dispatcher = numba.njit(error_model="numpy", pipeline_class=Assembling, **options)(function)
     # A closure's cache would never be hit. Its callers' machine code holds it instead.
     if not function.__closure__ and _source(function.__module__):
         dispatcher._cache = _MachineCode(function, options)
@@ -124,11 +127,14 @@ class _MachineCode(caching.NullCache):  # type: ignore[misc]
         root = Path(numba.config.CACHE_DIR or user_cache_path("netsim"))
         # The source is read now, since it may be edited before the first call.
         self._folder = root / f"{function.__module__}-{source_digest(function.__module__)}"
-        self._name = function.__name__
+        self._name, self._allocates = function.__name__, "_nrt" not in options
         self._identity = self._folder.name, function.__code__.co_firstlineno, options
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Not `context.refresh()`, whose imports take longer than a short run: only compiling
+        # needs them. Code that allocates needs numba's runtime.
+        if self._allocates:
+            rtsys.initialize(context)
         file = self._file(signature, context.codegen())
         with suppress(OSError, ImportError, AttributeError):  # a class that it names may be gone
             stored = file.read_bytes()
@@ -191,11 +197,9 @@ def _source(module: str) -> bytes:
 @cache
 def _imports(module: str) -> set[str]:
     names = set()
-    for node in ast.parse(_source(module)).body:
-        if isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            names |= {f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)}
+    for package, listed in _IMPORT.findall(_source(module).decode()):
+        found = set(re.findall(r"[\w.]+", listed))
+        names |= {package, *(f"{package}.{name}" for name in found)} if package else found
     if b"import_module(" in _source(module):  # it loads the modules of its own package by name
         names |= {
             f"{module}.{path.stem}" for path in _ROOT.joinpath(*module.split(".")).glob("*.py")

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from agents._jit import kernel, rule
+from agents._jit import inner, kernel, rule
 from agents.arrays import Floats, Ints, unsigned
 from agents.centre import CentreSpec
 
@@ -34,6 +34,12 @@ MODE, CODES, GROUPS, LAST_CODE, SAMPLE_LIMIT, LOG_WEIGHT, LLRS = range(6, 13)
 SPRT, CUSUM, FIXED, WEIGHING, RETUNING, LEARNING = range(6)
 """Modes. The last three are SPRTs that sum importance weights, re-tune their own LLRs as the
 learners in journals of 0.1.0 do, or are run by `agents.learning`."""
+
+LADDER_ROOM = SAMPLE_LIMIT
+"""What that field holds in a weighing test."""
+HEIGHT, DEPTH, WEIGHT, POINT_FIELDS = range(4)
+"""A ladder point: how far the statistic has gone that way, and the other way, and its LOG_WEIGHT.
+Before the points come the same two so far, and in place of a weight the number of points."""
 
 _COUNT_UNIT = 1 << 10
 _PRIOR_SYMBOLS = 8
@@ -83,10 +89,24 @@ def _fixed_test(llrs: Ints, samples: int, threshold: float) -> Ints:
     return test
 
 
-def new_weighing_test(llrs: Ints, lower: float, upper: float, log_weights: Floats) -> Ints:
-    """An SPRT that also sums a log weight for each code that it uses, into LOG_WEIGHT."""
+def new_weighing_test(
+    llrs: Ints, lower: float, upper: float, log_weights: Floats, ladder: int = 0
+) -> Ints:
+    """An SPRT that also sums a log weight for each code that it uses, into LOG_WEIGHT.
+
+    It ends with room for its first `abs(ladder)` ladder points: its statistic's new maxima or, if
+    `ladder` is negative, its new minima. They tell what any nearer thresholds would have done.
+    """
     weights = np.rint(log_weights.ravel() * UNIT).astype(np.int64)
-    return np.concatenate([new_test(llrs, lower, upper, WEIGHING), weights])
+    points = np.zeros(ladder_width(ladder), np.int64)
+    test = np.concatenate([new_test(llrs, lower, upper, WEIGHING), weights, points])
+    test[LADDER_ROOM] = ladder
+    return test
+
+
+def ladder_width(room: int) -> int:
+    """How many numbers a ladder takes, with room for this many points."""
+    return POINT_FIELDS * (1 + abs(room)) if room else 0
 
 
 def _retuning_test(belief: Floats, lower: float, upper: float) -> Ints:
@@ -151,6 +171,8 @@ def _conclude(test: Ints, code: int) -> int:
         decision = int(statistic >= test[UPPER]) if due else UNDECIDED
     elif mode == WEIGHING:
         test[LOG_WEIGHT] += test[kept]
+        if test[LADDER_ROOM]:
+            _climb(test)
     elif mode == RETUNING:
         test[kept] += _COUNT_UNIT
     if decision != UNDECIDED:
@@ -159,6 +181,19 @@ def _conclude(test: Ints, code: int) -> int:
         if mode == RETUNING:
             _retune(test)
     return decision
+
+
+@inner
+def _climb(test: Ints) -> None:
+    room, head = test[LADDER_ROOM], LLRS + 2 * test[CODES]
+    height = test[STATISTIC] if room > 0 else -test[STATISTIC]
+    depth = test[head + DEPTH] = max(test[head + DEPTH], -height)
+    if height > test[head + HEIGHT]:
+        count = test[head + WEIGHT] = test[head + WEIGHT] + 1
+        test[head + HEIGHT], point = height, head + POINT_FIELDS * count
+        if count <= abs(room):
+            test[point + HEIGHT], test[point + DEPTH] = height, depth
+            test[point + WEIGHT] = test[LOG_WEIGHT]
 
 
 @kernel

@@ -1,5 +1,6 @@
 """What the distribution of one LLR says of a whole test: its exponent, length and rare errors."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from agents.arrays import Floats, Ints
 from agents.sequential import UNIT
 
 _STEEPEST = 1e6
+_INTERPRETED_CALLS, _INTERPRETED_SYMBOLS = 32, 8
+"""A run finds a few roots, and need not wait for a compiler. A search finds thousands."""
+_calls = itertools.count()
 
 
 def error_exponent(llrs: Ints, pmf: Floats) -> float:
@@ -19,7 +23,9 @@ def error_exponent(llrs: Ints, pmf: Floats) -> float:
     at most exp(-t * upper). A matched test has t = 1. The root is rounded down, the safe way.
     """
     occurs = pmf > 0
-    return _root(llrs[occurs] / UNIT, pmf[occurs])
+    sizes, chances = llrs[occurs] / UNIT, pmf[occurs]
+    few = next(_calls) < _INTERPRETED_CALLS and len(sizes) <= _INTERPRETED_SYMBOLS
+    return float((_root.py_func if few else _root)(sizes, chances))  # type: ignore[attr-defined]
 
 
 @kernel

@@ -18,7 +18,16 @@ from agents.arrays import Floats, Ints, Tape, unsigned
 from agents.memory.contexts import REACH
 from agents.packet import MISSING
 from agents.quantizer import SensorQuantizer
-from agents.rng import HALF_RANGE, READING, draw, draw_reading, exponential, high_half, name_key, stream_key
+from agents.rng import (
+    HALF_RANGE,
+    READING,
+    draw,
+    draw_reading,
+    exponential,
+    high_half,
+    name_key,
+    stream_key,
+)
 
 LEARNT_SHARE = 0.75
 """The first part of a recording, from which a centre is made. The rest is held out."""

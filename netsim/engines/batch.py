@@ -29,6 +29,9 @@ Early decisions come before the change, and false alarms are those of them for H
 the change to the next decision for H1, and is NOT_DETECTED if there is none.
 """
 
+LADDER = DIGEST + 1
+"""Where the ladder starts, if a weighing test keeps one. A stream's record is just this long."""
+
 NOT_DETECTED = -1
 
 SENT, DELIVERED, END = range(3)
@@ -66,6 +69,9 @@ class Batch:
         """Takes over a spent batch's memory if it fits: fresh pages cost a third of a fast run."""
         detailed = plan.model.scenario.race or plan.config.focus != EVERYONE
         last_field = DIGEST if plan.config.monitoring else LOG_WEIGHT if detailed else TIME
+        test = plan.tests[0]
+        if test[sequential.MODE] == sequential.WEIGHING and (room := test[sequential.LADDER_ROOM]):
+            last_field = DIGEST + sequential.ladder_width(room)
         shape = len(plan.tests), 1 + last_field, len(trials)
         if spent is not None and spent.records.shape == shape:
             records, traffic = spent.records, spent.traffic
@@ -127,7 +133,7 @@ def record_decision(record: Ints, decision: int, samples: int, time: int, change
     """Write a decision into one centre's record of one trial."""
     record[DECISION], record[TIME] = decision, time
     record[SAMPLES] += samples
-    if len(record) > DIGEST:
+    if len(record) == LADDER:
         record[DECIDED_H0 + decision] += 1
         record[DIGEST] = draw(record[DIGEST], outcome_word(decision, samples))
         if time < change_at:
@@ -140,7 +146,7 @@ def record_decision(record: Ints, decision: int, samples: int, time: int, change
 @rule
 def close_record(record: Ints, test: Ints, horizon: int) -> None:
     """Finish a centre's record of a trial."""
-    if len(record) > DIGEST:
+    if len(record) == LADDER:
         return
     decided = record[DECISION] != UNDECIDED
     if not decided:
@@ -151,6 +157,8 @@ def close_record(record: Ints, test: Ints, horizon: int) -> None:
             test[sequential.LAST_CODE],
             test[sequential.LOG_WEIGHT],
         )
+        for place in range(LADDER - len(record), 0):
+            record[place] = test[place]
 
 
 class Accounts:

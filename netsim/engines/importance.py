@@ -8,19 +8,29 @@ precision.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from agents.arrays import Floats
+from agents.arrays import Floats, Ints
 from agents.calibration.exponents import tilt_upward
 from agents.calibration.thresholds import Calibration, OutOfReach, Side, alike, least_pair
 from agents.distributions import normal_margin
 from agents.rng import draw
 from agents.sensor import cdf_of
-from agents.sequential import MAX_THRESHOLD, UNIT, new_weighing_test
-from netsim.engines.batch import DECISION, LOG_WEIGHT
+from agents.sequential import (
+    DEPTH,
+    HEIGHT,
+    MAX_THRESHOLD,
+    POINT_FIELDS,
+    UNIT,
+    WEIGHT,
+    fixed_threshold,
+    ladder_width,
+    new_weighing_test,
+)
+from netsim.engines.batch import DECISION, LADDER, LOG_WEIGHT
 from netsim.engines.plan import Plan, make_plan, stacked_tests
 from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
@@ -29,6 +39,8 @@ from netsim.scenario.model import load_model
 from netsim.scenario.network import Network
 
 _PILOT_BUDGET = 1e6
+_FIRST_TRIALS, _FIRST_ROOM, _WORDS_AT_ONCE = 32, 8, 1 << 21
+_BEYOND = 1.1
 _UNSEEN = 3.7
 """An outcome that n trials never showed may still have a chance of this over n."""
 
@@ -41,6 +53,12 @@ class Weights:
     total: float = 0.0
     squares: float = 0.0
     largest: float = 0.0
+
+    @classmethod
+    def of(cls, trials: int, log_weights: Ints) -> Self:
+        """From the errors' log weights, in fixed point."""
+        weights = np.exp(log_weights / UNIT)
+        return cls(trials, *map(float, (weights.sum(), (weights**2).sum(), weights.max(initial=0))))
 
     def __add__(self, other: Self) -> Self:
         sums = self.trials + other.trials, self.total + other.total, self.squares + other.squares
@@ -87,12 +105,56 @@ class TiltedRun:
 
     def weigh(self, lower: float, upper: float, trials: range) -> Weights:
         """The weights of the errors that these thresholds make in some trials."""
-        test = new_weighing_test(self._llrs, lower, upper, self.tilt.log_weights)
+        record = self._record(lower, upper, trials)
+        return Weights.of(len(trials), record[LOG_WEIGHT, record[DECISION] == 1 - self._hypothesis])
+
+    def ladders(self, height: float, depth: float, trials: range) -> Ints:
+        """Ladder points towards the error, [point, field, trial]. Those not reached are zeros."""
+        sign, parts, room = -1 if self._hypothesis else 1, [], _FIRST_ROOM
+        lower, upper = sorted((sign * height, -sign * depth))
+        start, size = 0, _FIRST_TRIALS
+        while part := trials[start : start + size]:
+            ladder = self._record(lower, upper, part, sign * room)[LADDER:]
+            most = int(ladder[WEIGHT].max())
+            if most <= room:
+                parts.append(
+                    (start, ladder.reshape(-1, POINT_FIELDS, len(part))[1 : 1 + most].copy())
+                )
+                start += size
+            room = max(room, 2 * most)
+            size = max(1, _WORDS_AT_ONCE // (len(self._plan.tests) * ladder_width(room)))
+        points = np.zeros(
+            (max(1, *(len(p) for _, p in parts)), POINT_FIELDS, len(trials)), np.int64
+        )
+        for start, each in parts:
+            points[: len(each), :, start : start + each.shape[2]] = each
+        return points
+
+    def _record(self, lower: float, upper: float, trials: range, ladder: int = 0) -> Ints:
+        test = new_weighing_test(self._llrs, lower, upper, self.tilt.log_weights, ladder)
         plan = replace(self._plan, tests=stacked_tests([test] * len(self._plan.tests)))
-        record = choose_engine(plan).simulate(plan, self._hypothesis, trials).records[self._centre]
-        weights = np.exp(record[LOG_WEIGHT, record[DECISION] == 1 - self._hypothesis] / UNIT)
-        sums = weights.sum(), (weights**2).sum(), weights.max(initial=0)
-        return Weights(len(trials), *map(float, sums))
+        batch = choose_engine(plan).simulate(plan, self._hypothesis, trials)
+        return np.asarray(batch.records[self._centre])
+
+
+class Ladders:
+    """The errors of any thresholds, from one run of some trials at thresholds beyond them."""
+
+    def __init__(self, run: TiltedRun, trials: range, height: float, depth: float) -> None:
+        self._run, self._trials, self._height, self._depth = run, trials, height, depth
+        self._points: Ints | None = None
+
+    def weigh(self, height: float, depth: float) -> Weights:
+        """As `TiltedRun.weigh`, with the error at `height` and the other threshold `depth` away."""
+        if height > self._height or depth > self._depth:
+            self._height = max(self._height, _BEYOND * height)
+            self._depth, self._points = max(self._depth, _BEYOND * depth), None
+        if self._points is None:
+            self._points = self._run.ladders(self._height, self._depth, self._trials)
+        first = (self._points[:, HEIGHT] >= fixed_threshold(height)).argmax(axis=0)
+        point = self._points[first, :, np.arange(len(first))].T
+        wrong = (point[HEIGHT] >= fixed_threshold(height)) & (point[DEPTH] < fixed_threshold(depth))
+        return Weights.of(len(first), point[WEIGHT, wrong])
 
 
 def _received_shares(plan: Plan, centre: int, hypothesis: int, seed: int) -> Floats:
@@ -155,13 +217,16 @@ def _calibrate(plan: Plan, centre: int) -> Calibration | None:
         trials = min(_MOST_TRIALS, int(_BUDGET / cost_of_a_trial(sound)))
         if trials < _LEAST_TRIALS:
             return None
-        bounds, sides = plan.model.scenario.test, []
-        for hypothesis, bound in enumerate((bounds.alpha, bounds.beta)):
-            run = TiltedRun(sound, centre, hypothesis, _SEED)
-            if not run.tilt.exponent:
-                return None
-            error = cache(partial(_error, run, hypothesis, range(trials)))
-            sides.append(Side(error, bound, run.tilt.exponent, MAX_THRESHOLD, _RESOLUTION))
+        bounds = plan.model.scenario.test.alpha, plan.model.scenario.test.beta
+        runs = [TiltedRun(sound, centre, hypothesis, _SEED) for hypothesis in (0, 1)]
+        exponents = [run.tilt.exponent for run in runs]
+        if not all(exponents):
+            return None
+        safe = [-math.log(bound) / each for bound, each in zip(bounds, exponents, strict=True)]
+        reach, sides = [min(_BEYOND * each, MAX_THRESHOLD) for each in safe], []
+        for side, run in enumerate(runs):
+            error = partial(_error, Ladders(run, range(trials), reach[side], reach[1 - side]))
+            sides.append(Side(error, bounds[side], exponents[side], MAX_THRESHOLD, _RESOLUTION))
         lower, upper = least_pair(*sides)
     except (OutOfReach, InputError):
         return None
@@ -189,12 +254,10 @@ def _sound_trials(plan: Plan, centre: int) -> Plan:
     return make_plan(replace(model, scenario=sound, centres=centres))
 
 
-def _error(
-    run: TiltedRun, hypothesis: int, trials: range, height: float, depth: float
-) -> tuple[float, float, float]:
+def _error(ladders: Ladders, height: float, depth: float) -> tuple[float, float, float]:
     """The upper end of the error's interval. Simulation knows no levels beside the threshold."""
     height, depth = max(height, 1e-9), max(depth, 1e-9)
-    weights = run.weigh(*((-height, depth) if hypothesis else (-depth, height)), trials)
+    weights = ladders.weigh(height, depth)
     if weights.margin > _WIDEST_MARGIN * weights.mean:
         raise OutOfReach
     return weights.mean + weights.margin, height, height

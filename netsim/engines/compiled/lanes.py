@@ -173,7 +173,12 @@ def _start_block(lanes: Lanes, one_bit: bool | None, width: int) -> None:
 @inner
 def _key_any(lanes: Lanes, turn: int, width: int) -> None:
     """The same for one turn, where there may be groups and loss."""
-    roots, turns, mask, sensors = lanes.roots, lanes.turns[turn], lanes.sensor_mask, len(lanes.turns)
+    roots, turns, mask, sensors = (
+        lanes.roots,
+        lanes.turns[turn],
+        lanes.sensor_mask,
+        len(lanes.turns),
+    )
     names, by_sensor, group_of = lanes.kept, lanes.names, lanes.group_of
     highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
     for lane in range(width):
@@ -243,7 +248,10 @@ def _retire(lanes: Lanes, live: int, left: int) -> None:
         sums, finals = lanes.sums[centre], lanes.finals[centre]
         for field in range(0, len(sums), 2):
             one, other, final_one, final_other = (
-                sums[field], sums[field + 1], finals[field], finals[field + 1]
+                sums[field],
+                sums[field + 1],
+                finals[field],
+                finals[field + 1],
             )
             for index in range(live - left):
                 lane = unsigned(ended[index])

@@ -14,7 +14,17 @@ from agents._jit import kernel, specialised
 from agents.arrays import Ints
 from agents.memory.processes import readings_at
 from agents.packet import MISSING, SLOT_SHIFT, SYMBOL_MASK, Packet
-from agents.rng import READING, TIMING, draw, draw_reading, high_half, low_half, name_key, stream_key, uniform
+from agents.rng import (
+    READING,
+    TIMING,
+    draw,
+    draw_reading,
+    high_half,
+    low_half,
+    name_key,
+    stream_key,
+    uniform,
+)
 from agents.sensor import Encoder, SensorEncoder, emit
 from netsim.clock import COUNTER_BITS, KIND_SHIFT, NEVER, REPORT, SECOND
 from netsim.engines.custom import checked_symbols
