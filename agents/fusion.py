@@ -30,6 +30,7 @@ from agents.sequential import (
     array_for,
     llr_table,
     observe,
+    observe_plain,
 )
 from agents.side_information import CELLS, cells_of
 from agents.trust.health import FLEET, METER, Screens, admits, named_problems, new_screens, restart
@@ -145,7 +146,7 @@ class SequentialTest:
         self.array = array_for(spec) if array is None else array
         """The running test, which the compiled engines update by the same kernel."""
         self._width, self._directions = spec.llrs.shape[1], spec.directions
-        self._spec, self._observe = spec, _observe_unchecked()
+        self._spec, self._observe = spec, _observe_unchecked(spec.retuning)
         self._senders = new_senders([spec], 0) if spec.watches_senders else None
         self._check = spec.tolerance and new_check(ones_of(spec), Tolerance(*spec.tolerance), 0)
         self._sized = bool(spec.memory), bool(spec.leniency)
@@ -322,8 +323,8 @@ def _hear_all(
 
 
 @cache
-def _observe_unchecked() -> Callable[[Ints, int], int]:
-    return specialised(observe, np.empty(0, np.int64), 0)
+def _observe_unchecked(retuning: bool) -> Callable[[Ints, int], int]:
+    return specialised(observe if retuning else observe_plain, np.empty(0, np.int64), 0)
 
 
 @compiled

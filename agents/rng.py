@@ -21,6 +21,7 @@ HALF_RANGE = 1 << 32
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = np.uint32(0xED5AD4BB), np.uint32(0xAC4C1B51), np.uint32(0x31848BAB)
 """Those of Wellons's hash triple32."""
+_SIGN_BITS = -(1 << 63) | 1 << 31
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LN2 = math.log(2)
 
@@ -63,13 +64,22 @@ def _feistel_round(source: Any, target: Any, multiplier: Any) -> tuple[Any, Any]
 
 @inner
 def reading_halves(high: Any, low: Any, counter: int) -> tuple[Any, Any]:
-    """`draw_reading`, with the key and the word each as two unsigned 32-bit halves."""
+    """`draw_reading` from a key's unsigned halves: the word's halves, less HALF_RANGE / 2.
+
+    They are signed because AVX2 compares only signed numbers.
+    """
     offset = skip(0, counter + 1)
     high, low = np.uint32(high ^ np.uint32(offset >> 32)), np.uint32(low ^ np.uint32(offset))
     low, high = _feistel_round(low, high, _MULTIPLIERS[0])
     high, low = _feistel_round(high, low, _MULTIPLIERS[1])
     low, high = _feistel_round(low, high, _MULTIPLIERS[2])
-    return high, low
+    return np.int32(high), np.int32(low)
+
+
+@inner
+def word_of(high: Any, low: Any) -> int:
+    """The word that such halves make."""
+    return np.int64(np.uint64(high) << np.uint64(32) | np.uint32(low)) ^ _SIGN_BITS  # type: ignore[no-any-return]
 
 
 @rule
@@ -81,7 +91,7 @@ def draw_reading(key: int, counter: int) -> int:
     XOR a Weyl sequence.
     """
     high, low = reading_halves(np.uint32(key >> 32), np.uint32(key), counter)
-    return np.int64(high) << 32 | np.int64(low)  # type: ignore[return-value]
+    return word_of(high, low)
 
 
 @rule

@@ -150,8 +150,22 @@ def observe(test: Ints, code: int) -> int:
 
 
 @rule
+def observe_plain(test: Ints, code: int) -> int:
+    """The same for a test that does not re-tune itself, which is quicker to compile."""
+    return _add(test, code, test[unsigned(LLRS + code)])
+
+
+@rule
 def advance(test: Ints, code: int, step: int) -> int:
-    """The same, with another step than the code's own LLR."""
+    """`observe`, with another step than the code's own LLR."""
+    decision = _add(test, code, step)
+    if decision != UNDECIDED and test[MODE] == RETUNING:
+        _retune(test)
+    return decision
+
+
+@inner
+def _add(test: Ints, code: int, step: int) -> int:
     statistic = test[STATISTIC] + step
     test[STATISTIC], test[LAST_CODE] = statistic, code
     test[SAMPLES] += 1
@@ -178,8 +192,6 @@ def _conclude(test: Ints, code: int) -> int:
     if decision != UNDECIDED:
         test[FINAL_STATISTIC], test[FINAL_SAMPLES] = statistic, test[SAMPLES]
         test[STATISTIC] = test[SAMPLES] = 0
-        if mode == RETUNING:
-            _retune(test)
     return decision
 
 

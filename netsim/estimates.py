@@ -8,10 +8,12 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from agents._jit import kernel
+from agents._jit import kernel, side_by_side
 from agents.arrays import Floats, Ints
 from agents.distributions import TAIL, binomial_interval
 
+_LIMB, _BLOCK = 27, 512
+"""So many products of limbs with so many bits cannot overflow their sum."""
 _FOR_SKEW = 4.5
 """By the Edgeworth expansion, Student's margin for n exponential values is about 4/n too short."""
 
@@ -77,9 +79,15 @@ class Sums:
     @classmethod
     def of(cls, values: Ints) -> Self:
         """For fewer than 2**31 values, each smaller than 2**62 in size."""
-        high, low, *products = _limb_sums(np.ascontiguousarray(values))
-        hh, hl, ll = ((a << 31) + b for a, b in zip(products[::2], products[1::2], strict=True))
-        return cls(len(values), (high << 31) + low, (hh << 62) + (hl << 32) + ll)
+        halves = np.zeros((4, 2), np.int64)
+        if _limb_sums(np.ascontiguousarray(values), halves):
+            total, hh, hl, ll = ((high << 32) + low for high, low in halves.tolist())
+            return cls(len(values), total, (hh << 2 * _LIMB) + (hl << _LIMB + 1) + ll)
+        highs, lows = values >> 31, values & (1 << 31) - 1
+        high, low, both = cls.of(highs), cls.of(lows), cls.of(highs + lows)
+        cross = both.squares - high.squares - low.squares
+        squares = (high.squares << 62) + (cross << 31) + low.squares
+        return cls(len(values), (high.total << 31) + low.total, squares)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -140,17 +148,23 @@ def time_between(events: int, seconds: float) -> Estimate:
 
 
 @kernel
-def _limb_sums(values: Ints) -> tuple[int, ...]:
-    """Sums of the 31-bit halves of the values, and of the halves of those halves' products."""
-    mask = (1 << 31) - 1
-    highs = lows = hh_high = hh_low = hl_high = hl_low = ll_high = ll_low = 0
-    for index in range(len(values)):
-        high, low = values[index] >> 31, values[index] & mask
-        highs, lows = highs + high, lows + low
-        hh_high, hh_low = hh_high + (high * high >> 31), hh_low + (high * high & mask)
-        hl_high, hl_low = hl_high + (high * low >> 31), hl_low + (high * low & mask)
-        ll_high, ll_low = ll_high + (low * low >> 31), ll_low + (low * low & mask)
-    return highs, lows, hh_high, hh_low, hl_high, hl_low, ll_high, ll_low
+def _limb_sums(values: Ints, halves: Ints) -> bool:
+    """Sum the values, and their two limbs' products, in halves. False if two limbs are too few."""
+    reach = 0
+    for start in range(0, len(values), _BLOCK):
+        part, total, hh, hl, ll = values[start : start + _BLOCK], 0, 0, 0, 0
+        for index in range(len(part)):
+            value = part[index]
+            high = np.int64(np.int32(np.uint64(value) >> np.uint64(_LIMB)))
+            low = value & (1 << _LIMB) - 1
+            total, hh, hl, ll = total + value, hh + high * high, hl + high * low, ll + low * low
+            reach |= value + (1 << 2 * _LIMB - 1)
+            side_by_side(8)
+        for row in range(4):
+            each = (total, hh, hl, ll)[row]
+            halves[row, 0] += each >> 32
+            halves[row, 1] += each & 0xFFFFFFFF
+    return not reach >> 2 * _LIMB
 
 
 def mean_text(estimate: Estimate | None) -> str:

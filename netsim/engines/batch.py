@@ -64,9 +64,18 @@ class Batch:
 
     @classmethod
     def blank(
-        cls, plan: Plan, hypothesis: int, trials: range, controls: Ints, spent: Self | None = None
+        cls,
+        plan: Plan,
+        hypothesis: int,
+        trials: range,
+        controls: Ints,
+        spent: Self | None = None,
+        clear: bool = True,
     ) -> Self:
-        """Takes over a spent batch's memory if it fits: fresh pages cost a third of a fast run."""
+        """Takes over a spent batch's memory if it fits: fresh pages cost a third of a fast run.
+
+        It need not be `clear` for an engine that writes every field.
+        """
         detailed = plan.model.scenario.race or plan.config.focus != EVERYONE
         last_field = DIGEST if plan.config.monitoring else LOG_WEIGHT if detailed else TIME
         test = plan.tests[0]
@@ -77,7 +86,8 @@ class Batch:
             records, traffic = spent.records, spent.traffic
         else:
             records, traffic = np.empty(shape, np.int64), np.empty((3, len(trials)), np.int64)
-        records[:, DECISION], records[:, SAMPLES:], traffic[:] = UNDECIDED, 0, 0
+        if clear:
+            records[:, DECISION], records[:, SAMPLES:], traffic[:] = UNDECIDED, 0, 0
         if plan.config.monitoring:
             records[:, DELAY] = NOT_DETECTED
         return cls(hypothesis, trials.start, records, traffic, controls)

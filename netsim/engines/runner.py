@@ -121,11 +121,12 @@ def run_trials(
     def work(part: range, controls: Ints) -> list[Digest]:
         digests = []
         for hypothesis in plan.hypotheses:
-            batch = Batch.blank(plan, hypothesis, part, controls, getattr(spent, "batch", None))
+            last = getattr(spent, "batch", None)
+            batch = Batch.blank(plan, hypothesis, part, controls, last, engine.schedule != "lanes")
             engine.fill(with_history(plan, engine.fill, hypothesis, part, controls), batch)
             if controls[STOP]:
-                begun = batch.begun()
-                return [digest(begun)] if plan.config.monitoring and len(begun) else []
+                kept = plan.config.monitoring and len(begun := batch.begun())
+                return [digest(begun)] if kept else []
             digests.append(digest(batch))
             spent.batch = batch
         return digests

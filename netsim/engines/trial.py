@@ -16,8 +16,8 @@ from agents.rng import (
     stream_key,
 )
 from agents.sensor import cell, emit, flip, hypothesis_at
-from agents.sequential import FINAL_SAMPLES, LEARNING, MODE, UNDECIDED, observe
-from netsim.engines.batch import DECISION, DIGEST, TIME, close_record, record_decision
+from agents.sequential import FINAL_SAMPLES, LEARNING, MODE, UNDECIDED, observe_plain
+from netsim.engines.batch import DECISION, LADDER, TIME, close_record, record_decision
 from netsim.engines.plan import COVER, EVERYONE, Fleet, Learners, Silence, Stateful
 
 _SILENCE = name_key("silence")
@@ -53,7 +53,7 @@ def end_test(
     """Finish a centre's record of a batch's trial. A learner first reads the last silence."""
     if learners is not None:  # noqa: SIM102 (numba drops only a branch of its own)
         if test[MODE] == LEARNING:
-            streaming = len(record) > DIGEST
+            streaming = len(record) == LADDER
             if learners.racing:
                 note_silence(test)
             elif streaming or record[DECISION] == UNDECIDED:
@@ -104,7 +104,7 @@ def take(
         if test[MODE] == LEARNING:
             return overhear(test, code, time, repeats)
     if state is None:
-        return observe(test, code)
+        return observe_plain(test, code)
     return hear(state.senders, centre, test, sensor, state.groups[unsigned(sensor)], seq, code)[0]
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from agents._jit import kernel, side_by_side
 from agents.arrays import Ints
 from agents.centre import Verdict
-from agents.rng import draw
+from agents.rng import draw, mix, skip
 from agents.sequential import UNDECIDED
 from netsim.clock import NEVER, SECOND
 from netsim.engines import batch as fields
@@ -25,6 +25,8 @@ from netsim.network.state import CAUSES
 Key = tuple[str, int, int]
 """(what, centre, hypothesis)"""
 
+_SMALL = ("sent", "delivered")
+"""A plan limits a trial's reports, so a batch's cannot overflow."""
 _STREAM_COUNTS = {
     "decided h0": fields.DECIDED_H0,
     "decided h1": fields.DECIDED_H1,
@@ -60,23 +62,23 @@ class Tally:
         if plan.config.monitoring:
             traffic["time before change"] = np.minimum(traffic["time"], plan.config.change_at)
         for name, values in (traffic | batch.counts).items():
-            tally.totals[name] = Sums.of(values).total
+            tally.totals[name] = Sums.of(values).total if name not in _SMALL else int(values.sum())
         if plan.network:
             tally._add_network(batch)
         for centre, record in enumerate(batch.records):
-            tally.digest += _digest(centre, batch.hypothesis, batch.first, record)
+            digest, errors, undecided = _outcomes(centre, batch.hypothesis, batch.first, record)
+            tally.digest += digest
             if plan.config.monitoring:
                 tally._add_streams(centre, batch, plan)
             else:
+                tally.counts["error", centre, batch.hypothesis] = errors
+                tally.counts["undecided", centre, batch.hypothesis] = undecided
                 tally._add_trials(centre, batch, plan)
         return tally
 
     def _add_trials(self, centre: int, batch: Batch, plan: Plan) -> None:
         reference = plan.config.reference
         record, hypothesis = batch.records[centre], batch.hypothesis
-        for what, decision in (("error", 1 - hypothesis), ("undecided", UNDECIDED)):
-            hits = np.count_nonzero(record[fields.DECISION] == decision)
-            self.counts[what, centre, hypothesis] = int(hits)
         self.sums["samples", centre, hypothesis] = Sums.of(record[fields.SAMPLES])
         self.sums["time", centre, hypothesis] = Sums.of(record[fields.TIME])
         if centre != reference:
@@ -149,17 +151,23 @@ class Tally:
 
 
 @kernel
-def _digest(centre: int, hypothesis: int, first: int, record: Ints) -> int:
-    """The sum, modulo 2**64, of a hash of each trial's number and outcome."""
+def _outcomes(centre: int, hypothesis: int, first: int, record: Ints) -> tuple[int, int, int]:
+    """The sum of a hash of each trial's number and outcome; the errors; the undecided trials."""
     decisions, samples = record[fields.DECISION], record[fields.SAMPLES]
     monitored = len(record) > fields.DIGEST
     digests = record[fields.DIGEST if monitored else 0]
-    total, key = np.uint64(0), draw(centre, hypothesis)
+    total, errors, undecided = np.uint64(0), 0, 0
+    place = skip(draw(centre, hypothesis), first)
     for trial in range(len(decisions)):
-        outcome = digests[trial] if monitored else outcome_word(decisions[trial], samples[trial])
-        total += np.uint64(draw(key ^ outcome, first + trial))
-        side_by_side(16)
-    return total  # type: ignore[return-value]
+        decision = decisions[trial]
+        outcome = digests[trial] if monitored else outcome_word(decision, samples[trial])
+        total, place = total + np.uint64(mix(place ^ outcome)), skip(place, 1)
+        errors, undecided = (
+            errors + (decision == 1 - hypothesis),
+            undecided + (decision == UNDECIDED),
+        )
+        side_by_side(8)
+    return total, errors, undecided  # type: ignore[return-value]
 
 
 @kernel
@@ -174,6 +182,7 @@ def _pair_times(record: Ints, legitimate: Ints, hypothesis: int, leads: Ints) ->
         leads[trial] = lead
         first += sooner
         wrong += sooner & (decisions[trial] != hypothesis)
+        side_by_side(8)
     return first, wrong
 
 

@@ -97,16 +97,18 @@ def find_times(lanes: Lanes, reports: Ints, times: Ints, count: int) -> None:
     """When the last of so many reports arrives, in each trial."""
     turns, roots, names, period = lanes.turns, lanes.roots, lanes.names, lanes.period
     mask, delay, senders, sensors = lanes.sensor_mask, lanes.delay, lanes.kept, len(turns)
-    narrow, places = reports.dtype.type, lanes.running
+    narrow, wholes, places = reports.dtype.type, lanes.codes[0], lanes.codes[1]
     for lane in range(count):
-        whole = narrow(_periods_before(narrow(reports[lane] - 1) + 0.0, sensors))
-        times[lane], places[lane] = whole * period + delay, reports[lane] - 1 - whole * sensors
-        side_by_side(8)
+        report = narrow(reports[lane] - 1)
+        wholes[lane] = whole = narrow(_periods_before(report + 0.0, sensors))
+        places[lane] = report - narrow(whole * narrow(sensors))
+        side_by_side(16)
     for lane in range(count):
         senders[lane] = names[unsigned(turns[unsigned(places[lane]), lane] & mask)]
         side_by_side(1)
     for lane in range(count):
-        times[lane] += phase(stream_key(roots[lane], senders[lane], TIMING), period)
+        start = phase(stream_key(roots[lane], senders[lane], TIMING), period)
+        times[lane] = wholes[lane] * period + start + delay
         side_by_side(16)
 
 
@@ -125,14 +127,15 @@ def settle_ends(lanes: Lanes, start: int, count: int, records: Ints, traffic: In
                     report -= 1
                 record[DECISION], record[TIME], traffic[END, trial] = UNDECIDED, horizon, horizon
         last, reports = min(traffic[END, trial], horizon - 1), traffic[SENT, trial]
-        while last < traffic[END, trial] and reports:
-            if _time_of(lanes, lane, reports - 1) + delay <= last:
-                break
+        capped = last < traffic[END, trial]
+        while capped and reports and _time_of(lanes, lane, reports - 1) + delay > last:
             reports -= 1
             traffic[DELIVERED, trial] -= _heard(lanes, lane, reference, reports)
-        while (time := _time_of(lanes, lane, reports)) + delay <= last:
+        time = _time_of(lanes, lane, reports)
+        while time + delay <= last:
             traffic[DELIVERED, trial] += _heard(lanes, lane, reference, reports)
             reports += 1
+            time = _time_of(lanes, lane, reports)
         periods = max(0, (last - time) // lanes.period)
         reports, time = reports + periods * len(lanes.turns), time + periods * lanes.period
         while time <= last:

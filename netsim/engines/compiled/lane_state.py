@@ -11,15 +11,20 @@ from agents.arrays import Ints
 from agents.rng import HALF_RANGE
 from netsim.engines.plan import Fleet, Plan
 
-LANES = 1024
-PITCH = LANES + 32
+_LEAST_LANES, _MOST_LANES, _MOST_WIDE_LANES = 256, 2048, 512
+_CACHED_KEYS = 20_480
+"""So many stay in the processor's second cache."""
+_SPARE = 32
 """Rows a power of two apart would compete for the same few cache lines."""
+PITCH = _MOST_LANES + _SPARE
+"""The length of a row that belongs to a step of the stride."""
 VECTOR = 32
 """Loops run over a multiple of this many lanes, so that none has a scalar remainder."""
 STRIDE = 8
 """Reports that a centre takes at once."""
 
-LAST_HALF = HALF_RANGE - 1
+LAST_HALF = HALF_RANGE // 2 - 1
+"""The largest of `reading_halves`."""
 
 STATISTIC, REPORTS, RECEIVED, ARRIVED = range(4)
 """A centre's sums, up to its decision. The last two are kept only where reports can be lost."""
@@ -29,6 +34,8 @@ STATISTIC, REPORTS, RECEIVED, ARRIVED = range(4)
 class Lanes(NamedTuple):
     """What holds for a batch, and then the working arrays of one block of its trials."""
 
+    block: int
+    """How many lanes there are."""
     seed: int
     hypothesis: int
     period: int
@@ -83,7 +90,11 @@ def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]]) -> La
     sensors, period = len(group_of), int(fleet.periods[0])
     lossy = centres * any(link.loss_threshold for link in plan.links)
     mask, sums = (1 << (sensors - 1).bit_length()) - 1, (centres, 4 if lossy else 2)
+    most = _MOST_LANES if integer is np.int16 else _MOST_WIDE_LANES
+    block = min(max(_CACHED_KEYS // sensors // VECTOR * VECTOR, _LEAST_LANES), most)
+    row = block + _SPARE
     return Lanes(
+        block,
         *(config.seed, hypothesis, period, plan.links[0].delay, config.horizon, config.reference),
         sensor_mask=mask,
         near=2 * (mask + 1) + (1 << 32) // period,
@@ -96,42 +107,44 @@ def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]]) -> La
         group_of=group_of,
         comparators=merge_exchange(sensors),
         **_in_one_piece(
-            roots=(np.int64,),
-            turns=(np.uint32, sensors),
-            finals=(integer, *sums),
-            trials=(np.uint32,),
-            senders=(np.uint32, sensors * (2 + (len(fleet.periods) > 1))),
-            link_keys=(np.int64, lossy * sensors),
-            sums=(integer, *sums),
-            listening=(integer, centres),
-            codes=(integer, STRIDE),
-            wide=(np.int64, STRIDE),
-            heard=(np.int64, lossy, STRIDE),
-            running=(integer,),
-            kept=(np.int64,),
-            ended=(np.int64,),
+            roots=(np.int64, row),
+            turns=(np.uint32, sensors, row),
+            finals=(integer, *sums, row),
+            trials=(np.uint32, row),
+            senders=(np.uint32, sensors * (2 + (len(fleet.periods) > 1)), row),
+            link_keys=(np.int64, lossy * sensors, row),
+            sums=(integer, *sums, row),
+            listening=(integer, centres, row),
+            codes=(integer, STRIDE, PITCH),
+            wide=(np.int64, STRIDE, PITCH),
+            heard=(np.int64, lossy, STRIDE, PITCH),
+            running=(integer, row),
+            kept=(np.int64, row),
+            ended=(np.int64, row),
         ),
     )
 
 
 def narrow_cdf(fleet: Fleet, hypothesis: int) -> Ints:
-    """The reading's threshold and both flips' in 32 bits, for one kind of sensor with one bit.
+    """The reading's threshold and both flips', for `reading_halves` and one kind of bit sensor.
 
     LAST_HALF stands for a flip's threshold that is never reached, and so cannot stand for itself.
     The array is empty for any other sensors.
     """
-    reading, flips = fleet.reading_cdf[0, hypothesis], fleet.flip_cdf
-    fits = flips.shape == (1, 2, 1) and reading[0] < HALF_RANGE and LAST_HALF not in flips
-    return np.array([*reading, *flips.ravel().clip(max=LAST_HALF)] if fits else [], np.uint32)
+    if fleet.flip_cdf.shape == (1, 2, 1):
+        cdf = np.append(fleet.reading_cdf[0, hypothesis], fleet.flip_cdf) - HALF_RANGE // 2
+        if cdf[0] <= LAST_HALF and LAST_HALF not in cdf[1:]:
+            return np.minimum(cdf, LAST_HALF).astype(np.int32)  # type: ignore[no-any-return]
+    return np.empty(0, np.int32)
 
 
 def _in_one_piece(**layouts: tuple[Any, ...]) -> dict[str, Any]:
-    """Arrays of these (type, *shape), with a column for each lane, on whole cache lines."""
-    sizes = [np.dtype(kind).itemsize * math.prod(rows) * PITCH for kind, *rows in layouts.values()]
-    memory = np.zeros(sum(sizes) + 64, np.uint8)
+    """Arrays of these (type, *shape), on whole cache lines."""
+    sizes = [np.dtype(kind).itemsize * math.prod(shape) for kind, *shape in layouts.values()]
+    memory = np.empty(sum(sizes) + 64, np.uint8)
     arrays, offset = {}, -memory.ctypes.data % 64
-    for (name, (kind, *rows)), size in zip(layouts.items(), sizes, strict=True):
-        arrays[name] = np.ndarray((*rows, PITCH), kind, memory, offset)
+    for (name, (kind, *shape)), size in zip(layouts.items(), sizes, strict=True):
+        arrays[name] = np.ndarray(shape, kind, memory, offset)
         offset += size
     return arrays
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from agents._jit import inner, side_by_side
 from agents.arrays import Ints, unsigned
-from agents.rng import reading_halves
+from agents.rng import reading_halves, word_of
 from agents.sensor import as_bit_cdf, cell, emit
 from agents.sequential import CODES, LLRS, LOWER, UPPER, between
 from netsim.clock import NEVER
@@ -34,7 +34,7 @@ def report_bits(lanes: Lanes, turn: int, counter: int, bits: Ints, width: int) -
     for lane in range(width):
         high, low = reading_halves(highs[lane], lows[lane], counter)
         flip_cdf = (after_one if cell(high, reading_cdf) else after_zero,)
-        bits[lane] = cell(min(low, np.uint32(LAST_HALF - 1)), flip_cdf)
+        bits[lane] = cell(min(low, np.int32(LAST_HALF - 1)), flip_cdf)
         side_by_side(VECTOR)
 
 
@@ -45,7 +45,7 @@ def report_codes(lanes: Lanes, turn: int, counter: int, codes: Ints, width: int)
     reading_cdf, flip_cdf, levels = lanes.reading_cdf, lanes.flip_cdf, lanes.flip_cdf.shape[2] + 1
     for lane in range(width):
         high, low = reading_halves(highs[lane], lows[lane], counter)
-        codes[lane] = np.int64(high) << 32 | np.int64(low)
+        codes[lane] = word_of(high, low)
         side_by_side(16)
     grouped = len(reading_cdf) > 1
     groups = lanes.senders[2 * len(lanes.turns) * grouped + turn]

@@ -17,7 +17,6 @@ from netsim.engines.batch import DECISION, DELIVERED, END, SENT, STOP, TIME, Bat
 from netsim.engines.compiled.lane_order import find_times, put_in_turn, settle_ends
 from netsim.engines.compiled.lane_state import (
     ARRIVED,
-    LANES,
     RECEIVED,
     REPORTS,
     STATISTIC,
@@ -65,12 +64,14 @@ def simulate(plan: Plan, batch: Batch) -> None:
     lanes = new_lanes(plan, batch.hypothesis, np.int64 if bands is None else np.int16)
     start, general = 0, one_bit if bands is None else None
     while (start := _run(lanes, bands, general, start, *rest)) < len(batch):
-        settle_ends(lanes, start, min(LANES, len(batch) - start), batch.records, batch.traffic)
-        start += LANES
+        settle_ends(
+            lanes, start, min(lanes.block, len(batch) - start), batch.records, batch.traffic
+        )
+        start += lanes.block
 
 
 def _bands(plan: Plan) -> Ints | None:
-    """[centre, 2, report]: the counts of ones at which each test goes on; None if it cannot count."""
+    """[centre, 2, report]: the counts of ones at which each test goes on, if counts will do."""
     periods = -(-plan.config.horizon // int(plan.fleet.periods[0]))
     most, llrs = periods * int(plan.fleet.first[-1]) + STRIDE, plan.tests[:, LLRS : LLRS + 2]
     if (
@@ -114,8 +115,8 @@ def _run(
     Either `bands` or `one_bit` is None, and numba drops the branches that need it.
     """
     sensors, trials = len(lanes.turns), traffic.shape[1]
-    for start in range(resume, trials, LANES):
-        live = count = min(LANES, trials - start)
+    for start in range(resume, trials, lanes.block):
+        live = count = min(lanes.block, trials - start)
         tied = put_in_turn(lanes, first + start, _width_for(count))
         _start_block(lanes, one_bit, _width_for(count))
         turn = counter = 0
@@ -133,7 +134,7 @@ def _run(
                 if one_bit is not None:
                     add_llrs(lanes, centre, width)
             running = _mark_running(lanes, live, counter * lanes.period < lanes.horizon)
-            if not running or (3 * running <= 2 * live and _width_for(running) < width):
+            if not running or (5 * running <= 3 * live and _width_for(running) < width):
                 _retire(lanes, live, running)
                 live = running
         if _record(lanes, bands, start, count, records, traffic) or tied or lanes.delay:
@@ -271,7 +272,7 @@ def _retire(lanes: Lanes, live: int, left: int) -> None:
 def _move(rows: Ints, sources: Ints, targets: Ints) -> None:
     """Two rows at a time, which halves the reading of indexes."""
     for row in range(0, len(rows), 2):
-        one, other = rows[row], rows[min(row + 1, len(rows) - 1)]
+        one, other = rows[unsigned(row)], rows[unsigned(min(row + 1, len(rows) - 1))]
         for index in range(len(sources)):
             source, target = unsigned(sources[index]), unsigned(targets[index])
             one[target], other[target] = one[source], other[source]
@@ -297,17 +298,17 @@ def _record(
             decisions[lane] = decision = verdict(statistic, lower, upper)
             capped |= (times[lane] >= horizon) | (decision == UNDECIDED)
             side_by_side(8)
-        _raise(record[fields.SAMPLES][start:], finals[RECEIVED if lossy else REPORTS], count)
-        _raise(traffic[DELIVERED][start:], finals[ARRIVED if lossy else REPORTS], count)
-        _raise(traffic[SENT][start:], reports, count)
-        _raise(traffic[END][start:], times, count)
+        _raise(record[fields.SAMPLES][start:], finals[RECEIVED if lossy else REPORTS], count, 0)
+        keep = -min(centre, 1)
+        _raise(traffic[DELIVERED][start:], finals[ARRIVED if lossy else REPORTS], count, keep)
+        _raise(traffic[SENT][start:], reports, count, keep)
+        _raise(traffic[END][start:], times, count, keep)
     return capped
 
 
 @inner
-def _raise(values: Ints, floors: Ints, count: int) -> None:
-    """Without `max`, which LLVM makes a masked store, and those are slow on AMD."""
+def _raise(values: Ints, floors: Ints, count: int, keep: int) -> None:
+    """Raise the values to these floors, from zero unless `keep` is a mask of ones."""
     for lane in range(count):
-        shortfall = floors[lane] - values[lane]
-        values[lane] += shortfall & ~(shortfall >> 63)
+        values[lane] = max(values[lane] & keep, floors[lane])
         side_by_side(8)

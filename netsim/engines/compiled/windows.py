@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents._jit import kernel, rule
+from agents._jit import inner, kernel, side_by_side
+from agents._references import by_reference
 from agents.arrays import Ints, unsigned
 from agents.packet import MISSING
 from agents.rng import READING, TIMING, draw_reading, stream_key, trial_key
@@ -65,24 +66,29 @@ def sort_due(inbox: Ints, size: int, before: int, scratch: Ints) -> int:
     earliest, due = NEVER, 0
     for packet in range(size):
         earliest, due = min(earliest, times[packet]), due + (times[packet] < before)
+        side_by_side(4)
     if not due:
         return 0
     scale = (due - 1) / (before - earliest)
     for packet in range(size):
         time = times[packet]
         buckets[packet] = int((min(time, before) - earliest) * scale) if time < before else due
+        side_by_side(4)
     starts[: due + 2] = 0
     for packet in range(size):
         starts[unsigned(buckets[packet] + 1)] += 1
+        side_by_side(1)
     total = 0
     for bucket in range(due + 1):
         total += starts[bucket]
         starts[bucket] = total
+        side_by_side(1)
     for packet in range(size):
         bucket = unsigned(buckets[packet])
         place = unsigned(starts[bucket])
         order[place], ordered_times[place] = packet, times[packet]
         starts[bucket] += 1
+        side_by_side(1)
     for index in range(1, due):
         time = ordered_times[index]
         if ordered_times[index - 1] >= time:
@@ -105,14 +111,16 @@ def keep_later(inbox: Ints, size: int, start: int) -> int:
         time, place = times[packet], unsigned(kept)
         times[place], tags[place], codes[place] = time, tags[packet], codes[packet]
         kept += (time >= start) & (time != NEVER)
+        side_by_side(1)
     return kept
 
 
-@rule
+@inner
 def _count_before(times: Ints, before: int) -> int:
     count = 0
     for index in range(len(times)):
         count += times[index] < before
+        side_by_side(4)
     return count
 
 
@@ -121,6 +129,7 @@ _CACHED_REPORTS = 2048
 """A window of this many reports stays in the processor's nearest caches."""
 
 
+@by_reference
 class _Work(NamedTuple):
     spans: tuple[int, int, int]
     """Of a trial's first window and its second; later ones double, up to the third."""
@@ -254,7 +263,7 @@ def _run(
     return True
 
 
-@rule
+@inner
 def _start(fleet: Fleet, work: _Work, root: int) -> None:
     work.sizes[:] = 0
     work.counters[:] = 0
@@ -266,7 +275,7 @@ def _start(fleet: Fleet, work: _Work, root: int) -> None:
             due[index] = gap_before(0, stream_key(root, name + index, TIMING), period, poisson)
 
 
-@rule
+@inner
 def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
     """List the reports made before `until`, and count them; -1 if there is no room.
 
@@ -285,6 +294,7 @@ def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
                 times[place] = due[index]
                 tags[place] = sensor << COUNTER_BITS | work.counters[unsigned(sensor)]
                 made += due[index] < until
+                side_by_side(1)
         period, poisson = fleet.periods[group], fleet.poisson[group] != 0
         offset = fleet.name_offsets[group]
         while done < made:
@@ -301,7 +311,7 @@ def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
     return made
 
 
-@rule
+@inner
 def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothesis: int) -> None:
     levels = fleet.reading_cdf.shape[2] + 1
     for group in range(len(fleet.periods)):
@@ -328,14 +338,14 @@ def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothe
             _emit_all(root, offset, tags, cdf, levels * group, codes)
 
 
-@rule
+@inner
 def _emit_all(root: int, offset: int, tags: Ints, cdf: Cdf, base: int, codes: Ints) -> None:
     for index in range(len(tags)):
         key = stream_key(root, offset + (tags[index] >> COUNTER_BITS), READING)
         codes[index] = base + emit(draw_reading(key, tags[index] & COUNTER_MASK), cdf[0], cdf[1])
 
 
-@rule
+@inner
 def _transmit(fleet: Fleet, link: Ints, work: _Work, root: int, centre: int) -> None:
     """Add this window's reports to a centre's inbox, each with its time of arrival."""
     purpose, loss_threshold, delay, jitter = link[0], link[1], link[2], link[3]
@@ -344,6 +354,7 @@ def _transmit(fleet: Fleet, link: Ints, work: _Work, root: int, centre: int) -> 
         source, target = work.reports[field], inbox[field][size:]
         for index in range(made):
             target[index] = source[index]
+            side_by_side(8)
     work.sizes[centre] += made
     for group in range(len(fleet.periods) if loss_threshold or delay or jitter else 0):
         start, stop = work.group_starts[group], work.group_starts[group + 1]
@@ -353,9 +364,10 @@ def _transmit(fleet: Fleet, link: Ints, work: _Work, root: int, centre: int) -> 
             key = stream_key(root, offset + (tags[index] >> COUNTER_BITS), purpose)
             flight = transit(key, tags[index] & COUNTER_MASK, loss_threshold, delay, jitter)
             times[index] = sent[index] + min(flight, NEVER - sent[index])
+            side_by_side(8)
 
 
-@rule
+@inner
 def _view(
     fleet: Fleet, observation: ObservationModel, work: _Work, root: int, centre: int, truth: int
 ) -> None:
@@ -371,7 +383,7 @@ def _view(
             )
 
 
-@rule
+@inner
 def _receive(
     config: TrialConfig,
     work: _Work,
