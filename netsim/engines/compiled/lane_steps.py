@@ -8,7 +8,7 @@ import numpy as np
 
 from agents._jit import inner, side_by_side
 from agents.arrays import Ints, unsigned
-from agents.rng import reading_halves, word_of
+from agents.rng import high_half, reading_halves, word_of
 from agents.sensor import as_bit_cdf, cell, emit
 from agents.sequential import CODES, LLRS, LOWER, UPPER, between
 from netsim.clock import NEVER
@@ -25,6 +25,8 @@ from netsim.engines.compiled.lane_state import (
 )
 from netsim.network.links import transit
 
+_FEW_GROUPS, _FEW_LEVELS = 6, 24
+
 
 @inner
 def report_bits(lanes: Lanes, turn: int, counter: int, bits: Ints, width: int) -> None:
@@ -40,23 +42,38 @@ def report_bits(lanes: Lanes, turn: int, counter: int, bits: Ints, width: int) -
 
 @inner
 def report_codes(lanes: Lanes, turn: int, counter: int, codes: Ints, width: int) -> None:
-    """For any sensors. Only the hashing is vectorised."""
-    highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
+    """For any sensors. A vector pass for each of a few groups or thresholds beats a search."""
+    highs, lows, words = lanes.senders[2 * turn], lanes.senders[2 * turn + 1], lanes.kept
     reading_cdf, flip_cdf, levels = lanes.reading_cdf, lanes.flip_cdf, lanes.flip_cdf.shape[2] + 1
     for lane in range(width):
         high, low = reading_halves(highs[lane], lows[lane], counter)
-        codes[lane] = word_of(high, low)
+        words[lane], codes[lane] = word_of(high, low), 0
         side_by_side(16)
-    grouped = len(reading_cdf) > 1
-    groups = lanes.senders[2 * len(lanes.turns) * grouped + turn]
-    for lane in range(width):
-        group = np.int64(groups[lane]) * grouped
-        cdf = reading_cdf[unsigned(group)], flip_cdf[unsigned(group)]
-        if levels == 2:
-            bit_cdf = as_bit_cdf(cdf[0], cdf[1])
-            codes[lane] = 2 * group + emit(codes[lane], bit_cdf[0], bit_cdf[1])
-        else:
-            codes[lane] = levels * group + emit(codes[lane], cdf[0], cdf[1])
+    kinds = len(reading_cdf)
+    groups = lanes.senders[2 * len(lanes.turns) * (kinds > 1) + turn]
+    if flip_cdf.shape[1] == 2 and 1 < kinds <= _FEW_GROUPS:
+        for group in range(kinds):
+            bit_cdf = as_bit_cdf(reading_cdf[group], flip_cdf[group])
+            for lane in range(width):
+                code = 2 * group + emit(words[lane], bit_cdf[0], bit_cdf[1])
+                codes[lane] += code if groups[lane] == group else 0
+                side_by_side(8)
+    elif not flip_cdf.shape[1] and kinds == 1 and levels <= _FEW_LEVELS:
+        for level in range(levels - 1):
+            threshold = (reading_cdf[0, level],)
+            for lane in range(width):
+                codes[lane] += cell(high_half(words[lane]), threshold)
+                side_by_side(16)
+    else:
+        for lane in range(width):
+            own = np.int64(groups[lane]) * (kinds > 1)
+            cdf = reading_cdf[unsigned(own)], flip_cdf[unsigned(own)]
+            if levels == 2 and len(cdf[1]):
+                bit_cdf = as_bit_cdf(cdf[0], cdf[1])
+                codes[lane] = 2 * own + emit(words[lane], bit_cdf[0], bit_cdf[1])
+            else:
+                codes[lane] = levels * own + emit(words[lane], cdf[0], cdf[1])
+            side_by_side(1)
 
 
 @inner
@@ -102,13 +119,16 @@ def add_llrs(lanes: Lanes, centre: int, width: int) -> None:
         if test[CODES] == 2:
             for lane in range(unsigned(width)):
                 llrs[start + lane] = one if codes[start + lane] else zero
+                side_by_side(8)
         else:
             for lane in range(unsigned(width)):
                 llrs[start + lane] = table[unsigned(codes[start + lane])]
+                side_by_side(1)
         if lossy:
             heard = lanes.heard[centre, 0]
             for lane in range(unsigned(width)):
                 llrs[start + lane] &= heard[start + lane]
+                side_by_side(8)
     statistics, reports = lanes.sums[centre, STATISTIC], lanes.sums[centre, REPORTS]
     lower, upper, used, listening = test[LOWER], test[UPPER], lanes.kept, lanes.listening[centre]
     for lane in range(width):
@@ -118,9 +138,11 @@ def add_llrs(lanes: Lanes, centre: int, width: int) -> None:
             listens = -np.int64(between(statistic, lower, upper))
             statistic, taken = statistic + (llrs[step * PITCH + lane] & listens), taken - listens
         statistics[lane], used[lane] = statistic, taken
+        side_by_side(8)
     for lane in range(width):
         reports[lane] += used[lane]
         listening[lane] = between(statistics[lane], lower, upper)
+        side_by_side(8)
     for field in range(RECEIVED, ARRIVED + 1 if lossy else 0):
         heard = lanes.heard[centre if field == RECEIVED else lanes.reference, 0]
         counts = lanes.sums[centre, field]
@@ -129,3 +151,4 @@ def add_llrs(lanes: Lanes, centre: int, width: int) -> None:
             for step in range(STRIDE):
                 count -= heard[step * PITCH + lane] & -np.int64(step < used[lane])
             counts[lane] = count
+            side_by_side(8)

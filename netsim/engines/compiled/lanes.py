@@ -155,6 +155,7 @@ def _start_block(lanes: Lanes, one_bit: bool | None, width: int) -> None:
     roots, trials, mask, sensors = lanes.roots, lanes.trials, lanes.sensor_mask, len(lanes.turns)
     for lane in range(width):
         trials[lane] = lane
+        side_by_side(8)
     for centre in range(len(lanes.sums)):
         lanes.listening[centre][:] = 1
         for field in range(lanes.sums.shape[1]):
@@ -184,17 +185,21 @@ def _key_any(lanes: Lanes, turn: int, width: int) -> None:
     highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
     for lane in range(width):
         names[lane] = by_sensor[unsigned(turns[lane] & mask)]
+        side_by_side(1)
     if len(lanes.reading_cdf) > 1:
         groups = lanes.senders[2 * sensors + turn]
         for lane in range(width):
             groups[lane] = group_of[unsigned(turns[lane] & mask)]
+            side_by_side(1)
     for lane in range(width):
         key = stream_key(roots[lane], names[lane], READING)
         highs[lane], lows[lane] = key >> 32, key
+        side_by_side(16)
     for centre in range(len(lanes.links)):
         keys, purpose = lanes.link_keys[centre * sensors + turn], lanes.links[centre, 0]
         for lane in range(width):
             keys[lane] = stream_key(roots[lane], names[lane], purpose)
+            side_by_side(16)
 
 
 @inner
@@ -244,7 +249,7 @@ def _retire(lanes: Lanes, live: int, left: int) -> None:
         stay += runs
         side_by_side(1)
     holes = left - _count(running, left)
-    movers = kept[left - holes : left]
+    movers, unmoved = kept[left - holes : left], live == lanes.block
     for centre in range(len(lanes.sums)):
         sums, finals = lanes.sums[centre], lanes.finals[centre]
         for field in range(0, len(sums), 2):
@@ -254,7 +259,10 @@ def _retire(lanes: Lanes, live: int, left: int) -> None:
                 finals[field],
                 finals[field + 1],
             )
-            for index in range(live - left):
+            for index in range(live if unmoved else 0):  # quicker than picking out
+                final_one[index], final_other[index] = one[index], other[index]
+                side_by_side(VECTOR)
+            for index in range(0 if unmoved else live - left):
                 lane = unsigned(ended[index])
                 trial = trials[lane]
                 final_one[trial], final_other[trial] = one[lane], other[lane]

@@ -48,7 +48,7 @@ from netsim.engines.trial import (
     take,
     trial_number,
 )
-from netsim.network.links import gap_before, transit
+from netsim.network.links import gap_before, phase, transit
 
 WHEN, TAG, CODE = range(3)
 """A packet's TAG is its sensor's number, shifted by COUNTER_BITS, plus its counter."""
@@ -265,14 +265,32 @@ def _run(
 
 @inner
 def _start(fleet: Fleet, work: _Work, root: int) -> None:
-    work.sizes[:] = 0
-    work.counters[:] = 0
     for group in range(len(fleet.periods)):
         due = work.due[fleet.first[group] : fleet.first[group + 1]]
         name = fleet.name_offsets[group] + fleet.first[group]
-        period, poisson = fleet.periods[group], fleet.poisson[group] != 0
-        for index in range(len(due)):
-            due[index] = gap_before(0, stream_key(root, name + index, TIMING), period, poisson)
+        period = fleet.periods[group]
+        if fleet.poisson[group]:
+            tags = work.counters[: len(due)]
+            for index in range(len(due)):
+                tags[index] = index << COUNTER_BITS
+                side_by_side(4)
+            _poisson_gaps(root, name, period, tags, 0, due)
+        else:
+            for index in range(len(due)):
+                due[index] = phase(stream_key(root, name + index, TIMING), period)
+                side_by_side(8)
+    work.sizes[:] = 0
+    work.counters[:] = 0
+
+
+@kernel
+def _poisson_gaps(root: int, offset: int, period: int, tags: Ints, later: int, gaps: Ints) -> None:
+    """The wait for the report that comes so many `later` than each of these."""
+    for index in range(len(tags)):
+        tag = tags[index] + later
+        key = stream_key(root, offset + (tag >> COUNTER_BITS), TIMING)
+        gaps[index] = gap_before(tag & COUNTER_MASK, key, period, True)
+        side_by_side(4)
 
 
 @inner
@@ -296,15 +314,17 @@ def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
                 made += due[index] < until
                 side_by_side(1)
         period, poisson = fleet.periods[group], fleet.poisson[group] != 0
-        offset = fleet.name_offsets[group]
+        next_due, counters, gaps, drawn = work.due, work.counters, work.scratch[0], done
         while done < made:
             if made == len(times):
                 return -1
+            if poisson and done == drawn:  # for all listed reports at once, which vectorises
+                offset, drawn = fleet.name_offsets[group], made
+                _poisson_gaps(root, offset, period, tags[done:made], 1, gaps[done:])
             tag = tags[unsigned(done)] + 1
-            sensor, counter = tag >> COUNTER_BITS, tag & COUNTER_MASK
-            key = stream_key(root, offset + sensor, TIMING)
-            time = times[unsigned(done)] + gap_before(counter, key, period, poisson)
-            work.due[unsigned(sensor)], work.counters[unsigned(sensor)] = time, counter
+            sensor = unsigned(tag >> COUNTER_BITS)
+            time = times[unsigned(done)] + (gaps[unsigned(done)] if poisson else period)
+            next_due[sensor], counters[sensor] = time, tag & COUNTER_MASK
             times[unsigned(made)], tags[unsigned(made)] = time, tag
             done, made = done + 1, made + (time < until)
         work.group_starts[group + 1] = made
