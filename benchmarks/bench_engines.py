@@ -1,10 +1,34 @@
 """The two engines, through `netsim.run` and `netsim run`, set-up and statistics included."""
 
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import netsim
 from benchmarks.harness import against, baseline_rate, best_seconds, command, report
+
+SLOW_CALIBRATION = """
+seed = 0
+test = { alpha = 0.05, beta = 0.2 }
+network = { bit_error = 0.01, delay = 2.0, retries = 1, ack_loss = 0.2 }
+centres = { c0 = { kind = "matched" }, c1 = { kind = "informed", taps = ["g0"] } }
+[[sensors]]
+name = "g0"
+count = 5
+period = 0.037
+source = { kind = "bernoulli", p = 0.6, q = 0.1 }
+[[sensors]]
+name = "g1"
+count = 5
+period = 0.1
+source = { kind = "gaussian", shift = 1 }
+quantizer = { kind = "file", path = "q4.json" }
+arrivals = "poisson"
+"""
+NO_SIGNAL = """
+sensors = [{ source = { kind = "correlated", rho_y = 0.8 } }]
+centres = { lfc = {}, efc = { kind = "learning" } }
+"""
 
 
 def rate(scenario: str, overrides: dict[str, Any], threads: int = 1, **options: Any) -> float:
@@ -63,6 +87,32 @@ def rare_errors() -> None:
     )
 
 
+def first_runs() -> None:
+    for schedule, arguments in (
+        ("lanes", ["paper/optimal"]),
+        ("lanes with loss", ["paper/optimal", "--set", "network.loss=0.1"]),
+        ("windows", ["lossy-star"]),
+        ("simpy", ["lossy-star", "--engine", "simpy", "--trials", "20"]),
+    ):
+        with tempfile.TemporaryDirectory() as empty:
+            first, cached = (
+                command("run", *arguments, env={"NUMBA_CACHE_DIR": empty}).seconds for _ in range(2)
+            )
+        report(f"First run of {schedule}, whole process", f"{first:.2f} s, then {cached:.2f} s")
+
+
+def hard_scenarios() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "q4.json").write_text(Path(__file__).with_name("q4.json").read_text())
+        for case, text, target in (
+            ("Calibration by simulation, long delay", SLOW_CALIBRATION, "2 s"),
+            ("A learner with nothing to learn", NO_SIGNAL, "seconds"),
+        ):
+            (file := Path(folder, "case.toml")).write_text(text)
+            seconds = min(command("run", str(file)).seconds for _ in range(3))
+            report(f"{case}, whole process", f"{seconds:.2f} s", target)
+
+
 def whole_processes() -> None:
     million = ["--set", "sensors.0.count=1000000", "--set", "monitor.duration=1", "--trials", "1"]
     usage = command("run", "lossy-star", *million)
@@ -71,10 +121,6 @@ def whole_processes() -> None:
         f"{usage.seconds:.2f} s, {usage.megabytes:.0f} MB",
         "5 s, 1 GB",
     )
-    with tempfile.TemporaryDirectory() as empty:
-        for case, target in (("first time", "20 s"), ("cached", "2 s")):
-            usage = command("run", "paper/optimal", env={"NUMBA_CACHE_DIR": empty})
-            report(f"netsim run paper/optimal, {case}", f"{usage.seconds:.2f} s", target)
     report("netsim --help", f"{min(command('--help').seconds for _ in range(3)):.2f} s", "0.3 s")
 
 
@@ -82,4 +128,6 @@ if __name__ == "__main__":
     ideal_channel()
     stars()
     rare_errors()
+    first_runs()
+    hard_scenarios()
     whole_processes()

@@ -172,3 +172,10 @@ def test_intervals_equal_scipys():
     for hits in (0, 3, 50):
         expected = stats.binomtest(hits, 50).proportion_ci()
         assert (share(hits, 50).low, share(hits, 50).high) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("size", [2**26, 2**53 - 1, 2**53, 2**54, 2**62 - 1])
+def test_sums_are_exact_where_their_limbs_are_fullest(size):
+    for values in ([size] * 1500, [-size] * 1500, [size, -size, 1] * 500, []):
+        expected = Sums(len(values), sum(values), sum(v * v for v in values))
+        assert Sums.of(np.array(values, np.int64)) == expected

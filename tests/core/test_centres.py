@@ -9,7 +9,7 @@ from scipy import integrate, stats
 import netsim
 from agents.calibration.lattice import Walk, passage
 from agents.sequential import fixed_threshold
-from netsim.engines.importance import TiltedRun, prepare
+from netsim.engines.importance import Ladders, TiltedRun, prepare
 
 SECRET = {"sensors.0.quantizer": {"at": 0.87434, "public_at": 0.5}, "sensors.0.flip": [0, 0]}
 UNLIKE = [
@@ -113,6 +113,19 @@ def test_rare_intervals_cover_the_exact_error(hypothesis):
     weighed = [run.weigh(lfc.calibration.lower, lfc.calibration.upper, range(500)) for run in runs]
     exact = exact_error(lfc, hypothesis)
     assert np.mean([abs(each.mean - exact) <= each.margin for each in weighed]) >= 0.93
+
+
+@pytest.mark.parametrize("hypothesis", [0, 1])
+@pytest.mark.parametrize("network", [{"loss": 0.2}, {"mac": "aloha", "airtime": 0.01}])
+def test_ladder_points_give_just_what_a_run_at_those_thresholds_does(network, hypothesis):
+    centres = {name: {"thresholds": "wald"} for name in ("lfc", "efc")}
+    plan = prepare(netsim.Scenario(sensors=UNLIKE, network=network, centres=centres))
+    run, trials = TiltedRun(plan, 1, hypothesis, 3), range(5, 400)
+    ladders = Ladders(run, trials, 6, 3)
+    for height, depth in [(6, 3), (1e-9, 1e-9), (2.5, 0.4), (0.3, 3), (25, 1), (4, 9)]:
+        thresholds = (-height, depth) if hypothesis else (-depth, height)
+        assert ladders.weigh(height, depth) == run.weigh(*thresholds, trials)
+        assert ladders.weigh(height, depth).total > 0
 
 
 @pytest.mark.parametrize("network", [{}, {"mac": "aloha", "airtime": 0.01}])

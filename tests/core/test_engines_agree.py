@@ -234,6 +234,38 @@ def test_lanes_agree_with_windows_over_many_trials(scenario):
     assert_same(plan, chosen, Engine("windows", windows.simulate, 1), range(600))
 
 
+def unlike(groups):
+    shifts = np.linspace(0.6, 1.4, groups).tolist()
+    return [{"source": {"kind": "gaussian", "shift": s}, "flip": [0.01, 0.1]} for s in shifts]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {},
+        {"sensors.0.count": 1, "sensors.0.flip": [0.05, 0]},
+        {"sensors.0.count": 400},
+        {"sensors.0.source.shift": -1},
+        {"sensors.0.count": 33, "sensors.0.period": 1e-6},  # phases tie
+        {"sensors.0.count": 400, "sensors.0.period": 1e6},  # only their top bits do
+        {"test.max_time": 5.55},
+        {"test.max_time": 3270},  # the last cap whose counts fit 16 bits
+        {"test.max_time": 1e5},
+        {"centres.lfc.thresholds": [-0.1, 0.1], "centres.efc.thresholds": [-30, 1e-3]},
+        {"sensors.0.flip": [2**-32, 0.1]},
+        {"sensors": unlike(3)},
+        {"sensors": unlike(9), "network.loss": 0.3},
+        {"sensors.0.quantizer.at": [-0.5, 0.2, 0.8, 1.5], "sensors.0.flip": [0, 0]},
+    ],
+)
+def test_each_way_of_stepping_lanes_agrees_with_windows(overrides):
+    wald = {"centres.lfc.thresholds": "wald", "centres.efc.thresholds": "wald"}
+    plan = make_plan(load_model("paper/optimal", wald | overrides))
+    chosen = choose_engine(plan)
+    assert chosen.schedule == "lanes"
+    assert_same(plan, chosen, Engine("windows", windows.simulate, 1), range(7, 4500))
+
+
 @pytest.mark.parametrize(
     ("scenario", "overrides"),
     [

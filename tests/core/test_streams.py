@@ -3,9 +3,19 @@ import pytest
 from scipy import stats
 
 from agents import rng as streams
+from agents._jit import compiled
 from agents.distributions import Continuous, Discrete, Normal
 from agents.quantizer import Thresholds, most_telling_threshold
-from agents.rng import draw, exponential, high_half, low_half, stream_key, trial_key, uniform
+from agents.rng import (
+    draw,
+    draw_reading,
+    exponential,
+    high_half,
+    low_half,
+    stream_key,
+    trial_key,
+    uniform,
+)
 from agents.sensor import SensorDesign, bit_flips, cdf_of, emit, flip
 
 
@@ -16,7 +26,44 @@ def test_splitmix64_known_answers():
 
 
 def word(seed=1, trial=0, hypothesis=0, sensor=7, purpose=streams.READING, counter=0):
-    return draw(stream_key(trial_key(seed, trial, hypothesis), sensor, purpose), counter)
+    generator = draw_reading if purpose == streams.READING else draw
+    return generator(stream_key(trial_key(seed, trial, hypothesis), sensor, purpose), counter)
+
+
+@pytest.mark.parametrize("counter", [0, 1, 2**32, 5 * 10**10])
+@pytest.mark.parametrize("key", [0, -1, 2**63 - 1, 0x1234567_89ABCDEF])
+def test_a_reading_word_can_be_undone_so_two_keys_never_share_one(key, counter):
+    low, high = (half ^ 2**31 for half in divmod(draw_reading(key, counter) % 2**64, 2**32)[::-1])
+    for multiplier in (0x31848BAB, 0xAC4C1B51, 0xED5AD4BB):
+        high, low = low * pow(multiplier, -1, 2**32) % 2**32, (high - (low ^ low >> 16)) % 2**32
+    assert (low << 32 | high) ^ (counter + 1) * 0x9E3779B97F4A7C15 % 2**64 == key % 2**64
+
+
+@compiled
+def reading_words(trials, counters):
+    words = np.empty((trials, len(counters)), np.int64)
+    for trial in range(trials):
+        key = stream_key(trial_key(1, trial, 0), 7, streams.READING)
+        for place in range(len(counters)):
+            words[trial, place] = draw_reading(key, counters[place])
+    return words
+
+
+@pytest.mark.parametrize("bit", [31, 28, 16])
+def test_no_two_halves_in_a_reading_stream_are_correlated(bit):
+    counters = np.array([*range(24), *(2**power for power in (5, 8, 16, 24, 31, 32, 33, 35))])
+    halves = reading_words(2**17, counters).view(np.uint32)
+    signs = (halves >> bit & 1).astype(np.float32) * 2 - 1
+    products = (signs.T @ signs)[np.triu_indices(halves.shape[1], 1)]
+    scores = np.append(products, signs.sum(axis=0)) / np.sqrt(len(signs))
+    assert abs(scores).max() < 5
+    assert stats.kstest(scores, "norm").pvalue > 1e-3
+
+
+def test_the_count_of_ones_in_a_reading_stream_is_binomial_far_into_its_tails():
+    ones = (reading_words(2**18, np.arange(32)).view(np.uint32) < 0.3 * 2**32).sum(axis=1)
+    pmf = np.diff([0, *stats.binom.cdf(range(6, 34), 64, 0.3), 1])
+    assert stats.chisquare(np.bincount(ones.clip(6, 34) - 6), len(ones) * pmf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(
