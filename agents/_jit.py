@@ -196,7 +196,7 @@ def _source(module: str) -> bytes:
 
 @cache
 def _imports(module: str) -> set[str]:
-    names = set()
+    names: set[str] = set()
     for package, listed in _IMPORT.findall(_source(module).decode()):
         found = set(re.findall(r"[\w.]+", listed))
         names |= {package, *(f"{package}.{name}" for name in found)} if package else found

@@ -79,7 +79,7 @@ def reading_halves(high: Any, low: Any, counter: int) -> tuple[Any, Any]:
 @inner
 def word_of(high: Any, low: Any) -> int:
     """The word that such halves make."""
-    return np.int64(np.uint64(high) << np.uint64(32) | np.uint32(low)) ^ _SIGN_BITS  # type: ignore[no-any-return]
+    return np.int64(np.uint64(high) << np.uint64(32) | np.uint32(low)) ^ _SIGN_BITS  # type: ignore[return-value]
 
 
 @rule

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +12,8 @@ from agents._jit import kernel, side_by_side
 from agents.arrays import Floats, Ints
 from agents.distributions import TAIL, binomial_interval
 
+_FEW = 1 << 14
+"""No more values than this are worth compiling for."""
 _LIMB, _BLOCK = 27, 512
 """So many products of limbs with so many bits cannot overflow their sum."""
 _FOR_SKEW = 4.5
@@ -80,14 +82,17 @@ class Sums:
     def of(cls, values: Ints) -> Self:
         """For fewer than 2**31 values, each smaller than 2**62 in size."""
         halves = np.zeros((4, 2), np.int64)
-        if _limb_sums(np.ascontiguousarray(values), halves):
+        if len(values) > _FEW and _limb_sums(np.ascontiguousarray(values), halves):
             total, hh, hl, ll = ((high << 32) + low for high, low in halves.tolist())
             return cls(len(values), total, (hh << 2 * _LIMB) + (hl << _LIMB + 1) + ll)
-        highs, lows = values >> 31, values & (1 << 31) - 1
-        high, low, both = cls.of(highs), cls.of(lows), cls.of(highs + lows)
-        cross = both.squares - high.squares - low.squares
-        squares = (high.squares << 62) + (cross << 31) + low.squares
-        return cls(len(values), (high.total << 31) + low.total, squares)
+        total = squares = 0
+        for start in range(0, len(values), _FEW):
+            part, mask = values[start : start + _FEW].astype(np.int64), (1 << 21) - 1
+            limbs = np.array([part & mask, part >> 21 & mask, part >> 42])
+            scales = np.array([1, 1 << 21, 1 << 42], object)
+            total += scales @ limbs.sum(axis=1).astype(object)
+            squares += scales @ (limbs @ limbs.T).astype(object) @ scales
+        return cls(len(values), total, squares)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -155,7 +160,7 @@ def _limb_sums(values: Ints, halves: Ints) -> bool:
         part, total, hh, hl, ll = values[start : start + _BLOCK], 0, 0, 0, 0
         for index in range(len(part)):
             value = part[index]
-            high = np.int64(np.int32(np.uint64(value) >> np.uint64(_LIMB)))
+            high: Any = np.int64(np.int32(np.uint64(value) >> np.uint64(_LIMB)))
             low = value & (1 << _LIMB) - 1
             total, hh, hl, ll = total + value, hh + high * high, hl + high * low, ll + low * low
             reach |= value + (1 << 2 * _LIMB - 1)

@@ -4,6 +4,7 @@ Each module here adds its `commands`. A command imports the API inside its funct
 `netsim --help` loads no heavy library.
 """
 
+import gc
 import io
 import os
 import pkgutil
@@ -31,6 +32,7 @@ expand_paths(app)
 
 def main() -> None:
     """Run the command line. Bad input exits 2, with its cause and no traceback."""
+    gc.set_threshold(50_000)  # At the usual 700, imports spend a third of a second collecting.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     os.umask(os.umask(0o077) & 0o077)  # No umask may shut the owner out of a temporary folder.

@@ -176,6 +176,6 @@ def test_intervals_equal_scipys():
 
 @pytest.mark.parametrize("size", [2**26, 2**53 - 1, 2**53, 2**54, 2**62 - 1])
 def test_sums_are_exact_where_their_limbs_are_fullest(size):
-    for values in ([size] * 1500, [-size] * 1500, [size, -size, 1] * 500, []):
+    for values in ([size] * 20_000, [-size] * 20_000, [size, -size, 1] * 7000, [size], []):
         expected = Sums(len(values), sum(values), sum(v * v for v in values))
         assert Sums.of(np.array(values, np.int64)) == expected

@@ -4,6 +4,8 @@ Each loop runs over lanes without a branch, on the narrowest integers that will 
 every result to 64 bits, and a cast back lets the compiler see that fewer were needed.
 """
 
+from typing import Any
+
 import numpy as np
 
 from agents._jit import inner, side_by_side
@@ -36,7 +38,7 @@ def report_bits(lanes: Lanes, turn: int, counter: int, bits: Ints, width: int) -
     for lane in range(width):
         high, low = reading_halves(highs[lane], lows[lane], counter)
         flip_cdf = (after_one if cell(high, reading_cdf) else after_zero,)
-        bits[lane] = cell(min(low, np.int32(LAST_HALF - 1)), flip_cdf)
+        bits[lane] = cell(min(low, np.int32(LAST_HALF - 1)), flip_cdf)  # type: ignore[arg-type]
         side_by_side(VECTOR)
 
 
@@ -66,7 +68,7 @@ def report_codes(lanes: Lanes, turn: int, counter: int, codes: Ints, width: int)
                 side_by_side(16)
     else:
         for lane in range(width):
-            own = np.int64(groups[lane]) * (kinds > 1)
+            own: Any = np.int64(groups[lane]) * (kinds > 1)
             cdf = reading_cdf[unsigned(own)], flip_cdf[unsigned(own)]
             if levels == 2 and len(cdf[1]):
                 bit_cdf = as_bit_cdf(cdf[0], cdf[1])
@@ -135,7 +137,7 @@ def add_llrs(lanes: Lanes, centre: int, width: int) -> None:
         # A centre that has decided keeps its statistic, which stands for its decision.
         statistic, taken = statistics[lane], 0
         for step in range(STRIDE):
-            listens = -np.int64(between(statistic, lower, upper))
+            listens: Any = -np.int64(between(statistic, lower, upper))
             statistic, taken = statistic + (llrs[step * PITCH + lane] & listens), taken - listens
         statistics[lane], used[lane] = statistic, taken
         side_by_side(8)

@@ -174,6 +174,10 @@ def simulate(plan: Plan, batch: Batch) -> None:
         scratch=np.empty((4, inbox_room + 2), np.int64),
         tests=plan.tests.copy(),
     )
+    state, fleet, observation = plan.new_state(), plan.fleet, plan.observation
+    plain = fleet.flip_cdf.shape[1] == 2 and not (
+        fleet.poisson.any() or observation.view_span or observation.learners or state
+    )
     if not _run(
         plan.fleet,
         plan.config,
@@ -181,7 +185,8 @@ def simulate(plan: Plan, batch: Batch) -> None:
         plan.observation,
         plan.tests,
         work,
-        state := plan.new_state(),
+        state,
+        None if plain else True,
         *batch.for_kernel(),
     ):
         raise RuntimeError("a window held over twelve standard deviations more than its mean")
@@ -201,19 +206,24 @@ def _run(
     fresh_tests: Ints,
     work: _Work,
     state: Stateful | None,
+    general: bool | None,
     hypothesis: int,
     first: int,
     records: Ints,
     traffic: Ints,
     controls: Ints,
 ) -> bool:
-    """Fill in a batch. False if a buffer was too small."""
+    """Fill in a batch. False if a buffer was too small.
+
+    `general` is None for periodic bits that arrive as they were sent, and numba then drops the
+    branches for all else.
+    """
     learners = observation.learners
     for trial in range(traffic.shape[1]):
         if controls[STOP]:
             break
         root = trial_key(config.seed, trial_number(learners, first, trial), hypothesis)
-        _start(fleet, work, root)
+        _start(fleet, work, general, root)
         for centre in range(len(links)):
             start_test(learners, trial, centre, fresh_tests[centre], work.tests[centre])
             start_state(state, centre)
@@ -223,11 +233,11 @@ def _run(
             until = min(
                 now + span, config.horizon, config.change_at if now < config.change_at else NEVER
             )
-            made = _schedule(fleet, work, root, until)
+            made = _schedule(fleet, work, general, root, until)
             if made < 0:
                 return False
             truth = hypothesis_at(now, hypothesis, config.change_at)
-            _sense(fleet, work, state, root, truth)
+            _sense(fleet, work, state, general, root, truth)
             due = -1
             for centre in range(len(links)):
                 record = records[centre, :, trial]
@@ -240,7 +250,7 @@ def _run(
                     _transmit(fleet, links[centre], work, root, centre)
                 if not attentive:
                     continue
-                if observation.view_span:
+                if general is not None and observation.view_span:
                     _view(fleet, observation, work, root, centre, truth)
                 if due < 0 or not work.one_order:
                     due = sort_due(work.inboxes[centre], work.sizes[centre], until, work.scratch)
@@ -264,12 +274,12 @@ def _run(
 
 
 @inner
-def _start(fleet: Fleet, work: _Work, root: int) -> None:
+def _start(fleet: Fleet, work: _Work, general: bool | None, root: int) -> None:
     for group in range(len(fleet.periods)):
         due = work.due[fleet.first[group] : fleet.first[group + 1]]
         name = fleet.name_offsets[group] + fleet.first[group]
         period = fleet.periods[group]
-        if fleet.poisson[group]:
+        if general is not None and fleet.poisson[group]:
             tags = work.counters[: len(due)]
             for index in range(len(due)):
                 tags[index] = index << COUNTER_BITS
@@ -294,7 +304,7 @@ def _poisson_gaps(root: int, offset: int, period: int, tags: Ints, later: int, g
 
 
 @inner
-def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
+def _schedule(fleet: Fleet, work: _Work, general: bool | None, root: int, until: int) -> int:
     """List the reports made before `until`, and count them; -1 if there is no room.
 
     Whether a report is due is a coin toss to the processor, so each is written regardless, and
@@ -318,7 +328,7 @@ def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
         while done < made:
             if made == len(times):
                 return -1
-            if poisson and done == drawn:  # for all listed reports at once, which vectorises
+            if general is not None and poisson and done == drawn:  # many at once vectorise
                 offset, drawn = fleet.name_offsets[group], made
                 _poisson_gaps(root, offset, period, tags[done:made], 1, gaps[done:])
             tag = tags[unsigned(done)] + 1
@@ -332,7 +342,14 @@ def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
 
 
 @inner
-def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothesis: int) -> None:
+def _sense(
+    fleet: Fleet,
+    work: _Work,
+    state: Stateful | None,
+    general: bool | None,
+    root: int,
+    hypothesis: int,
+) -> None:
     levels = fleet.reading_cdf.shape[2] + 1
     for group in range(len(fleet.periods)):
         start, stop = work.group_starts[group], work.group_starts[group + 1]
@@ -352,7 +369,7 @@ def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothe
             (fleet.reading_cdf[group, hypothesis], fleet.flip_cdf[group]),
             fleet.name_offsets[group],
         )
-        if fleet.flip_cdf.shape[1] == 2:
+        if general is None or fleet.flip_cdf.shape[1] == 2:
             _emit_all(root, offset, tags, as_bit_cdf(cdf[0], cdf[1]), 2 * group, codes)
         else:
             _emit_all(root, offset, tags, cdf, levels * group, codes)
