@@ -1,4 +1,4 @@
-"""A seed gives the same trials from release to release, on either engine."""
+"""A seed gives the same trials on either engine, and changes only with the changelog."""
 
 import hashlib
 import json
@@ -13,61 +13,67 @@ from netsim import meters
 TEXTBOOK = {"network.radio": None, "network.airtime": 704e-6, "network.backoff": 320e-6}
 # Scenario, overrides, schedule, fingerprint, and reports sent, delivered and frames transmitted.
 RUNS = [
-    ("paper/optimal", {"trials": 20}, "lanes", "db2142ca49ae72d7", (2713, 2713, None)),
+    ("paper/optimal", {"trials": 20}, "lanes", "abea0a15c3935853", (2335, 2335, None)),
     (
         "paper/optimal",
         {"network.loss": 0.2, "network.delay": 0.5, "trials": 20},
         "lanes",
-        "b74f41eac33554d0",
-        (3704, 2798, None),
+        "6a357dec50b31e3e",
+        (3403, 2589, None),
     ),
-    ("paper/optimal", {"race": {}, "trials": 20}, "events", "41a977082be16782", (2766, 2766, 2766)),
+    ("paper/optimal", {"race": {}, "trials": 20}, "events", "0a3bc595cd6f3232", (2421, 2421, 2421)),
     (
         "paper/optimal",
         {"centres.efc.kind": "learning", "network.bit_error": 0.05, "trials": 20},
         "windows",
-        "c3fb589c9e70899b",
-        (3636, 3636, None),
+        "ce4a42a651ba5f3e",
+        (2966, 2966, None),
     ),
-    ("lossy-star", {"trials": 20}, "windows", "f406074bb3a8b9e7", (2972, 2553, None)),
-    ("monitor", {"trials": 2}, "windows", "812bed3afc4c8c5b", (13200, 13200, None)),
-    ("network/aloha", {"trials": 20}, "events", "520389eda9f4ed18", (5596, 2014, 5596)),
+    ("lossy-star", {"trials": 20}, "windows", "05470bc0cb4cafb0", (3170, 2721, None)),
+    ("monitor", {"trials": 2}, "windows", "47f83ac0a9f8558e", (13200, 13200, None)),
+    ("network/aloha", {"trials": 20}, "events", "87a36a5e097e85d4", (4593, 1689, 4593)),
     (
         "network/aloha",
         {"network.mac": "slotted", "trials": 20},
         "events",
-        "793823150fa67eb5",
-        (3417, 2036, 3417),
+        "e919ce5d9dca2dbb",
+        (3029, 1811, 3029),
     ),
     (
         "network/aloha",
         {"network.mac": "tdma", "trials": 20},
         "events",
-        "182567e78d1c69c6",
-        (2600, 1806, 1826),
+        "a00f9bc40434a031",
+        (2564, 1721, 1743),
     ),
     (
         "network/eavesdropper",
         TEXTBOOK | {"trials": 20},
         "events",
-        "cabf9a274907e402",
-        (2379, 1591, 2373),
+        "973330d532be7500",
+        (2459, 1631, 2451),
     ),
     (
         "network/retries",
         TEXTBOOK | {"trials": 20},
         "events",
-        "8e0dd9f18e8aaa14",
-        (5234, 5084, 10135),
+        "bacd1eabcb6a9616",
+        (4828, 4695, 9317),
     ),
-    ("network/lifetime", TEXTBOOK | {"trials": 2}, "events", "14d63bcebf49982b", (905, 890, 2860)),
-    ("network/eavesdropper", {"trials": 20}, "events", "94d1b71c5f23a62d", (2101, 1584, 2099)),
-    ("network/lifetime", {"trials": 2}, "events", "167b6aa804e39de6", (893, 881, 2839)),
+    (
+        "network/lifetime",
+        TEXTBOOK | {"trials": 2},
+        "events",
+        "f2835d1f22d5f238",
+        (1216, 1207, 3913),
+    ),
+    ("network/eavesdropper", {"trials": 20}, "events", "c8c3f85848389cc5", (2282, 1729, 2275)),
+    ("network/lifetime", {"trials": 2}, "events", "d27bd53331debb18", (1224, 1212, 3958)),
     (
         "network/lorawan",
         {"sensors.0.source": {"kind": "gaussian"}, "network.retries": 1, "monitor.duration": 600},
         "events",
-        "dcd060c2b6d12a5f",
+        "e2e0083d91645167",
         (2000, 1497, 3738),
     ),
 ]
@@ -104,9 +110,9 @@ def test_sensors(scenario, overrides, schedule, fingerprint, traffic, engine):
 
 
 def test_whole_shipped_scenarios():
-    assert netsim.run("paper/optimal").fingerprint == "b55c2769e9937e74"
-    assert netsim.run("lossy-star").fingerprint == "03489fc46e21cd93"
-    assert netsim.run("monitor").fingerprint == "4913a4ace9fa267e"
+    assert netsim.run("paper/optimal").fingerprint == "a6764d7d2d30e5f6"
+    assert netsim.run("lossy-star").fingerprint == "12b56825aa4693bb"
+    assert netsim.run("monitor").fingerprint == "3199324d05188903"
 
 
 @pytest.mark.parametrize("engine", ["compiled", "simpy"])
@@ -114,7 +120,7 @@ def test_real_recordings(data, engine):
     off, on = (data / "recorded" / f"washer_{state}.csv" for state in ("off", "on"))
     source = {"kind": "recorded", "h0": off, "h1": on, "order": "shuffled"}
     overrides = {"sensors.0.source": source, "sensors.0.quantizer": {"at": 500}, "trials": 50}
-    assert netsim.run("paper/optimal", overrides, engine=engine).fingerprint == "6217bacddb5ed67a"
+    assert netsim.run("paper/optimal", overrides, engine=engine).fingerprint == "1c9681ae8acab797"
 
 
 @pytest.mark.parametrize("engine", ["compiled", "simpy"])

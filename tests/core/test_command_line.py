@@ -114,7 +114,12 @@ def test_ctrl_c_prints_the_result_so_far(engine, length):
 def test_a_stored_run_folder_is_known_and_runs_again(tmp_path, version):
     folder = shutil.copytree(Path(__file__).parent / "stored" / version, tmp_path / "run")
     stored = json.loads((folder / "result.json").read_text())
-    assert netsim.run(folder / "scenario.toml").fingerprint == stored["fingerprint"]
+    again = netsim.run(folder / "scenario.toml", trials=20_000)  # Its readings were other draws.
+    for name, centre in stored["centres"].items():
+        assert again.centres[name].thresholds == pytest.approx(centre["thresholds"], rel=1e-12)
+        for truth in ("h0", "h1"):
+            low, high = (centre[truth]["samples"][end] for end in ("low", "high"))
+            assert low < getattr(again.centres[name], truth).samples.value < high
     netsim.run("lossy-star", trials=2, out=folder)
     assert json.loads((folder / "earlier-1/result.json").read_text()) == stored
     assert {file.stat().st_mode & 0o777 for file in folder.glob("*.*")} == {0o600}

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, reject, settings
@@ -234,6 +236,9 @@ def test_lanes_agree_with_windows_over_many_trials(scenario):
     assert_same(plan, chosen, Engine("windows", windows.simulate, 1), range(600))
 
 
+FOUR_LEVELS = {"kind": "file", "path": Path(__file__).parent / "stored/q4.json"}
+
+
 def unlike(groups):
     shifts = np.linspace(0.6, 1.4, groups).tolist()
     return [{"source": {"kind": "gaussian", "shift": s}, "flip": [0.01, 0.1]} for s in shifts]
@@ -255,7 +260,7 @@ def unlike(groups):
         {"sensors.0.flip": [2**-32, 0.1]},
         {"sensors": unlike(3)},
         {"sensors": unlike(9), "network.loss": 0.3},
-        {"sensors.0.quantizer.at": [-0.5, 0.2, 0.8, 1.5], "sensors.0.flip": [0, 0]},
+        {"sensors.0.quantizer": FOUR_LEVELS, "sensors.0.flip": [0, 0]},
     ],
 )
 def test_each_way_of_stepping_lanes_agrees_with_windows(overrides):

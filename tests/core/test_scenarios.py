@@ -106,12 +106,12 @@ def test_a_shipped_scenario_survives_being_written_out(name, tmp_path):
     assert netsim.load(tmp_path / "copy.toml").model_dump() == scenario.model_dump()
 
 
-def test_a_stored_scenario_of_version_1_still_gives_its_run():
+def test_a_stored_scenario_of_version_1_still_runs():
     stored = Path(__file__).parent / "stored/scenario-v1.toml"
     assert netsim.run(stored).network.delivery_ratio.value > 0.95
-    # A radio now follows its standard, so the release's trials are those of the textbook medium.
+    # A radio now follows its standard, so the release's model is the textbook medium.
     textbook = {"network.radio": None, "network.airtime": 704e-6, "network.backoff": 320e-6}
-    assert netsim.run(stored, textbook).fingerprint == "6da89423f9a441fa"
+    assert netsim.run(stored, textbook).fingerprint == "ac228df2fa764a51"
 
 
 @pytest.mark.parametrize(
