@@ -235,7 +235,7 @@ def _calibrate(plan: Plan, centre: int) -> Calibration | None:
 
 
 def _sound_trials(plan: Plan, centre: int) -> Plan:
-    """The scenario as plain trials with nothing broken; for like sensors, with no network."""
+    """The scenario as plain trials with no fault or delay; for like sensors, with no network."""
     model, scenario = plan.model, plan.model.scenario
     hardware: dict[str, Any] = {"faults": (), "battery": None, "mean_life": None}
     changes: dict[str, Any] = {
@@ -249,6 +249,14 @@ def _sound_trials(plan: Plan, centre: int) -> Plan:
         bare = [c.settings.model_copy(update={"link": None, "taps": None}) for c in centres]
         centres = tuple(replace(c, settings=each) for c, each in zip(centres, bare, strict=True))
         changes |= {"network": Network(), "centres": dict(zip(scenario.centres, bare, strict=True))}
+    else:  # A constant delay changes no order of arrival, but all that is in flight costs time.
+        changes["network"] = scenario.network.model_copy(update={"delay": 0.0})
+        changes["centres"] = {
+            name: each.model_copy(
+                update={"link": each.link and each.link.model_copy(update={"delay": None})}
+            )
+            for name, each in scenario.centres.items()
+        }
     sensors = tuple(group.model_copy(update=hardware) for group in scenario.sensors)
     sound = scenario.model_copy(update={**changes, "sensors": sensors})
     return make_plan(replace(model, scenario=sound, centres=centres))
