@@ -127,14 +127,13 @@ class _MachineCode(caching.NullCache):  # type: ignore[misc]
         root = Path(numba.config.CACHE_DIR or user_cache_path("netsim"))
         # The source is read now, since it may be edited before the first call.
         self._folder = root / f"{function.__module__}-{source_digest(function.__module__)}"
-        self._name, self._allocates = function.__name__, "_nrt" not in options
+        self._name = function.__name__
         self._identity = self._folder.name, function.__code__.co_firstlineno, options
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Not `context.refresh()`, whose imports take longer than a short run: only compiling
-        # needs them. Code that allocates needs numba's runtime.
-        if self._allocates:
-            rtsys.initialize(context)
+        # needs them. Machine code needs just the symbols of numba's runtime.
+        rtsys.initialize(context)
         file = self._file(signature, context.codegen())
         with suppress(OSError, ImportError, AttributeError):  # a class that it names may be gone
             stored = file.read_bytes()
