@@ -78,10 +78,12 @@ def test_the_statistic_does_not_depend_on_the_order_of_arrival(levels, turns):
 @pytest.mark.parametrize("network", [{}, ROUGH], ids=["ideal", "rough"])
 @pytest.mark.parametrize(("auto", "cross"), [(0.5, 0), (0.9, 0), (0, 0.3)])
 def test_errors_keep_their_bounds_on_half_the_samples_of_skipping(auto, cross, network):
-    result = netsim.run(scenario(gaussian(auto, cross), 10, network=network), trials=8000)
+    # A rough network parts the readings that vary together, so the thresholds have more to spare.
+    least, trials = (0.001, 60_000) if cross and network else (0.002, 8000)
+    result = netsim.run(scenario(gaussian(auto, cross), 10, network=network), trials=trials)
     for centre in result.centres.values():
         assert centre.calibration == "simulated"
-        assert 0.002 < max(centre.h0.error.value, centre.h1.error.value) <= 0.01
+        assert least < max(centre.h0.error.value, centre.h1.error.value) <= 0.01
     assert result.centres["efc"].gap.low > 0
     if auto:
         independent = netsim.analyze(scenario(gaussian())).centres["lfc"]
@@ -107,9 +109,10 @@ def test_a_chain_is_told_by_its_changes_alone_nearly_as_fast_as_theory_allows():
 
 @pytest.mark.parametrize("rule", [{"rule": "fixed", "samples": 150}, {"rule": "cusum"}])
 def test_other_rules_keep_their_false_alarms(rule):
-    stream = {"monitor": {"duration": 1e6}, "centres": {"lfc": rule}}
+    duration = 1e7 if "samples" in rule else 1e6  # long enough for dozens of alarms
+    stream = {"monitor": {"duration": duration}, "centres": {"lfc": rule}}
     centre = netsim.run(scenario(gaussian(0.8), bound=0.002, **stream)).centres["lfc"]
-    chances = 1e6 / rule.get("samples", 1)
+    chances = duration / rule.get("samples", 1)
     assert 0.0002 < centre.false_alarms.count / chances <= 0.0025
 
 
