@@ -9,10 +9,10 @@ two processes can leave one processor's code under another's entry. Here there i
 is named after all that its code depends on, and is checked before any of it is read.
 """
 
-import ast
 import hashlib
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,11 +23,13 @@ from typing import Any, TypeVar, cast
 import llvmlite  # type: ignore[import-untyped]
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
-from agents._inlining import Inlined
+from agents._inlining import Assembling, Inlined
 from agents._references import Reference
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,6 +38,8 @@ _ROOT = Path(__file__).parent.parent
 _PACKAGES = ("agents", "netsim")
 _TOOLS = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
 _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML", "DEBUG_NRT")
+_IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*|.*)", re.MULTILINE)
+"""Parsing every module instead would add a third of a second to each command."""
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -70,6 +74,32 @@ count_ones: Callable[[int], int] = intrinsic(_ctpop)
 """How many bits of a word are set, in compiled code."""
 
 
+def _side_by_side(typing_context: Any, count: Any) -> Any:
+    def lower(context: Any, builder: Any, *_: Any) -> Any:
+        def branch_back(target: Any) -> Any:
+            del builder.branch
+            module, branch = builder.module, builder.branch(target)
+            width = ["llvm.loop.vectorize.width", ir.IntType(32)(count.literal_value)]
+            hints = width, ["llvm.loop.interleave.count", ir.IntType(32)(1)]
+            nodes = [module.add_metadata(hint) for hint in (*hints, ["llvm.loop.unroll.disable"])]
+            loop = ir.MDValue(module, nodes, name=str(len(module.metadata)))
+            loop.operands = loop, *nodes  # LLVM knows a loop's hints by this cycle
+            branch.set_metadata("llvm.loop", loop)
+            return branch
+
+        builder.branch = branch_back
+        return context.get_dummy_value()
+
+    return (numba.none(count), lower) if isinstance(count, numba.types.IntegerLiteral) else None
+
+
+side_by_side: Callable[[int], None] = intrinsic(prefer_literal=True)(_side_by_side)
+"""As the last line of a compiled loop, a hint to run this many iterations at once, and not unroll.
+
+LLVM gives a long chain of operations only one vector, and the processor then mostly waits.
+"""
+
+
 def specialised(function: Function, *examples: object) -> Function:
     """The machine code for arguments of just these types, which it does not check.
 
@@ -81,7 +111,7 @@ def specialised(function: Function, *examples: object) -> Function:
 
 def _jit(function: Function, **options: bool) -> Function:
     options |= {"nogil": True, "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    dispatcher = numba.njit(error_model="numpy", pipeline_class=Assembling, **options)(function)
     # A closure's cache would never be hit. Its callers' machine code holds it instead.
     if not function.__closure__ and _source(function.__module__):
         dispatcher._cache = _MachineCode(function, options)
@@ -101,7 +131,9 @@ class _MachineCode(caching.NullCache):  # type: ignore[misc]
         self._identity = self._folder.name, function.__code__.co_firstlineno, options
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Not `context.refresh()`, whose imports take longer than a short run: only compiling
+        # needs them. Machine code needs just the symbols of numba's runtime.
+        rtsys.initialize(context)
         file = self._file(signature, context.codegen())
         with suppress(OSError, ImportError, AttributeError):  # a class that it names may be gone
             stored = file.read_bytes()
@@ -163,12 +195,10 @@ def _source(module: str) -> bytes:
 
 @cache
 def _imports(module: str) -> set[str]:
-    names = set()
-    for node in ast.parse(_source(module)).body:
-        if isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            names |= {f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)}
+    names: set[str] = set()
+    for package, listed in _IMPORT.findall(_source(module).decode()):
+        found = set(re.findall(r"[\w.]+", listed))
+        names |= {package, *(f"{package}.{name}" for name in found)} if package else found
     if b"import_module(" in _source(module):  # it loads the modules of its own package by name
         names |= {
             f"{module}.{path.stem}" for path in _ROOT.joinpath(*module.split(".")).glob("*.py")

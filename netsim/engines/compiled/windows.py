@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents._jit import kernel, rule
+from agents._jit import inner, kernel, side_by_side
+from agents._references import by_reference
 from agents.arrays import Ints, unsigned
 from agents.packet import MISSING
-from agents.rng import READING, TIMING, draw, stream_key, trial_key
+from agents.rng import READING, TIMING, draw_reading, stream_key, trial_key
 from agents.sensor import Cdf, as_bit_cdf, emit, hypothesis_at
 from agents.sequential import FINAL_SAMPLES, UNDECIDED
 from netsim.clock import COUNTER_BITS, COUNTER_MASK, NEVER, SECOND
@@ -47,7 +48,7 @@ from netsim.engines.trial import (
     take,
     trial_number,
 )
-from netsim.network.links import gap_before, transit
+from netsim.network.links import gap_before, phase, transit
 
 WHEN, TAG, CODE = range(3)
 """A packet's TAG is its sensor's number, shifted by COUNTER_BITS, plus its counter."""
@@ -65,24 +66,29 @@ def sort_due(inbox: Ints, size: int, before: int, scratch: Ints) -> int:
     earliest, due = NEVER, 0
     for packet in range(size):
         earliest, due = min(earliest, times[packet]), due + (times[packet] < before)
+        side_by_side(4)
     if not due:
         return 0
     scale = (due - 1) / (before - earliest)
     for packet in range(size):
         time = times[packet]
         buckets[packet] = int((min(time, before) - earliest) * scale) if time < before else due
+        side_by_side(4)
     starts[: due + 2] = 0
     for packet in range(size):
         starts[unsigned(buckets[packet] + 1)] += 1
+        side_by_side(1)
     total = 0
     for bucket in range(due + 1):
         total += starts[bucket]
         starts[bucket] = total
+        side_by_side(1)
     for packet in range(size):
         bucket = unsigned(buckets[packet])
         place = unsigned(starts[bucket])
         order[place], ordered_times[place] = packet, times[packet]
         starts[bucket] += 1
+        side_by_side(1)
     for index in range(1, due):
         time = ordered_times[index]
         if ordered_times[index - 1] >= time:
@@ -105,14 +111,16 @@ def keep_later(inbox: Ints, size: int, start: int) -> int:
         time, place = times[packet], unsigned(kept)
         times[place], tags[place], codes[place] = time, tags[packet], codes[packet]
         kept += (time >= start) & (time != NEVER)
+        side_by_side(1)
     return kept
 
 
-@rule
+@inner
 def _count_before(times: Ints, before: int) -> int:
     count = 0
     for index in range(len(times)):
         count += times[index] < before
+        side_by_side(4)
     return count
 
 
@@ -121,6 +129,7 @@ _CACHED_REPORTS = 2048
 """A window of this many reports stays in the processor's nearest caches."""
 
 
+@by_reference
 class _Work(NamedTuple):
     spans: tuple[int, int, int]
     """Of a trial's first window and its second; later ones double, up to the third."""
@@ -165,6 +174,10 @@ def simulate(plan: Plan, batch: Batch) -> None:
         scratch=np.empty((4, inbox_room + 2), np.int64),
         tests=plan.tests.copy(),
     )
+    state, fleet, observation = plan.new_state(), plan.fleet, plan.observation
+    plain = fleet.flip_cdf.shape[1] == 2 and not (
+        fleet.poisson.any() or observation.view_span or observation.learners or state
+    )
     if not _run(
         plan.fleet,
         plan.config,
@@ -172,7 +185,8 @@ def simulate(plan: Plan, batch: Batch) -> None:
         plan.observation,
         plan.tests,
         work,
-        state := plan.new_state(),
+        state,
+        None if plain else True,
         *batch.for_kernel(),
     ):
         raise RuntimeError("a window held over twelve standard deviations more than its mean")
@@ -192,19 +206,24 @@ def _run(
     fresh_tests: Ints,
     work: _Work,
     state: Stateful | None,
+    general: bool | None,
     hypothesis: int,
     first: int,
     records: Ints,
     traffic: Ints,
     controls: Ints,
 ) -> bool:
-    """Fill in a batch. False if a buffer was too small."""
+    """Fill in a batch. False if a buffer was too small.
+
+    `general` is None for periodic bits that arrive as they were sent, and numba then drops the
+    branches for all else.
+    """
     learners = observation.learners
     for trial in range(traffic.shape[1]):
         if controls[STOP]:
             break
         root = trial_key(config.seed, trial_number(learners, first, trial), hypothesis)
-        _start(fleet, work, root)
+        _start(fleet, work, general, root)
         for centre in range(len(links)):
             start_test(learners, trial, centre, fresh_tests[centre], work.tests[centre])
             start_state(state, centre)
@@ -214,11 +233,11 @@ def _run(
             until = min(
                 now + span, config.horizon, config.change_at if now < config.change_at else NEVER
             )
-            made = _schedule(fleet, work, root, until)
+            made = _schedule(fleet, work, general, root, until)
             if made < 0:
                 return False
             truth = hypothesis_at(now, hypothesis, config.change_at)
-            _sense(fleet, work, state, root, truth)
+            _sense(fleet, work, state, general, root, truth)
             due = -1
             for centre in range(len(links)):
                 record = records[centre, :, trial]
@@ -231,7 +250,7 @@ def _run(
                     _transmit(fleet, links[centre], work, root, centre)
                 if not attentive:
                     continue
-                if observation.view_span:
+                if general is not None and observation.view_span:
                     _view(fleet, observation, work, root, centre, truth)
                 if due < 0 or not work.one_order:
                     due = sort_due(work.inboxes[centre], work.sizes[centre], until, work.scratch)
@@ -254,20 +273,38 @@ def _run(
     return True
 
 
-@rule
-def _start(fleet: Fleet, work: _Work, root: int) -> None:
-    work.sizes[:] = 0
-    work.counters[:] = 0
+@inner
+def _start(fleet: Fleet, work: _Work, general: bool | None, root: int) -> None:
     for group in range(len(fleet.periods)):
         due = work.due[fleet.first[group] : fleet.first[group + 1]]
         name = fleet.name_offsets[group] + fleet.first[group]
-        period, poisson = fleet.periods[group], fleet.poisson[group] != 0
-        for index in range(len(due)):
-            due[index] = gap_before(0, stream_key(root, name + index, TIMING), period, poisson)
+        period = fleet.periods[group]
+        if general is not None and fleet.poisson[group]:
+            tags = work.counters[: len(due)]
+            for index in range(len(due)):
+                tags[index] = index << COUNTER_BITS
+                side_by_side(4)
+            _poisson_gaps(root, name, period, tags, 0, due)
+        else:
+            for index in range(len(due)):
+                due[index] = phase(stream_key(root, name + index, TIMING), period)
+                side_by_side(8)
+    work.sizes[:] = 0
+    work.counters[:] = 0
 
 
-@rule
-def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
+@kernel
+def _poisson_gaps(root: int, offset: int, period: int, tags: Ints, later: int, gaps: Ints) -> None:
+    """The wait for the report that comes so many `later` than each of these."""
+    for index in range(len(tags)):
+        tag = tags[index] + later
+        key = stream_key(root, offset + (tag >> COUNTER_BITS), TIMING)
+        gaps[index] = gap_before(tag & COUNTER_MASK, key, period, True)
+        side_by_side(4)
+
+
+@inner
+def _schedule(fleet: Fleet, work: _Work, general: bool | None, root: int, until: int) -> int:
     """List the reports made before `until`, and count them; -1 if there is no room.
 
     Whether a report is due is a coin toss to the processor, so each is written regardless, and
@@ -285,24 +322,34 @@ def _schedule(fleet: Fleet, work: _Work, root: int, until: int) -> int:
                 times[place] = due[index]
                 tags[place] = sensor << COUNTER_BITS | work.counters[unsigned(sensor)]
                 made += due[index] < until
+                side_by_side(1)
         period, poisson = fleet.periods[group], fleet.poisson[group] != 0
-        offset = fleet.name_offsets[group]
+        next_due, counters, gaps, drawn = work.due, work.counters, work.scratch[0], done
         while done < made:
             if made == len(times):
                 return -1
+            if general is not None and poisson and done == drawn:  # many at once vectorise
+                offset, drawn = fleet.name_offsets[group], made
+                _poisson_gaps(root, offset, period, tags[done:made], 1, gaps[done:])
             tag = tags[unsigned(done)] + 1
-            sensor, counter = tag >> COUNTER_BITS, tag & COUNTER_MASK
-            key = stream_key(root, offset + sensor, TIMING)
-            time = times[unsigned(done)] + gap_before(counter, key, period, poisson)
-            work.due[unsigned(sensor)], work.counters[unsigned(sensor)] = time, counter
+            sensor = unsigned(tag >> COUNTER_BITS)
+            time = times[unsigned(done)] + (gaps[unsigned(done)] if poisson else period)
+            next_due[sensor], counters[sensor] = time, tag & COUNTER_MASK
             times[unsigned(made)], tags[unsigned(made)] = time, tag
             done, made = done + 1, made + (time < until)
         work.group_starts[group + 1] = made
     return made
 
 
-@rule
-def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothesis: int) -> None:
+@inner
+def _sense(
+    fleet: Fleet,
+    work: _Work,
+    state: Stateful | None,
+    general: bool | None,
+    root: int,
+    hypothesis: int,
+) -> None:
     levels = fleet.reading_cdf.shape[2] + 1
     for group in range(len(fleet.periods)):
         start, stop = work.group_starts[group], work.group_starts[group + 1]
@@ -322,20 +369,20 @@ def _sense(fleet: Fleet, work: _Work, state: Stateful | None, root: int, hypothe
             (fleet.reading_cdf[group, hypothesis], fleet.flip_cdf[group]),
             fleet.name_offsets[group],
         )
-        if fleet.flip_cdf.shape[1] == 2:
+        if general is None or fleet.flip_cdf.shape[1] == 2:
             _emit_all(root, offset, tags, as_bit_cdf(cdf[0], cdf[1]), 2 * group, codes)
         else:
             _emit_all(root, offset, tags, cdf, levels * group, codes)
 
 
-@rule
+@inner
 def _emit_all(root: int, offset: int, tags: Ints, cdf: Cdf, base: int, codes: Ints) -> None:
     for index in range(len(tags)):
         key = stream_key(root, offset + (tags[index] >> COUNTER_BITS), READING)
-        codes[index] = base + emit(draw(key, tags[index] & COUNTER_MASK), cdf[0], cdf[1])
+        codes[index] = base + emit(draw_reading(key, tags[index] & COUNTER_MASK), cdf[0], cdf[1])
 
 
-@rule
+@inner
 def _transmit(fleet: Fleet, link: Ints, work: _Work, root: int, centre: int) -> None:
     """Add this window's reports to a centre's inbox, each with its time of arrival."""
     purpose, loss_threshold, delay, jitter = link[0], link[1], link[2], link[3]
@@ -344,6 +391,7 @@ def _transmit(fleet: Fleet, link: Ints, work: _Work, root: int, centre: int) -> 
         source, target = work.reports[field], inbox[field][size:]
         for index in range(made):
             target[index] = source[index]
+            side_by_side(8)
     work.sizes[centre] += made
     for group in range(len(fleet.periods) if loss_threshold or delay or jitter else 0):
         start, stop = work.group_starts[group], work.group_starts[group + 1]
@@ -353,9 +401,10 @@ def _transmit(fleet: Fleet, link: Ints, work: _Work, root: int, centre: int) -> 
             key = stream_key(root, offset + (tags[index] >> COUNTER_BITS), purpose)
             flight = transit(key, tags[index] & COUNTER_MASK, loss_threshold, delay, jitter)
             times[index] = sent[index] + min(flight, NEVER - sent[index])
+            side_by_side(8)
 
 
-@rule
+@inner
 def _view(
     fleet: Fleet, observation: ObservationModel, work: _Work, root: int, centre: int, truth: int
 ) -> None:
@@ -371,7 +420,7 @@ def _view(
             )
 
 
-@rule
+@inner
 def _receive(
     config: TrialConfig,
     work: _Work,
