@@ -9,6 +9,7 @@ import math
 from agents._jit import inner
 from agents.arrays import Records, unsigned
 from netsim.clock import DEATH, NEVER, SECOND
+from netsim.network.hints import out_of_line, seldom
 from netsim.network.state import Net, schedule
 
 
@@ -26,15 +27,25 @@ def charge(net: Net, sensor: int, time: int, tx_time: int, rx_time: int) -> bool
     node = net.nodes[unsigned(sensor)]
     if node.dead_at != NEVER:
         return False
-    if net.groups[unsigned(node.group)].battery < math.inf:
-        empty_at = _empty_at(net, node, tx_time, rx_time)
-        if empty_at < time + tx_time + rx_time:
-            schedule(net, time, DEATH, sensor, 0, 0)
+    if net.settings[0].batteries:
+        seldom()
+        if not _afford(net, sensor, time, tx_time, rx_time):
             return False
-        if empty_at <= node.next_report:
-            schedule(net, empty_at, DEATH, sensor, 0, 0)
     node.tx_time += tx_time
     node.rx_time += rx_time
+    return True
+
+
+@inner
+def _afford(net: Net, sensor: int, time: int, tx_time: int, rx_time: int) -> bool:
+    out_of_line()
+    node = net.nodes[unsigned(sensor)]
+    empty_at = _empty_at(net, node, tx_time, rx_time)
+    if empty_at < time + tx_time + rx_time:
+        schedule(net, time, DEATH, sensor, 0, 0)
+        return False
+    if empty_at <= node.next_report:
+        schedule(net, empty_at, DEATH, sensor, 0, 0)
     return True
 
 
@@ -43,16 +54,21 @@ def watch_for_death(net: Net, sensor: int, time: int) -> None:
     """Queue a node's death if it comes by its next report, so that far deaths cost nothing."""
     node = net.nodes[unsigned(sensor)]
     doom = node.fails_at
-    if net.groups[unsigned(node.group)].battery < math.inf:
+    if net.settings[0].batteries:
+        seldom()
         doom = min(doom, _empty_at(net, node, 0, 0))
     if doom <= node.next_report:
+        seldom()
         schedule(net, max(doom, time), DEATH, sensor, 0, 0)
 
 
 @inner
 def _empty_at(net: Net, node: Records, tx_time: int, rx_time: int) -> int:
     """When the battery empties, if the node idles after this activity."""
+    out_of_line()
     group = net.groups[unsigned(node.group)]
+    if group.battery == math.inf:
+        return NEVER
     left = group.battery - _beyond_idle(net, node, tx_time, rx_time)
     return int(min(max(left / max(group.idle_watts, 1e-30) * SECOND, -1.0) + node.downtime, 9e18))
 

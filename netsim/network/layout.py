@@ -10,7 +10,7 @@ from agents.arrays import Floats, Ints, Records, records_of
 from agents.rng import threshold_of
 from netsim.clock import NEVER, SECOND, nanoseconds
 from netsim.errors import InputError
-from netsim.network import state
+from netsim.network import heap, state
 from netsim.network.links import LinkSpec
 from netsim.network.mac import MACS, NAMES
 from netsim.network.overheads import frame_of, rest_after
@@ -18,6 +18,7 @@ from netsim.network.radio import curves, ieee802154, lorawan, tables
 from netsim.network.radio.air import Air, with_longer_log
 from netsim.network.radio.senders import Senders
 from netsim.network.routing import grow_tree
+from netsim.network.shortlist import new_shortlist
 from netsim.network.state import INVERTED, LYING, NOBODY, SINK, Net, Routes
 from netsim.network.topology import Geometry
 from netsim.scenario.model import Model
@@ -117,7 +118,8 @@ class Layout:
             packets=np.empty(room, state.PACKET),
             reports=np.empty((room, self.settings["symbols"][0], 4), np.int64),
             progress=np.zeros(1, state.PROGRESS),
-            outbox=np.empty((len(self.receivers) + 16, 3), np.int64),
+            outbox=np.empty(len(self.receivers) + 16, heap.ROW),
+            shortlist=new_shortlist(len(self.nodes)),
             counts=np.zeros(len(state.COUNTS), np.int64),
             latencies=np.zeros(state.LATENCY_BINS, np.int64),
             trace=np.empty((_TRACE_ROWS_AT_ONCE * tracing, len(state.TRACE_COLUMNS)), np.int64),
@@ -223,6 +225,7 @@ def _settings(geometry: Geometry, nodes: Records, grid_columns: int) -> Records:
         "min_be": network.macMinBE,
         "max_be": network.macMaxBE,
         "max_backoffs": network.macMaxCSMABackoffs,
+        "batteries": any(group.battery for group in model.groups),
         "retries": network.retries,
         "ack_loss_threshold": threshold_of(network.ack_loss),
         "queue": queue if network.queue is None else network.queue,

@@ -4,6 +4,7 @@ from agents._jit import inner, kernel
 from agents.arrays import Floats, unsigned
 from netsim.clock import NEVER
 from netsim.network import textbook
+from netsim.network.hints import out_of_line, seldom
 from netsim.network.links import transit
 from netsim.network.radio import frames, ieee802154, lorawan
 from netsim.network.radio.air import by_medium
@@ -12,7 +13,7 @@ from netsim.network.state import LINK_LOSS, RECEIVED, Net, node_key
 reset = by_medium(textbook.reset, frames.reset)
 """(net): empty the air."""
 expect = by_medium(textbook.expect, frames.expect)
-"""(net, sensor): this node, if it is one, will soon act."""
+"""(net, sensor): this node will soon act."""
 get_ready = by_medium(textbook.get_ready, frames.get_ready)
 """(net, sensor, time): pay for what comes before a try."""
 assess = by_medium(textbook.channel_busy, frames.channel_busy)
@@ -37,17 +38,26 @@ _jam = by_medium(textbook.jam, frames.jam)
 @inner
 def fate(net: Net, sensor: int, centre: int, time: int) -> tuple[int, int]:
     """What becomes of a frame in the air and then on a centre's link, and the delay to follow."""
-    node, link = net.nodes[unsigned(sensor)], net.receivers[unsigned(centre)]
+    link = net.receivers[unsigned(centre)]
     outcome, flight = reception(net, sensor, centre, time), link.delay
     if link.loss_threshold or link.jitter:
-        # Gilbert-Elliott: the chance of a loss depends on whether this link lost its last frame.
-        lost_last = node.last_lost >> centre & 1
-        threshold = link.loss_after_loss if lost_last else link.loss_after_success
-        threshold = threshold if node.sends else link.loss_threshold
-        key = node_key(net, sensor, link.purpose)
-        flight = transit(key, node.sends, threshold, link.delay, link.jitter)
-        node.last_lost = node.last_lost & ~(1 << centre) | (flight == NEVER) << centre
+        seldom()
+        flight = _cross_link(net, sensor, centre)
     return LINK_LOSS if outcome == RECEIVED and flight == NEVER else outcome, flight
+
+
+@inner
+def _cross_link(net: Net, sensor: int, centre: int) -> int:
+    """Gilbert-Elliott: the chance of a loss depends on whether this link lost its last frame."""
+    out_of_line()
+    node, link = net.nodes[unsigned(sensor)], net.receivers[unsigned(centre)]
+    lost_last = node.last_lost >> centre & 1
+    threshold = link.loss_after_loss if lost_last else link.loss_after_success
+    threshold = threshold if node.sends else link.loss_threshold
+    key = node_key(net, sensor, link.purpose)
+    flight = transit(key, node.sends, threshold, link.delay, link.jitter)
+    node.last_lost = node.last_lost & ~(1 << centre) | (flight == NEVER) << centre
+    return flight
 
 
 @kernel

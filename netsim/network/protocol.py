@@ -2,7 +2,7 @@
 
 A driver calls `begin_trial`, then `step` for each event in order of (time, rank), or `take_turn`
 and `submit` for a REPORT, and last `end_trial`. After each call it queues the rows of the outbox.
-It has no rules of its own.
+If it has started the shortlist, most events go there instead. It has no rules of its own.
 
 Invariants:
 - A node has at most one packet in hand, and one SENSE, START or FRAME_END to come for it. Such an
@@ -18,6 +18,7 @@ from agents.rng import TIMING, draw, exponential, high_half, uniform
 from netsim import clock
 from netsim.clock import ARRIVAL, COUNTER_BITS, KIND_SHIFT, NEVER, SENSOR_MASK
 from netsim.network import energy, mac, packets, phy, state
+from netsim.network.hints import out_of_line, prefetch, seldom
 from netsim.network.links import gap_before
 from netsim.network.routing import grow_tree
 from netsim.network.state import (
@@ -34,8 +35,8 @@ from netsim.network.state import (
 )
 
 _CENTRE_BITS = 6
-_ALL_IN_CACHE = 2048
-_NODE_BYTES, _PATH_BYTES = state.NODE.itemsize, 2 * state.PATH.itemsize
+_ALL_IN_CACHE = 512
+_NODE_BYTES, _PATH_BYTES = state.NODE.itemsize, state.PATH.itemsize
 
 
 @kernel
@@ -104,6 +105,7 @@ def submit(net: Net, sensor: int, time: int, symbol: int, made: tuple[int, int, 
     else:
         net.progress[0].sent += 1
     if time >= node.fault_at and origin == sensor and node.fault_symbol != state.LYING:
+        seldom()
         highest = net.groups[unsigned(node.group)].levels - 1
         symbol = highest - symbol if node.fault_symbol == state.INVERTED else node.fault_symbol
     if node.filling == NOBODY:
@@ -127,6 +129,7 @@ def step(net: Net, time: int, rank: int, item: int) -> None:
         index, centre = packet_and_centre(item)
         packets.arrive(net, index, centre, time)
     elif kind == clock.HANDOVER:
+        seldom()
         packets.drop(net, item, state.AGGREGATED)
     elif kind == clock.FRAME_END and not item:
         outcome = _end_frame(net, sensor, time)
@@ -141,6 +144,7 @@ def step(net: Net, time: int, rank: int, item: int) -> None:
     elif kind == clock.START:
         outcome = _start_frame(net, sensor, time)
     else:
+        seldom()
         if not net.counts[state.DEATHS]:
             net.counts[state.FIRST_DEATH] = time
         net.counts[state.DEATHS] += 1
@@ -191,6 +195,7 @@ def _accept(net: Net, sensor: int, index: int, time: int) -> None:
 
 @inner
 def _attempt(net: Net, sensor: int, time: int) -> None:
+    out_of_line()
     mac.attempt(net.settings[0].mac, net, sensor, max(time, net.nodes[unsigned(sensor)].free_at))
     phy.get_ready(net, sensor, time)
 
@@ -216,9 +221,9 @@ def _start_frame(net: Net, sensor: int, time: int) -> int:
 @inner
 def expect(net: Net, sensor: int) -> None:
     """Say that this node, if it is one, will soon act."""
-    if len(net.nodes) > _ALL_IN_CACHE:
-        state.prefetch(net.nodes, sensor, _NODE_BYTES)
-        state.prefetch(net.paths, sensor, _PATH_BYTES)
+    if len(net.nodes) > _ALL_IN_CACHE and 0 <= sensor < len(net.nodes):
+        prefetch(net.nodes, sensor, _NODE_BYTES)
+        prefetch(net.paths, sensor, _PATH_BYTES)
         phy.expect(net, sensor)
 
 
@@ -242,6 +247,7 @@ def _end_frame(net: Net, sensor: int, time: int) -> int:
     if relayed and not energy.charge(net, node.receiver, time, 0, node.airtime):
         outcome = NODE_DEAD
     if len(net.trace):
+        seldom()
         _trace(net, sensor, time, outcome, heard_by)
     known: int = phy.answer(net, sensor, time, outcome)
     if outcome == RECEIVED and not node.handed:
@@ -296,6 +302,7 @@ def _let_go(net: Net, sensor: int, cause: int) -> None:
 @kernel
 def shut_down(net: Net, sensor: int, time: int) -> None:
     """Stop a node, drop what it holds, and route round it."""
+    out_of_line()
     node = net.nodes[sensor]
     node.dead_at = time
     if node.current != NOBODY:
@@ -326,6 +333,7 @@ def reroute(net: Net, lost: int) -> None:
 
 @inner
 def _trace(net: Net, sensor: int, time: int, outcome: int, heard_by: int) -> None:
+    out_of_line()
     node, row = net.nodes[sensor], net.trace[net.progress[0].traced]
     packet = net.packets[node.current]
     row[0], row[1], row[2] = time - frame_length(node), sensor, node.receiver

@@ -6,38 +6,14 @@ Times are nanoseconds. A gain is a received power as a multiple of the radio's s
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba import types
-from numba.extending import intrinsic
 
 from agents._jit import inner
 from agents._references import by_reference
 from agents.arrays import Floats, Ints, Records, record_type, unsigned
-from agents.rng import draw, low_half, name_key, stream_key
-from netsim.clock import COUNTER_BITS, COUNTER_MASK, KIND_SHIFT
-
-_LINE_BYTES = 64
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, rows: Any, index: Any, size: Any) -> Any:
-    """Ask for `size` bytes, a constant, from the start of a row. Any index is harmless."""
-    if not isinstance(size, types.IntegerLiteral):
-        return None
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        offset = builder.mul(arguments[1], builder.extract_value(array.strides, 0))
-        start = builder.add(builder.ptrtoint(array.data, offset.type), offset)
-        pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        for within in (*range(0, size.literal_value, _LINE_BYTES), size.literal_value - 1):
-            address = builder.inttoptr(builder.add(start, offset.type(within)), pointer)
-            builder.call(hint, [address, flag(1), flag(3), flag(1)])  # for writing, keep, data
-
-    return types.none(rows, types.intp, size), generate
-
+from agents.rng import draw, high_half, low_half, mix, name_key, skip, stream_key
+from netsim.clock import ARRIVAL, COUNTER_BITS, COUNTER_MASK, DEATH, KIND_SHIFT
+from netsim.network.hints import seldom
+from netsim.network.shortlist import offer
 
 NOBODY, SINK = -1, -2
 """In place of a node or a packet. The sink is the legitimate centre."""
@@ -67,12 +43,14 @@ LATENCY_BINS = 64 * BINS_IN_OCTAVE
 
 ACCESS, BODY, FADING = name_key("access"), name_key("body"), name_key("fading")
 """Purposes of random streams. BODY is for what is drawn once about a node in each trial."""
+SHADOW = name_key("shadow")
+"""The purpose of the shadowing between two sensors, whose name is the sum of theirs."""
 
 
 SETTINGS = record_type(
     i8="mac airtime slot turnaround backoff cca retries ack_loss_threshold queue symbols levels "
     "reference wake_interval tree fading grid_columns collides senses "
-    "stays_awake min_be max_be max_backoffs",
+    "stays_awake min_be max_be max_backoffs batteries",
     f8="capture capture_squared_distances squared_range units_in_joule",
 )
 GROUP = record_type(
@@ -80,8 +58,8 @@ GROUP = record_type(
     f8="drift battery idle_watts tx_watts rx_watts",
 )
 NODE = record_type(
-    i8="period counter next_report fails_at dead_at fault_at hurry_at sends draws free_at "
-    "last_lost tx_time rx_time cost downtime waited airtime pilot access_key",
+    i8="period counter next_report fails_at dead_at fault_at hurry_at sends free_at "
+    "last_lost tx_time rx_time cost downtime waited airtime pilot access_key fading_key",
     f8="x y uplink",
     f4="jamming",
     i4="group parent receiver cell earlier later head tail queued filling current",
@@ -150,8 +128,10 @@ class Net(NamedTuple):
     reports: Ints
     """[packet, place, field]"""
     progress: Records
-    outbox: Ints
-    """The events that the latest transition asks for: rows of (time, rank, item)."""
+    outbox: Records
+    """The events that the latest transition asks for: heap rows of (time, rank, item)."""
+    shortlist: Ints
+    """Takes most events in place of the outbox, if the driver starts it."""
     counts: Ints
     latencies: Ints
     """A histogram over all trials."""
@@ -164,11 +144,14 @@ class Net(NamedTuple):
 @inner
 def schedule(net: Net, time: int, kind: int, sensor: int, counter: int, item: int) -> None:
     """Ask the driver for an event."""
-    progress = net.progress[0]
-    row = unsigned(progress.emitted)
     rank = kind << KIND_SHIFT | sensor << COUNTER_BITS | counter & COUNTER_MASK
-    net.outbox[row, 0], net.outbox[row, 1], net.outbox[row, 2] = time, rank, item
-    progress.emitted += 1
+    if kind < ARRIVAL and kind != DEATH and not counter:
+        time, rank, item = offer(net.shortlist, time, kind, sensor, item)
+    if rank:
+        progress = net.progress[0]
+        row = net.outbox[unsigned(progress.emitted)]
+        row.key, row.tie, row.item = time, rank, item
+        progress.emitted += 1
 
 
 @inner
@@ -179,20 +162,30 @@ def node_key(net: Net, sensor: int, purpose: int) -> int:
 
 
 @inner
+def lasting_half(layout_key: int, name: int, purpose: int) -> int:
+    """Half a random word that is the same in every trial, for a place or a link's shadowing."""
+    return high_half(draw(stream_key(layout_key, name, purpose), 0))
+
+
+@inner
 def access_word(net: Net, sensor: int) -> int:
     """A node's next random word for back-offs, rendezvous and acknowledgements."""
     node = net.nodes[unsigned(sensor)]
-    if not node.draws:
-        node.access_key = node_key(net, sensor, ACCESS)
-    node.draws += 1
-    return draw(node.access_key, node.draws)
+    if not node.access_key:
+        seldom()
+        node.access_key = skip(node_key(net, sensor, ACCESS), 1)
+    node.access_key = skip(node.access_key, 1)
+    return mix(node.access_key)
 
 
 @inner
 def ack_is_lost(net: Net, sensor: int) -> bool:
     """Whether `ack_loss` takes this node's acknowledgement."""
     threshold = net.settings[0].ack_loss_threshold
-    return bool(threshold and low_half(access_word(net, sensor)) < threshold)
+    if not threshold:
+        return False
+    seldom()
+    return bool(low_half(access_word(net, sensor)) < threshold)
 
 
 @inner

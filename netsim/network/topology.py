@@ -8,12 +8,12 @@ import numpy as np
 
 from agents._jit import compiled
 from agents.arrays import Floats, Ints
-from agents.rng import draw, high_half, name_key, stream_key, uniform
+from agents.rng import draw, name_key, uniform
 from netsim.errors import InputError
 from netsim.network import heap
 from netsim.network.radio.survey import Survey
 from netsim.network.routing import link_costs
-from netsim.network.state import Routes
+from netsim.network.state import SHADOW, Routes, lasting_half
 from netsim.scenario.centres import Centre
 from netsim.scenario.model import Model
 from netsim.scenario.network import PathLoss
@@ -28,16 +28,21 @@ _RING_BUDGET_DB = 70
 """With no path loss, a radio's sensors stand on the default ring, 40 dB above the sensitivity."""
 
 
+def layout_key(seed: int) -> int:
+    """The key of what a scenario draws once for all its trials."""
+    return draw(seed, 2)
+
+
 @compiled
-def _uniforms(seed: int, names: Ints, purpose: int) -> Floats:
+def _uniforms(key: int, names: Ints, purpose: int) -> Floats:
     numbers = np.empty(len(names))
     for index in range(len(names)):
-        numbers[index] = uniform(high_half(draw(stream_key(seed, names[index], purpose), 0)))
+        numbers[index] = uniform(lasting_half(key, names[index], purpose))
     return numbers
 
 
-def _named_uniforms(seed: int, names: Ints, purpose: str) -> Floats:
-    return _uniforms(draw(seed, 2), names, name_key(purpose))
+def _named_uniforms(seed: int, names: Ints, purpose: int) -> Floats:
+    return _uniforms(layout_key(seed), names, purpose)
 
 
 def _positions(model: Model, group: Hardware, uniforms: Floats) -> Floats:
@@ -79,7 +84,7 @@ class Geometry:
             raise InputError(
                 f"sensors times gateways may be at most {MAX_PATHS:g} in such a network"
             )
-        axes = [_named_uniforms(scenario.seed, names, axis) for axis in ("east", "north")]
+        axes = [_named_uniforms(scenario.seed, names, name_key(axis)) for axis in ("east", "north")]
         uniforms = np.column_stack(axes)
         if network.radio and not (network.path_loss or network.links):
             return cls(model, names, Star().positions(uniforms), 0 * sites, owners, None)
@@ -129,7 +134,7 @@ class Geometry:
             if self.path_loss:
                 distances = np.hypot(*(self.positions - site).T)
                 row[:] = self._antenna(centre) * self._gains(
-                    distances, self.names, f"shadow {name}"
+                    distances, self.names, name_key(f"shadow {name}")
                 )
         if self.survey:
             gains = self.survey.at_gateways()[0].T
@@ -191,9 +196,7 @@ class Geometry:
         elif count:
             ones, others = self._pairs_in_range(float(margins.max()))
             distances = np.hypot(*(self.positions[ones] - self.positions[others]).T)
-            gains = self._gains(
-                distances, self.link_names[ones] + self.link_names[others], "shadow"
-            )
+            gains = self._gains(distances, self.link_names[ones] + self.link_names[others], SHADOW)
         gains = gains * np.minimum(margins[ones], margins[others])
         sink = self.owners == self.model.reference
         to_sink = self.gains[:count, sink] * margins[:count, None]
@@ -212,7 +215,8 @@ class Geometry:
     @cached_property
     def link_names(self) -> Ints:
         """The sum of two sensors' names the shadowing between them."""
-        return (_named_uniforms(self.scenario.seed, self.names, "link") * 2**61).astype(np.int64)
+        uniforms = _named_uniforms(self.scenario.seed, self.names, name_key("link"))
+        return (uniforms * 2**61).astype(np.int64)
 
     def grid(self) -> tuple[Ints, int, int]:
         """Each sensor's square, the columns and the squares; one square if few would do.
@@ -259,7 +263,7 @@ class Geometry:
         beyond = np.maximum(distances / self.path_loss.reference_distance, 1)
         return self._budget_db - 10 * self.path_loss.exponent * np.log10(beyond)
 
-    def _gains(self, distances: Floats, links: Ints, purpose: str) -> Floats:
+    def _gains(self, distances: Floats, links: Ints, purpose: int) -> Floats:
         assert self.path_loss
         margins = self._margins_db(distances)
         if self.path_loss.shadowing_db:

@@ -105,7 +105,7 @@ class Medium:
         self._emitted, self._used, self._cramped = (
             self.net.progress[key].data for key in ("emitted", "used", "cramped")
         )
-        self._outbox = self.net.outbox.ravel().data
+        self._outbox = self.net.outbox.view(np.int64).data
         self._handlers = dict.fromkeys(range(clock.ARRIVAL), self._step)
         self._handlers |= {clock.ARRIVAL: self._arrive, clock.HANDOVER: self._hand_over}
         self._handlers[clock.SENSE] = self._ask_mac if external_mac else self._step
@@ -224,7 +224,7 @@ class Medium:
         env, outbox, count, self._emitted[0] = self._env, self._outbox, self._emitted[0], 0
         if self._cramped[0]:
             self.net = with_room(self.net)
-        for row in range(0, 3 * count, 3):
+        for row in range(0, 4 * count, 4):
             wait, rank, item = outbox[row] - env.now, outbox[row + 1], outbox[row + 2]
             handler = self._handlers[kind := rank >> KIND_SHIFT]
             timer = Timer(env, wait if wait > 0 else 0, rank, [handler], (rank, item, self._era))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from agents._jit import inner
 from agents.arrays import Records, unsigned
 from agents.rng import draw, high_half, uniform
+from netsim.network.hints import out_of_line
 from netsim.network.links import phase
 from netsim.network.state import BODY, Net, access_word, node_key
 from netsim.scenario.network import Network
@@ -46,9 +47,16 @@ def after_backoff(net: Net, sensor: int, time: int) -> int:
 @inner
 def when_awake(net: Net, sensor: int, time: int) -> int:
     """Now if the next hop is listening, or else a random moment of its next waking."""
-    interval, relay = net.settings[0].wake_interval, net.nodes[unsigned(sensor)].parent
+    relay = net.nodes[unsigned(sensor)].parent
     if relay < 0 or net.nodes[unsigned(sensor)].follows:
         return time
+    return _rendezvous(net, sensor, relay, time)
+
+
+@inner
+def _rendezvous(net: Net, sensor: int, relay: int, time: int) -> int:
+    out_of_line()
+    interval = net.settings[0].wake_interval
     awake = net.groups[unsigned(net.nodes[unsigned(relay)].group)].awake
     if awake >= interval:
         return time

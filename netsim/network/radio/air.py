@@ -10,6 +10,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from agents._inlining import Chosen
@@ -18,7 +20,7 @@ from agents._references import Reference, by_reference
 from agents.arrays import Floats, Ints, Records, record_type, unsigned
 
 RADIO = record_type(
-    i8="sensors channels demodulators memory cca_window shadow_key rule forgiven "
+    i8="sensors channels demodulators memory cca_window layout_key rule forgiven "
     "trace_length trace_start next oldest jam_changed",
     f8="noise cca_threshold capture per_squared_metre negligible",
 )
@@ -69,6 +71,9 @@ class Air(NamedTuple):
     """The last frame on each channel."""
     gains: NDArray[np.float32]
     """[station, gateway]"""
+    pairs: Floats
+    """[sender, station]: in a small network, each mean gain once it has been needed, or else 0.
+    Drivers may share it, since all write the same values."""
     hearer_starts: NDArray[np.int32]
     """For each station and centre, where its part of `hearers` starts."""
     hearers: NDArray[np.int32]
@@ -97,6 +102,13 @@ def by_medium(textbook: Any, wpan: Any, lorawan: Any = None) -> Callable[..., An
 
     rules = {None: textbook, Wpan: wpan, Lorawan: lorawan or wpan}
     return Chosen(wpan, lambda net: rules[_class_of(net.target.types[-1])])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def is_lora(_: Any, net: Any) -> Any:
+    """A constant in compiled code. 802.15.4 has one channel, and one demodulator to a station."""
+    answer = _class_of(net.target.types[-1]) is Lorawan
+    return types.boolean(net), lambda context, *_: context.get_constant(types.boolean, answer)
 
 
 def _class_of(air: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from agents._jit import inner
 from agents.arrays import Floats, Ints, Records, unsigned
-from agents.rng import draw, exponential, high_half
+from agents.rng import draw, exponential, high_half, uniform
 from netsim.network.radio.air import frame_at
 from netsim.network.state import COLLISION, NOBODY, RECEIVED, WEAK_SIGNAL, Net
 
@@ -17,6 +17,8 @@ NOISE = 10 ** (-0.403 / 10)
 BIT_NANOSECONDS = 4000
 _STEPS, _HARMLESS = 256, 4
 """The table's steps to a unit of ratio, and the ratio above which the BER is under 1e-16."""
+_SURELY = 1 - 1e-9
+"""One, less any error of rounding."""
 
 ISOLATION_DB = (
     (6, -16, -18, -19, -19, -20),
@@ -72,18 +74,30 @@ def _hazard(curve: Floats, ratio: float) -> float:
 
 @inner
 def decode_oqpsk(net: Net, frame: Records, rivals: int, jamming: float, name: int) -> int:
+    """A frame endures a random amount of harm, which is exponential."""
+    air, number = net.air, rivals
+    total = air.radio[0].noise + jamming
+    while number != NOBODY:
+        rival = frame_at(air, number)
+        total, number = total + rival.power, rival.next_rival
+    if frame.power >= _HARMLESS * total:
+        return RECEIVED
+    # Most frames would survive all their rivals at once, and -ln(u) is more than 1 - u.
+    half, length = high_half(draw(frame.key, name)), frame.end - frame.start
+    if _hazard(air.curve, frame.power / total) * length < _SURELY - uniform(half):
+        return RECEIVED
+    return _endure(net, frame, rivals, jamming, exponential(half))
+
+
+@inner
+def _endure(net: Net, frame: Records, rivals: int, jamming: float, endurance: float) -> int:
     """Each stretch of the frame has the bit errors of its own ratio.
 
     By ns-3's rule a stretch ends only where a rival starts, so one that ended in it is forgotten.
     """
     air, noise = net.air, net.air.radio[0].noise
-    if rivals == NOBODY and frame.power >= _HARMLESS * (noise + jamming):
-        return RECEIVED
-    endurance = exponential(high_half(draw(frame.key, name)))
-    if _hazard(air.curve, frame.power / noise) * (frame.end - frame.start) > endurance:
-        return WEAK_SIGNAL
-    time, exact = frame.start, not air.radio[0].rule
-    while time < frame.end and endurance >= 0:
+    time, exact, harm = frame.start, not air.radio[0].rule, 0.0
+    while time < frame.end and harm <= endurance:
         total, change, number = noise + jamming, frame.end, rivals
         while number != NOBODY:
             rival = frame_at(air, number)
@@ -95,9 +109,11 @@ def decode_oqpsk(net: Net, frame: Records, rivals: int, jamming: float, name: in
             rival = frame_at(air, number)
             total += rival.power * (rival.start < change <= rival.end)
             number = rival.next_rival
-        endurance -= _hazard(air.curve, frame.power / total) * (change - time)
+        harm += _hazard(air.curve, frame.power / total) * (change - time)
         time = change
-    return RECEIVED if endurance >= 0 else COLLISION
+    if _hazard(air.curve, frame.power / noise) * (frame.end - frame.start) > endurance:
+        return WEAK_SIGNAL
+    return RECEIVED if harm <= endurance else COLLISION
 
 
 @inner

@@ -4,8 +4,17 @@ from agents._jit import inner
 from agents.arrays import Floats, Records, unsigned
 from agents.rng import draw, high_half, name_key, stream_key
 from netsim.network import energy
+from netsim.network.hints import out_of_line, prefetch, seldom
 from netsim.network.radio import receiver
-from netsim.network.radio.air import BEFORE, NOW, STATION, frame_at, overlapping, profile_of
+from netsim.network.radio.air import (
+    BEFORE,
+    NOW,
+    STATION,
+    frame_at,
+    is_lora,
+    overlapping,
+    profile_of,
+)
 from netsim.network.state import (
     ACKNOWLEDGEMENTS,
     CHANNEL_BUSY,
@@ -19,7 +28,6 @@ from netsim.network.state import (
     ack_is_lost,
     frame_length,
     node_key,
-    prefetch,
 )
 
 _TRACE = name_key("trace")
@@ -47,8 +55,8 @@ def reset(net: Net) -> None:
 def expect(net: Net, sensor: int) -> None:
     """Fetch what its next frame will need."""
     prefetch(net.air.stations, sensor, _STATION_BYTES)
-    prefetch(net.air.gains, sensor, 64)
-    prefetch(net.air.hearer_starts, sensor * len(net.receivers), 8)
+    prefetch(net.air.gains, sensor, 80)
+    prefetch(net.air.hearers, net.air.hearer_starts[unsigned(sensor * len(net.receivers))], 8)
 
 
 @inner
@@ -73,19 +81,23 @@ def may_retry(net: Net, sensor: int, outcome: int) -> bool:
 
 @inner
 def _next_key(net: Net, sensor: int) -> int:
-    return draw(node_key(net, sensor, FADING), net.nodes[unsigned(sensor)].sends)
+    node = net.nodes[unsigned(sensor)]
+    if not node.fading_key:
+        seldom()
+        node.fading_key = node_key(net, sensor, FADING)
+    return draw(node.fading_key, node.sends)
 
 
 @inner
 def channel_of(net: Net, key: int) -> int:
     """The uplink channel of the frame with this key."""
-    return int(high_half(key) * net.air.radio[0].channels >> 32)
+    return int(high_half(key) * net.air.radio[0].channels >> 32) if is_lora(net) else 0
 
 
 @inner
 def channel_busy(net: Net, sensor: int, time: int) -> bool:
     """On the channel of its next frame."""
-    channel = channel_of(net, _next_key(net, sensor)) if net.air.radio[0].channels > 1 else 0
+    channel = channel_of(net, _next_key(net, sensor))
     return receiver.busy(net, sensor, channel, time)
 
 
@@ -103,6 +115,7 @@ def end_frame(net: Net, sensor: int, time: int) -> None:
     """A frame ends of itself, unless its sender was switched off."""
     frame = frame_at(net.air, net.air.stations[unsigned(sensor)].frame)
     if time < frame.end:
+        seldom()
         frame.boost = 0.0
 
 
@@ -111,6 +124,7 @@ def _transmit(
     net: Net, sender: int, time: int, length: int, profile: Records, channel: int, key: int
 ) -> int:
     """Log a frame that starts after the turnaround, offer it to the gateways, and number it."""
+    out_of_line()
     air, radio, turnaround = net.air, net.air.radio[0], net.settings[0].turnaround
     number = radio.next
     radio.next, radio.oldest = number + 1, max(radio.oldest, number + 1 - len(air.frames))
@@ -163,7 +177,8 @@ def answerer(net: Net, sensor: int, time: int, band: int) -> int:
     while answerers and (relay != SINK or place < air.hearer_starts[row + unsigned(1)]):
         if answerers & 1:
             station = air.hearers[unsigned(place)] if relay == SINK else relay
-            if max(sending_until(net, station), air.times[unsigned(station), band]) <= time:
+            resting = is_lora(net) and air.times[unsigned(station), band] > time
+            if sending_until(net, station) <= time and not resting:
                 return int(station)
         answerers, place = answerers >> 1, place + 1
     return NOBODY

@@ -4,9 +4,10 @@ import numpy as np
 
 from agents._jit import inner
 from agents.arrays import Floats, Records, unsigned
-from agents.rng import draw, exponential, high_half, mix
+from agents.rng import draw, exponential, high_half
+from netsim.network.hints import out_of_line, seldom
 from netsim.network.radio.air import Air
-from netsim.network.state import Net
+from netsim.network.state import SHADOW, Net, lasting_half
 
 _OCTAVE_BITS, _OCTAVES = 6, 80
 _FRACTION_BITS = 52 - _OCTAVE_BITS
@@ -24,12 +25,30 @@ def power_at(net: Net, frame: Records, station: int) -> float:
     """An acknowledgement has its frame's key, and so meets the same fade on the way back."""
     air = net.air
     sensors, sender = air.radio[0].sensors, frame.sender
+    if not net.settings[0].fading:
+        if len(air.pairs):
+            gain = air.pairs[unsigned(sender), unsigned(station)]
+            if gain:
+                return float(gain * frame.boost)
+        elif station >= sensors > sender and not len(air.links):
+            return float(air.gains[unsigned(sender), unsigned(station - sensors)] * frame.boost)
+    seldom()
+    return _work_out(net, frame, station)
+
+
+@inner
+def _work_out(net: Net, frame: Records, station: int) -> float:
+    out_of_line()
+    air = net.air
+    sensors, sender = air.radio[0].sensors, frame.sender
     if len(air.links):
         gain = measured(air, frame, station).gain
     elif max(station, sender) >= sensors:
         gain = air.gains[unsigned(min(station, sender)), unsigned(max(station, sender) - sensors)]
     else:
         gain = _between(air, air.stations[unsigned(sender)], air.stations[unsigned(station)])
+    if len(air.pairs):
+        air.pairs[unsigned(sender), unsigned(station)] = gain
     gain *= frame.boost
     if net.settings[0].fading and gain > air.radio[0].negligible:
         pair = air.stations[unsigned(sender)].name + air.stations[unsigned(station)].name
@@ -41,20 +60,22 @@ def power_at(net: Net, frame: Records, station: int) -> float:
 def _between(air: Air, one: Records, other: Records) -> float:
     """Interpolated to a part in a thousand, since a power function would take most of the time."""
     radio = air.radio[0]
-    squared = np.float64((one.x - other.x) ** 2 + (one.y - other.y) ** 2) * radio.per_squared_metre
+    east, north = one.x - other.x, one.y - other.y
+    squared = np.float64(east * east + north * north) * radio.per_squared_metre
     bits = int(np.float64(max(squared, 1.0)).view(np.int64))
     row = unsigned((bits >> _FRACTION_BITS) - (1023 << _OCTAVE_BITS))
     part = (bits & (1 << _FRACTION_BITS) - 1) / (1 << _FRACTION_BITS)
     gain = air.decay[row] + part * (air.decay[row + unsigned(1)] - air.decay[row])
     if len(air.shadows) and gain > radio.negligible:
-        word = draw(mix(radio.shadow_key + one.link_name + other.link_name), 0)
-        gain *= air.shadows[unsigned(high_half(word) >> 32 - SHADOW_BITS)]
+        half = lasting_half(radio.layout_key, one.link_name + other.link_name, SHADOW)
+        gain *= air.shadows[unsigned(half >> 32 - SHADOW_BITS)]
     return float(gain)
 
 
 @inner
 def measured(air: Air, frame: Records, station: int) -> Records:
     """The link as it stood at the frame's start. The last row stands for no link."""
+    out_of_line()
     radio = air.radio[0]
     time = (frame.start + radio.trace_start) % radio.trace_length
     first = low = air.link_starts[unsigned(frame.sender)]

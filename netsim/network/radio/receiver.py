@@ -8,8 +8,9 @@ weak. A gateway locks as frames begin. A sensor's lock is found from the log whe
 from agents._jit import inner
 from agents.arrays import Records, unsigned
 from agents.rng import draw, low_half, uniform
+from netsim.network.hints import out_of_line, seldom
 from netsim.network.radio import curves
-from netsim.network.radio.air import BEFORE, NOW, by_medium, frame_at, overlapping
+from netsim.network.radio.air import BEFORE, NOW, by_medium, frame_at, is_lora, overlapping
 from netsim.network.radio.propagation import measured, power_at
 from netsim.network.state import (
     COLLISION,
@@ -52,14 +53,13 @@ def _has_demodulator(net: Net, number: int, station: int, power: float, held: in
 
 _acquires = by_medium(None, _synchronises, _has_demodulator)
 _decode = by_medium(None, curves.decode_oqpsk, curves.decode_chirps)
-_unlocked = by_medium(None, inner(lambda net: COLLISION), inner(lambda net: RECEIVER_BUSY))
 
 
 @inner
 def _demodulators(net: Net, station: int) -> tuple[int, int]:
     """Its first row in `locks`, and the one after its last."""
     radio, first = net.air.radio[0], net.air.stations[unsigned(station)].first_lock
-    return first, first + (radio.demodulators if station >= radio.sensors else 1)
+    return first, first + (radio.demodulators if is_lora(net) and station >= radio.sensors else 1)
 
 
 @inner
@@ -105,6 +105,7 @@ def _holds(net: Net, station: int, number: int) -> bool:
 @inner
 def _recall(net: Net, sensor: int, channel: int, time: int) -> Records:
     """A sensor's lock at this time, had it been free two frames' lengths before."""
+    out_of_line()
     air, radio = net.air, net.air.radio[0]
     station = air.stations[unsigned(sensor)]
     lock, first = air.locks[unsigned(station.first_lock)], radio.next
@@ -121,6 +122,7 @@ def _recall(net: Net, sensor: int, channel: int, time: int) -> Records:
 @inner
 def receive(net: Net, number: int, station: int) -> int:
     """At a frame's end: RECEIVED at this station, or why not."""
+    out_of_line()
     air, radio = net.air, net.air.radio[0]
     frame, own = frame_at(air, number), air.stations[unsigned(station)]
     frame.power = power_at(net, frame, station)
@@ -131,7 +133,7 @@ def receive(net: Net, number: int, station: int) -> int:
         if own.deaf_until > frame.start:
             return RECEIVER_BUSY
         if station >= radio.sensors and not _holds(net, station, number):
-            return int(_unlocked(net))
+            return RECEIVER_BUSY if is_lora(net) else COLLISION
         other, contested = overlapping(air, air.latest[unsigned(frame.channel)], frame.start), False
         while other != NOBODY:
             rival = frame_at(air, other)
@@ -143,10 +145,12 @@ def receive(net: Net, number: int, station: int) -> int:
             if _recall(net, station, frame.channel, frame.end).frame != number:
                 return COLLISION
         if radio.jam_changed >= 0:
+            seldom()
             before = air.jamming[unsigned(station), BEFORE] * (radio.jam_changed > frame.start)
             jamming = max(air.jamming[unsigned(station), NOW], before)
     outcome: int = _decode(net, frame, rivals, jamming, own.name)
-    if outcome == RECEIVED and len(air.links):
+    if len(air.links) and outcome == RECEIVED:
+        seldom()
         chance = uniform(low_half(draw(frame.key, own.name)))
         return RECEIVED if chance < measured(air, frame, station).delivery else LINK_LOSS
     return outcome
@@ -159,15 +163,22 @@ def busy(net: Net, sensor: int, channel: int, time: int) -> bool:
     since, audible = time - radio.cca_window, False
     if air.stations[unsigned(sensor)].deaf_until > time:
         return True
-    total = air.jamming[unsigned(sensor), NOW] if radio.jam_changed >= 0 else 0.0
-    number = air.latest[unsigned(channel)]
-    while total < radio.cca_threshold:
-        number = overlapping(air, number, since)
-        if number == NOBODY:
-            return audible and bool(_recall(net, sensor, channel, time).until > since)
+    total, number = 0.0, air.latest[unsigned(channel)]
+    if radio.jam_changed >= 0:
+        seldom()
+        total = air.jamming[unsigned(sensor), NOW]
+        if total >= radio.cca_threshold:
+            return True
+    while number >= radio.oldest:
         frame = frame_at(air, number)
+        if frame.end <= since:
+            number = frame.outlasted_by
+            continue
         if frame.start < time:
             power = power_at(net, frame, sensor)
-            total, audible = total + power, audible or power >= frame.floor
+            total += power
+            if total >= radio.cca_threshold:
+                return True
+            audible |= power >= frame.floor
         number = frame.previous
-    return True
+    return audible and bool(_recall(net, sensor, channel, time).until > since)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agents.arrays import Floats, records_of
-from agents.rng import draw, name_key
+from agents.rng import name_key
 from netsim.clock import NEVER, nanoseconds
 from netsim.network.radio import air as types
 from netsim.network.radio import curves, ieee802154
@@ -13,12 +13,14 @@ from netsim.network.radio.air import Air
 from netsim.network.radio.propagation import SHADOW_BITS, squared_distances
 from netsim.network.radio.senders import Senders
 from netsim.network.state import BEYOND_ANY_FADE
-from netsim.network.topology import Geometry
+from netsim.network.topology import Geometry, layout_key
 from netsim.scenario.radio.kinds import Lora
 
 _NO_CAPTURE = 1e200
 _NEGLIGIBLE = 1e-4
 """Shadowing and fading are not drawn for a signal this far below the least that is received."""
+_FEW = 400
+"""Among more stations than this, working a gain out is quicker than fetching it from memory."""
 _OWN = ("radio", "stations", "times", "jamming", "locks", "frames", "latest", "curve")
 
 
@@ -52,6 +54,7 @@ def air_of(geometry: Geometry, senders: Senders) -> Air:
         frames=np.zeros(64, types.FRAME),
         latest=np.zeros(2 * settings["channels"] + 1, np.int64),
         gains=np.empty((0, 0), np.float32),
+        pairs=np.empty((0, 0)),
         hearer_starts=np.empty(0, np.int32),
         hearers=np.empty(0, np.int32),
         decay=geometry.mean_gains(distances) if loss else np.empty(0),
@@ -90,8 +93,10 @@ def placed(air: Air, geometry: Geometry) -> Air:
     centres = len(geometry.scenario.centres)
     rows = senders * centres + geometry.owners[gateways]
     order = np.lexsort((-gains[senders, gateways], rows))
+    paired = len(stations) if len(stations) <= _FEW and not geometry.survey else 0
     return air._replace(
         gains=gains,
+        pairs=np.zeros((paired, paired)),
         hearer_starts=np.searchsorted(rows, np.arange(len(stations) * centres + 1)).astype(
             np.int32
         ),
@@ -112,7 +117,7 @@ def _settings(geometry: Geometry, senders: Senders) -> dict[str, Any]:
         "sensors": len(geometry.names),
         "memory": 2 * max((senders.each("airtime") + 2 * senders.each("pilot")).max(), answers)
         + ieee802154.TURNAROUND,
-        "shadow_key": (draw(scenario.seed, 2) + name_key("shadow") + 2**63) % 2**64 - 2**63,
+        "layout_key": layout_key(scenario.seed),
         "per_squared_metre": loss.reference_distance**-2 if loss else 1,
         "trace_length": survey.length if survey else NEVER,
         "trace_start": bool(
