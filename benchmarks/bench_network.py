@@ -132,7 +132,7 @@ def against_ns3() -> None:
         report(
             "802.15.4, 5 bytes, 3 retries, load 0.5",
             against(rate(scenario), frames, "ns-3"),
-            "500x",
+            "1,000x",
         )
         for study in studies()[:4]:
             gaps = []
