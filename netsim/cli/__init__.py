@@ -32,7 +32,7 @@ expand_paths(app)
 
 def main() -> None:
     """Run the command line. Bad input exits 2, with its cause and no traceback."""
-    gc.set_threshold(20_000)  # Imports make many objects that last, and collecting them is slow.
+    gc.set_threshold(50_000)  # At the usual 700, imports spend a third of a second collecting.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     os.umask(os.umask(0o077) & 0o077)  # No umask may shut the owner out of a temporary folder.

@@ -9,14 +9,15 @@ from agents.packet import MISSING
 from agents.rng import (
     READING,
     draw,
+    draw_reading,
     exponential,
     high_half,
     name_key,
     stream_key,
 )
 from agents.sensor import cell, emit, flip, hypothesis_at
-from agents.sequential import FINAL_SAMPLES, LEARNING, MODE, UNDECIDED, observe
-from netsim.engines.batch import DECISION, DIGEST, TIME, close_record, record_decision
+from agents.sequential import FINAL_SAMPLES, LEARNING, MODE, UNDECIDED, observe_plain
+from netsim.engines.batch import DECISION, LADDER, TIME, close_record, record_decision
 from netsim.engines.plan import COVER, EVERYONE, Fleet, Learners, Silence, Stateful
 
 _SILENCE = name_key("silence")
@@ -52,7 +53,7 @@ def end_test(
     """Finish a centre's record of a batch's trial. A learner first reads the last silence."""
     if learners is not None:  # noqa: SIM102 (numba drops only a branch of its own)
         if test[MODE] == LEARNING:
-            streaming = len(record) > DIGEST
+            streaming = len(record) == LADDER
             if learners.racing:
                 note_silence(test)
             elif streaming or record[DECISION] == UNDECIDED:
@@ -81,7 +82,7 @@ def sense(
     first = fleet.first[unsigned(group)]
     name, flip_cdf = fleet.name_offsets[unsigned(group)] + first, fleet.flip_cdf[unsigned(group)]
     if regime == COVER or processes.kinds[unsigned(group)] == INDEPENDENT:
-        word = draw(stream_key(trial, name + sensor - first, READING), turn)
+        word = draw_reading(stream_key(trial, name + sensor - first, READING), turn)
         return emit(word, fleet.reading_cdf[unsigned(group), unsigned(regime)], flip_cdf)
     who = sensor, group, name, sensor - first
     symbol, word = next_symbol(processes, states, who, trial, turn, regime)
@@ -103,7 +104,7 @@ def take(
         if test[MODE] == LEARNING:
             return overhear(test, code, time, repeats)
     if state is None:
-        return observe(test, code)
+        return observe_plain(test, code)
     return hear(state.senders, centre, test, sensor, state.groups[unsigned(sensor)], seq, code)[0]
 
 

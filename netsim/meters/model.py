@@ -212,6 +212,11 @@ class FaultModel(Stored):
         return np.array(self._each(name))
 
     @property
+    def offsets(self) -> Floats:
+        """Those of its homes' profiles."""
+        return np.asarray(self._column("offset"))
+
+    @property
     def habits(self) -> Habits:
         """Those of all its homes, as arrays."""
         return Habits(self._column("shares"), self._column("spreads"))
@@ -289,7 +294,7 @@ class FaultModel(Stored):
         return self.model_dump(include=shown) | homes
 
     def __str__(self) -> str:
-        budget = f", flipped with chance {self.flip:.3g}" * bool(self.flip)
+        budget = f", flipped with probability {self.flip:.3g}" * bool(self.flip)
         return "\n".join(
             [
                 f"Monitoring {len(self.homes):,} of {len(self.homes) + len(self.unmonitored):,} "
