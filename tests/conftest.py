@@ -14,10 +14,10 @@ ROOT = Path(__file__).parent.parent
 # Files that compute alternate with files that wait, so that the cores stay busy.
 LONGEST = """
     core/test_engines_agree mqtt/test_brokers test_extending analysis/test_design
-    mqtt/test_page studies/test_compare test_docs mqtt/test_centre
+    mqtt/test_page studies/test_compare mqtt/test_centre
     quantizers/test_reference_values mqtt/test_contract network/test_peers bench/test_live
     test_fingerprints mqtt/test_operators network/test_radios mqtt/test_outbox
-    core/test_designed_quantizers mqtt/test_side studies/test_report mqtt/test_keyed
+    test_docs mqtt/test_side core/test_designed_quantizers studies/test_report mqtt/test_keyed
     analysis/test_reproduce_paper mqtt/test_aio writing/test_failures mqtt/test_meters
 """
 
