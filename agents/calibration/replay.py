@@ -5,13 +5,13 @@ the furthest that it strayed the wrong way: a threshold below that would have ma
 have an exponential tail (Cramér and Lundberg), which carries a threshold past what a sample shows.
 
 The thresholds are the widest that several ways of hearing the traffic need: with and without loss,
-from a fresh start, and from one sensor or all. So they do not rest on a network.
+from a fresh start anywhere, and from one sensor or all. So they do not rest on a network.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,14 @@ from numpy.typing import NDArray
 
 from agents._jit import compiled
 from agents.arrays import Floats, Ints, Tape
+from agents.calibration.starts import Playback
 from agents.calibration.tables import Learnt, fold_edges, learn
 from agents.calibration.thresholds import Calibration, Support, unmet
 from agents.calibration.traffic import GroupTraffic, received
 from agents.distributions import binomial_interval
 from agents.memory.contexts import codes_of
 from agents.memory.processes import Recording
+from agents.packet import MISSING
 from agents.quantizer import Thresholds
 from agents.sequential import MAX_THRESHOLD
 
@@ -49,6 +51,24 @@ class _Tests(NamedTuple):
     peaks: Floats
     lengths: Ints
     """The last test has not ended."""
+
+
+class _Errors(NamedTuple):
+    """Which tests erred, in order, and how many such tests would fit end to end."""
+
+    wrong: NDArray[np.bool_]
+    room: float
+
+    @property
+    def tests(self) -> float:
+        """How many independent tests they are worth."""
+        return min(self.room, len(self.wrong) / design_effect(self.wrong))
+
+    @property
+    def bound(self) -> float:
+        """The upper end of the error's interval."""
+        tests = self.tests
+        return binomial_interval(self.wrong.mean() * tests, tests)[1] if tests else 1.0
 
 
 @compiled
@@ -136,6 +156,24 @@ class _Replay:
         """The steps of the rest of a recording."""
         return _heard(self._steps(self._real.held_out(self._hypothesis), crossed=False))
 
+    @cached_property
+    def _playback(self) -> Playback:
+        parts = np.searchsorted(fold_edges(self._tape)[1:-1], np.arange(len(self._tape)), "right")
+        llrs = np.array([self._table(pmf) for pmf in self._belief.folds])
+        return Playback(self._tape, self._belief.bits, llrs, parts, self._real.simulated)
+
+    def started_anywhere(self, goal: Goal, depth: float, height: float) -> list["_Errors"]:
+        """Of tests from random starts: in a recording's first part, and in the rest."""
+        rest, llrs = self._real.held_out(self._hypothesis), self._table(self._belief.pmf)[None]
+        unseen = self._playback._replace(tape=rest, llrs=llrs, parts=np.zeros(len(rest), np.int64))
+        density, found = self._playback.enough(depth, height, goal.samples) / len(self._tape), []
+        for part in (self._playback, unseen):
+            symbols = np.count_nonzero(part.tape != MISSING)
+            count = math.ceil(density * min(len(part.tape), len(self._tape)))
+            peaks, lengths = part.tests(count, depth, height, goal.samples)
+            found.append(_Errors(peaks >= height, symbols / max(lengths.mean(), 1)))
+        return found
+
     def height(self, goal: Goal, depth: float) -> float:
         """The threshold on this side, when the other is `depth` away."""
         recorded, heights = self._real.recorded, []
@@ -156,7 +194,12 @@ class _Replay:
 
     def _fresh_heights(self, goal: Goal, depth: float, bound: float) -> Iterator[float]:
         """A trial starts with no contexts, at the start of a period."""
-        if self._real.recorded or goal.rule == "cusum":
+        if goal.rule == "cusum":
+            return
+        if self._real.recorded:
+            ends = depth, math.inf, goal.samples
+            peaks = self._playback.tests(self._playback.enough(*ends), *ends).peaks
+            yield _counted(peaks, bound * len(peaks))
             return
         sensors = self._tape.shape[1]
         length = goal.samples or 1.5 * float(_tests(self.plain, depth).lengths.mean())
@@ -275,17 +318,21 @@ def _support(
 ) -> Support:
     rest = replay.held_out() if recorded else replay.plain[:0]
     steps, height = np.concatenate([replay.plain, rest]), heights[side]
+    depth, share = 1e-9 if goal.rule == "cusum" else heights[1 - side], len(rest) / len(steps)
     if goal.samples:
-        errors = _sums(steps, goal.samples)[: len(steps) // goal.samples] >= height
+        wrong = _sums(steps, goal.samples)[: len(steps) // goal.samples] >= height
+        ends = goal.samples * np.arange(1, len(wrong) + 1)
     else:
-        peaks, _ = _tests(steps, 1e-9 if goal.rule == "cusum" else heights[1 - side], height)
-        errors = peaks[:-1] >= height
-    tests = len(errors) / design_effect(errors)
+        peaks, lengths = _tests(steps, depth, height)
+        wrong, ends = peaks[:-1] >= height, lengths[:-1].cumsum()
+    errors, unseen = _Errors(wrong, len(wrong)), wrong[ends > len(replay.plain)]
+    shown, tests = _shown(errors, _Errors(unseen, len(unseen))), errors.tests * share
     if goal.rule == "cusum":
-        shown = binomial_interval(errors.mean() * tests, tests)[1] * len(errors) / len(steps)
-    else:
-        shown = binomial_interval(errors.mean() * tests, tests)[1] if tests else 1.0
-    share = len(rest) / len(steps)
+        shown = errors.bound * len(wrong) / len(steps)
+    elif recorded:
+        first, last = replay.started_anywhere(goal, depth, height)
+        errors = _Errors(np.append(first.wrong, last.wrong), first.room + last.room)
+        shown, tests = max(shown, _shown(errors, last)), min(tests, errors.tests * share)
     drifts = np.array(
         [part.mean() for part in np.array_split(steps, _BLOCKS) if len(part)]
         * (1 + (len(steps) < 2))
@@ -293,7 +340,13 @@ def _support(
     relative = (
         drifts.std(ddof=1) / max(abs(drifts.mean()), 1e-12) / math.sqrt(_BLOCKS * (share or 1))
     )
-    return Support(shown, tests * share, float(relative))
+    return Support(shown, tests, float(relative))
+
+
+def _shown(whole: _Errors, held_out: _Errors) -> float:
+    """The whole recording's bound, unless the held-out part, which a run plays, breaks it."""
+    broken = held_out.wrong.sum() > whole.bound * len(held_out.wrong)
+    return max(whole.bound, held_out.bound) if broken else whole.bound
 
 
 def design_effect(errors: NDArray[np.bool_]) -> float:

@@ -130,6 +130,24 @@ def test_a_long_recording_shows_its_bounds_and_they_hold_on_fresh_readings(tmp_p
     assert netsim.run(tmp_path / "out/scenario.toml").fingerprint == result.fingerprint
 
 
+@pytest.mark.parametrize("changed", [False, True])
+def test_the_bound_shown_holds_for_trials_that_start_anywhere(tmp_path, changed):
+    """Quiet stretches hold nearly all consecutive tests, but only half of the random starts."""
+    rng = np.random.default_rng(0)
+
+    def home(busiest):
+        shares = np.repeat(rng.uniform(0.3, busiest, 100) * (np.arange(100) % 2), 150)
+        return (rng.random(len(shares)) < shares) * 1
+
+    h0 = np.concatenate([home(0.7), home(0.7), home(0.7), home(0.95 if changed else 0.7)])
+    source = recorded(tmp_path, h0, (rng.random(20_000) < 0.7) * 1)
+    given = scenario(source, group={"quantizer": {"at": 0.5}}, centres={"lfc": {}})
+    centre = netsim.run(given, trials=4000).centres["lfc"]
+    assert centre.h0.error.value <= centre.shown[0]
+    assert centre.h1.error.value <= centre.shown[1]
+    assert (centre.h0.error.value <= 0.01) != changed
+
+
 def test_intervals_cover_what_other_readings_give(tmp_path):
     covered = []
     for seed in range(20):
