@@ -114,7 +114,7 @@ class Linear:
         """The pmf of the symbol, for each row."""
         if not self.random:
             return one_hot(self.choose(readings), self.levels)
-        return softmax(self.features(readings) @ self.scores[:, :-1].T + self.scores[:, -1])
+        return softmax((self.scores[:, :-1] @ self.features(readings).T + self.scores[:, -1:]).T)
 
 
 EncodingRule = Intervals | Dither | RandomTable | Linear
@@ -128,7 +128,10 @@ def one_hot(symbols: Ints, levels: int) -> Floats:
 
 
 def softmax(scores: Floats) -> Floats:
-    """Each row's probabilities. The floor keeps them clear of slow subnormal numbers."""
+    """Each row's probabilities. The floor keeps them clear of slow subnormal numbers.
+
+    Short rows are several times quicker in column-major order.
+    """
     chances = scores - scores.max(axis=1, keepdims=True)
     np.exp(np.maximum(chances, -60, out=chances), out=chances)
     chances /= chances.sum(axis=1, keepdims=True)

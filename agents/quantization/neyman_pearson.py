@@ -39,8 +39,9 @@ class Statistic:
 
     def steps(self, y: Floats) -> Ints:
         """The log-likelihood ratio of every symbol beside each row of y."""
-        ratios = np.interp(np.log(self.under_h1(y) / self.under_h0(y)), self.knots, self.heights)
-        return np.asarray(np.rint(ratios / self.step), np.int64)
+        ratios = np.log(self.under_h1(y) / self.under_h0(y)).T
+        steps = np.rint(np.interp(ratios, self.knots, self.heights) / self.step)
+        return np.asarray(steps.T, np.int64)
 
 
 class Errors(NamedTuple):
@@ -90,20 +91,25 @@ def laws(
     statistic: Statistic, encoder: EncodingRule, rows: Rows, alternative: Rows | None
 ) -> Floats:
     """The pmf of one vector's statistic under H0 and under H1, from its lowest value up."""
-    shares = sum(encoder.probabilities(rows.x[s]).sum(axis=0) for s in chunks(rows.x, encoder))
+    size = 2 * _REACH + 1
 
-    def law(rows: Rows, independent: bool) -> Floats:
+    def masses(rows: Rows) -> Floats:
+        """With each row's own symbol, and with that of any row."""
         assert rows.y is not None
-        mass = np.zeros(2 * _REACH + 1)
+        own, counts = np.zeros(size), np.zeros((encoder.levels, size))
+        shares, offsets = np.zeros(encoder.levels), size * np.arange(encoder.levels)[:, None]
         for part in chunks(rows.x, encoder):
-            steps = statistic.steps(rows.y[part])
-            pmf = shares if independent else encoder.probabilities(rows.x[part])
-            weights = np.broadcast_to(pmf, steps.shape).ravel()
-            mass += np.bincount(steps.ravel() + _REACH, weights, len(mass))
-        return np.asarray(mass / mass.sum())
+            places = statistic.steps(rows.y[part]).T + _REACH
+            pmf = np.ascontiguousarray(encoder.probabilities(rows.x[part]).T)
+            own += np.bincount(places.ravel(), pmf.ravel(), size)
+            counts += np.bincount((places + offsets).ravel(), None, counts.size).reshape(-1, size)
+            shares += pmf.sum(axis=1)
+        return np.stack([own, shares @ counts])
 
-    under_h1 = law(rows, True) if alternative is None else law(alternative, False)
-    return np.stack([law(rows, False), under_h1])
+    both = masses(rows)
+    if alternative is not None:
+        both[1] = masses(alternative)[0]
+    return np.asarray(both / both.sum(axis=1, keepdims=True))
 
 
 def errors(single: Floats, vectors: int) -> Errors:

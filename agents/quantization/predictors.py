@@ -4,22 +4,19 @@ It is both an eavesdropper's best guess, which measures leakage, and the likelih
 test against independence.
 """
 
-from collections.abc import Callable
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import ndtri
-from threadpoolctl import ThreadpoolController
 
-from agents.arrays import Floats, Ints
+from agents._jit import kernel
+from agents.arrays import Floats, Ints, unsigned
 from agents.quantization import joint as laws
 from agents.quantization.encoders import softmax
 from agents.quantization.rows import some_of
-
-_pools = cache(ThreadpoolController)
 
 Belief = Callable[[Floats], Floats]
 """From rows of the side variable to the symbol's pmf."""
@@ -27,6 +24,8 @@ Belief = Callable[[Floats], Floats]
 _MOST_PATTERNS = 256
 _ROWS_A_CLASS, _ROWS_A_PARAMETER = 2, 60
 _MOST_PRODUCTS, _MOST_BUMPS, _MOST_BUMPED = 80, 24, 4
+_QUANTILES, _PLACES = 200, 256
+_ROWS_IN_CACHE = 4096
 
 
 class HistogramPredictor:
@@ -81,90 +80,120 @@ class HistogramPredictor:
         return lambda side: table[self._label(side)]
 
 
+@kernel
+def _interpolate(side: Floats, curves: Floats, out: Floats) -> None:
+    """`np.interp` of each column, into a row. Its search has no branch to guess wrongly."""
+    for column in range(len(curves)):
+        for row in range(len(side)):
+            value, place, stride = max(side[row, column], curves[column, 0, 0]), 0, _PLACES // 2
+            for _ in range(8):
+                place += stride * (curves[column, 0, unsigned(place + stride)] <= value)
+                stride >>= 1
+            at = unsigned(place)
+            rise = curves[column, 2, at] * (value - curves[column, 0, at])
+            out[column, row] = curves[column, 1, at] + rise
+
+
 class Logistic:
-    """For vectors: a softmax of the values, normal scores, their products and bumps."""
+    """For vectors: a softmax of the values, normal scores, their products and bumps.
+
+    Features are [feature, row], so that sums over the few features or symbols run along rows.
+    """
 
     def __init__(self, side: Floats, levels: int) -> None:
-        shares = (np.arange(200) + 0.5) / 200
-        self._curves = []
-        for column in np.quantile(some_of(side, 20_000), shares, axis=0).T:
+        shares, some = (np.arange(_QUANTILES) + 0.5) / _QUANTILES, some_of(side, 20_000)
+        self._curves = np.zeros((side.shape[1], 3, _PLACES))
+        """Each column's knots, their normal scores, and the slopes after them."""
+        for curve, column in zip(self._curves, np.quantile(some, shares, axis=0).T, strict=True):
             knots, inverse, repeats = np.unique(column, return_inverse=True, return_counts=True)
-            self._curves.append((knots, ndtri(np.bincount(inverse, shares) / repeats)))
+            scores, curve[0] = ndtri(np.bincount(inverse, shares) / repeats), np.inf
+            curve[:2, : len(knots)] = knots, scores
+            curve[2, : len(knots) - 1] = np.diff(scores) / np.diff(knots)
         spare = len(side) // (_ROWS_A_PARAMETER * levels) - side.shape[1]
         pairs = np.array(np.triu_indices(side.shape[1]))
         if pairs.shape[1] > min(spare, _MOST_PRODUCTS):
             pairs = pairs[:, (pairs[0] == pairs[1]) & (side.shape[1] <= spare)]
-        self._pairs, some = pairs, some_of(side, 20_000)
+        self._pairs = pairs
         bumps = min(spare - pairs.shape[1], _MOST_BUMPS) * (side.shape[1] <= _MOST_BUMPED)
-        self._bumps = _scattered(self._normal(some_of(side, 2000)), bumps)
+        self._bumps = _scattered(self._normal(some_of(side, 2000)).T, bumps)
         raw = self._raw(some)
-        self._centre, deviation = raw.mean(axis=0), raw.std(axis=0)
+        self._centre, deviation = raw.mean(axis=1, keepdims=True), raw.std(axis=1, keepdims=True)
         deviation[deviation == 0] = np.inf
         raw = (raw - self._centre) / deviation
-        strengths, axes = np.linalg.eigh(raw.T @ raw / len(raw))
+        strengths, axes = np.linalg.eigh(raw @ raw.T / len(some))
         kept = strengths > 0.01
-        self._whiten = axes[:, kept] / np.sqrt(strengths[kept]) / deviation[:, None]
-        self._inputs = self._features(side)
+        self._whiten = (axes[:, kept] / np.sqrt(strengths[kept]) / deviation).T
+        self._blocks = [
+            np.vstack([block, np.ones(block.shape[1])], dtype=np.float32)
+            for block in self._projected(side, self._whiten)
+        ]
         self._weights: Floats | None = None
 
     def _normal(self, side: Floats) -> Floats:
-        pairs = zip(side.T, self._curves, strict=True)
-        return np.column_stack([np.interp(column, *curve) for column, curve in pairs])
+        normal = np.empty(side.shape[::-1])
+        _interpolate(np.require(side, float, ["C", "W"]), self._curves, normal)
+        return normal
 
     def _raw(self, side: Floats) -> Floats:
         normal = self._normal(side)
-        products = normal[:, self._pairs[0]] * normal[:, self._pairs[1]]
-        if len(self._bumps) < 2:
-            return np.hstack([side, normal, products])
-        sharpness = len(self._bumps) ** (2 / side.shape[1]) / 16 + 0.5
-        nearness = normal @ self._bumps.T - (self._bumps**2).sum(axis=1) / 2
-        return np.hstack([side, normal, products, softmax(sharpness * nearness)])
+        parts = [side.T, normal, normal[self._pairs[0]] * normal[self._pairs[1]]]
+        if len(self._bumps) >= 2:
+            sharpness = len(self._bumps) ** (2 / side.shape[1]) / 16 + 0.5
+            nearness = sharpness * self._bumps @ normal
+            nearness -= sharpness * (self._bumps**2).sum(axis=1, keepdims=True) / 2
+            parts.append(softmax(nearness.T).T)
+        return np.concatenate(parts, out=np.empty((sum(map(len, parts)), len(side))))
 
-    def _features(self, side: Floats) -> NDArray[np.float32]:
-        inputs = np.ones((len(side), self._whiten.shape[1] + 1), np.float32)
-        for part in (slice(start, start + 2048) for start in range(0, len(side), 2048)):
-            inputs[part, :-1] = (self._raw(side[part]) - self._centre) @ self._whiten
-        return inputs
+    def _projected(self, side: Floats, matrix: Floats) -> Iterator[Floats]:
+        """A matrix times the centred features, a block of rows at a time."""
+        for rows in _in_blocks(side):
+            raw = self._raw(rows)
+            raw -= self._centre
+            yield matrix @ raw
 
     def _train(self, pmf: Floats) -> Floats:
         """Maximum likelihood, with each symbol's weights scaled to even out the curvature."""
-        inputs, shares = self._inputs, np.maximum(pmf.mean(axis=0), 1e-9)
-        moments = pmf.T @ inputs / len(inputs)
+        count, shares = len(pmf), np.maximum(pmf.mean(axis=0), 1e-9)
+        moments = np.sum(list(map(np.matmul, self._blocks, _in_blocks(pmf))), axis=0).T / count
         scale = 1 / np.sqrt(np.maximum(shares, 1e-4))[:, None]
         start = moments / shares[:, None] * (shares[:, None] > 1e-4)
         start[:, -1] = np.log(shares) - (start[:, :-1] ** 2).sum(axis=1) / 2
-        size = max((1 << 17) // len(shares), 1)
 
         def surprise(flat: Floats) -> tuple[float, Floats]:
             weights = flat.reshape(start.shape) * scale
-            total, expected = 0.0, np.zeros_like(weights)
-            for first in range(0, len(inputs), size):
-                part = inputs[first : first + size]
-                scores = weights.astype(np.float32) @ part.T
+            total, expected, single = 0.0, np.zeros_like(weights), weights.astype(np.float32)
+            for block in self._blocks:
+                scores = single @ block
                 scores -= (top := scores.max(axis=0))
                 sums = np.exp(np.maximum(scores, -40, out=scores), out=scores).sum(axis=0)
                 total += float((np.log(sums) + top).sum(dtype=float))
-                expected += scores @ (part / sums[:, None])
-            slope = (expected / len(inputs) - moments) * scale
-            return total / len(inputs) - float((weights * moments).sum()), slope.ravel()
+                scores *= 1 / sums
+                expected += scores @ block.T
+            slope = (expected / count - moments) * scale
+            return total / count - float((weights * moments).sum()), slope.ravel()
 
         starts = [start] if self._weights is None else [start, self._weights]
         flat = min(((each / scale).ravel() for each in starts), key=lambda one: surprise(one)[0])
         options = {"maxiter": 80, "ftol": 2e-6, "gtol": 1e-5}
-        # numpy and scipy each have a pool of threads, which spin against each other here.
-        with _pools().limit(limits=1):
-            found = minimize(surprise, flat, jac=True, method="L-BFGS-B", options=options)
+        found = minimize(surprise, flat, jac=True, method="L-BFGS-B", options=options)
         self._weights = np.asarray(found.x.reshape(start.shape) * scale)
         return self._weights
 
     def fitted(self, pmf: Floats) -> Floats:
         """The prediction for each training row, from their pmfs."""
-        return softmax(np.asarray(self._inputs @ self._train(pmf).T))
+        weights = self._train(pmf)
+        return softmax(np.hstack([weights @ block for block in self._blocks]).T)
 
     def fit(self, pmf: Floats) -> Belief:
         """A function from new side values to the symbol's pmf."""
         weights = self._train(pmf)
-        return lambda side: softmax(self._features(side) @ weights.T)
+        matrix = weights[:, :-1] @ self._whiten
+
+        def belief(side: Floats) -> Floats:
+            scores = np.hstack(list(self._projected(side, matrix)))
+            return softmax((scores + weights[:, -1:]).T)
+
+        return belief
 
 
 Predictor = HistogramPredictor | Logistic
@@ -174,12 +203,14 @@ def predictor(side: Floats, levels: int) -> Predictor:
     """A histogram if the side variable has few patterns, and otherwise a logistic model."""
     if side.shape[1] == 1:
         return HistogramPredictor(side, int(np.clip(np.sqrt(len(side)) / 2.5, 4, 128)))
-    patterns = np.prod([float(len(np.unique(column))) for column in side.T])
-    return (
-        Logistic(side, levels)
-        if patterns > _MOST_PATTERNS
-        else HistogramPredictor(side, _MOST_PATTERNS)
-    )
+    for rows in (side[:1000], side):
+        if np.prod([float(len(np.unique(column))) for column in rows.T]) > _MOST_PATTERNS:
+            return Logistic(side, levels)
+    return HistogramPredictor(side, _MOST_PATTERNS)
+
+
+def _in_blocks(rows: Floats) -> list[Floats]:
+    return np.split(rows, range(_ROWS_IN_CACHE, len(rows), _ROWS_IN_CACHE))
 
 
 def _scattered(points: Floats, count: int) -> Floats:

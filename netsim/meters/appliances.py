@@ -17,6 +17,7 @@ from agents.meters.hiding import Flags
 from agents.quantization import estimates
 from agents.quantization.encoders import Dither, EncodingRule, Intervals, draw
 from agents.quantization.estimates import Measured
+from agents.quantization.threads import one_thread
 from netsim.errors import InputError
 from netsim.estimates import Estimate
 from netsim.io.files import File
@@ -147,6 +148,7 @@ class _Candidate(NamedTuple):
     encoder: EncodingRule
 
 
+@one_thread()
 def hide(
     source: File | Floats,
     appliance: File | Floats,

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from agents.arrays import Floats
 from agents.quantization import neyman_pearson as testing
 from agents.quantization.rows import Rows
+from agents.quantization.threads import one_thread
 from netsim.errors import InputError
 from netsim.quantizers.learning import checked
 from netsim.quantizers.models import gaussian_rows
@@ -74,6 +75,7 @@ class NeymanPearson:
         return "\n".join(lines)
 
 
+@one_thread()
 def neyman_pearson(
     quantizer: Quantizer,
     x: ArrayLike | None = None,

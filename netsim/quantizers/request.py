@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 from agents.quantization import limits
 from agents.quantization.joint import Goal
 from agents.quantization.scalar import KINDS, Kind
+from agents.quantization.threads import one_thread
 from netsim.errors import InputError, suggestion
 from netsim.quantizers.files import MOST_DIM, MOST_LEVELS
 from netsim.quantizers.quantizer import Limit, Quantizer
@@ -61,6 +62,7 @@ class Request:
         gap = figures["distortion"] - value
         return Limit(figure="distortion", value=value, gap=gap, binding=binding)
 
+    @one_thread()
     def solved(self, solve: Callable[[Self], Quantizer]) -> Quantizer:
         """Problem 1 as it stands; or Problem 2, as the least budget that reaches `at_most`."""
         free, goal = solve(self), self.at_most
