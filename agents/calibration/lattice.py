@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents._jit import compiled, rule
-from agents.arrays import Floats
+from agents._jit import inner, kernel
+from agents.arrays import Floats, unsigned
 
 
 class Walk(NamedTuple):
@@ -62,24 +62,30 @@ def passage(
     widest = max(upper - lower, 1 << 50)
     up, down = min(walk.up, widest), max(walk.down, -widest)
     clipped = Walk(up, down, float(walk.up_chance), float(walk.down_chance))
-    return Passage(*_sum_lattice(clipped, lower, upper, tolerance, max_samples, stops))
+    rows = np.zeros((2, (upper - lower) // (up - down) + 6))
+    return Passage(*_sum_lattice(clipped, lower, upper, tolerance, max_samples, stops, *rows))
 
 
-@compiled
+@kernel
 def _sum_lattice(
-    walk: Walk, lower: int, upper: int, tolerance: float, max_samples: int, stops: Floats
+    walk: Walk,
+    lower: int,
+    upper: int,
+    tolerance: float,
+    max_samples: int,
+    stops: Floats,
+    mass: Floats,
+    following: Floats,
 ) -> tuple[float, float, float, float, int, int]:
     # After each sample the live levels are base + i * span for i < width, with their masses in
     # mass[first + i]. A zero stands on either side of them.
     span = walk.up - walk.down
-    room = (upper - lower) // span + 6
-    mass, following = np.zeros(room), np.zeros(room)
     mass[1] = unresolved = 1.0
     first, width, base, samples = 1, 1, 0, 0
     above = below = mean = 0.0
     inside, outside = 0, upper + walk.up
     while width and unresolved > tolerance and samples < max_samples:
-        _spread(following[1 : width + 2], mass[first - 1 :], mass[first:], walk)
+        _spread(following, mass, unsigned(first - 1), unsigned(width + 1), walk)
         mass, following = following, mass
         first, width, base, samples = 1, width + 1, base + walk.down, samples + 1
         top, stopped = base + (width - 1) * span, 0.0
@@ -102,10 +108,11 @@ def _sum_lattice(
     return above, below, unresolved, mean, inside, outside
 
 
-@rule
-def _spread(target: Floats, one_lower: Floats, level: Floats, walk: Walk) -> None:
-    for index in range(len(target)):
-        target[index] = one_lower[index] * walk.up_chance + level[index] * walk.down_chance
+@inner
+def _spread(target: Floats, mass: Floats, start: int, count: int, walk: Walk) -> None:
+    for index in range(count):
+        one_lower, level = mass[start + index], mass[start + index + unsigned(1)]
+        target[index + unsigned(1)] = one_lower * walk.up_chance + level * walk.down_chance
 
 
 def ruin_probability(walk: Walk, steps_down: int, steps_up: int) -> float:
@@ -118,7 +125,7 @@ def ruin_probability(walk: Walk, steps_down: int, steps_up: int) -> float:
     0.25
     """
     if not (walk.up_chance and walk.down_chance):
-        return float(walk.up_chance > 0)
+        return 1.0 if walk.up_chance else 0.0
     tilt = math.log(walk.down_chance / walk.up_chance)
     if tilt == 0:
         return steps_down / (steps_down + steps_up)

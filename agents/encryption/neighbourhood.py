@@ -23,6 +23,14 @@ def spread(count: int, dimensions: int) -> Floats:
     return np.asarray((0.5 + np.arange(count)[:, None] * strides) % 1)
 
 
+@cache
+def _factors(count: int, dimensions: int) -> tuple[Floats, Floats]:
+    corners = np.array(list(product((-1, 1), repeat=dimensions)))
+    # The worst tends to lie on a face, so points beyond one are moved onto it.
+    scatter = np.clip(_ON_FACES * (2 * spread(count, dimensions) - 1), -1, 1)
+    return 1 + TOLERANCE * corners, 1 + TOLERANCE * scatter
+
+
 @dataclass(frozen=True)
 class Neighbourhood:
     """The box in which each flip, and a secret threshold, is up to 1% of itself off."""
@@ -34,15 +42,13 @@ class Neighbourhood:
     """The pmf before any flips, for each threshold."""
 
     def wires(self, setting: Setting, count: int) -> Iterator[Floats]:
-        """The pmfs on the wire at the box's corners, and then at so many other points of it."""
+        """The pmfs on the wire at the box's corners, and then those at so many other points."""
         secret = self.secrets[setting.threshold - 1] if setting.threshold else 0
         parameters = np.array([*setting.flip, secret])
         if not len(free := np.flatnonzero(parameters)):
             return
-        # The worst tends to lie on a face, so points beyond one are moved onto it.
-        scatter = np.clip(_ON_FACES * (2 * spread(count, len(free)) - 1), -1, 1)
-        for offsets in (np.array(list(product((-1, 1), repeat=len(free)))), scatter):
-            points = np.tile(parameters, (len(offsets), 1))
-            points[:, free] *= 1 + TOLERANCE * offsets
+        for factors in _factors(count, len(free)):
+            points = np.tile(parameters, (len(factors), 1))
+            points[:, free] *= factors
             raw = self.raw_at(points[:, 2]) if setting.threshold else self.public
-            yield from flipped(raw, np.minimum(points[:, :2], 1))
+            yield flipped(raw, np.minimum(points[:, :2], 1))

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints
-from agents.calibration.thresholds import calibrate
 from agents.encryption import asymptotic
-from agents.encryption.stopping import stoppings
+from agents.encryption.scoring import OneBitTest, cells, mean_samples
 from agents.sequential import UNIT, llr_table
 
 LEAST_DRIFT_MARGIN = 1e-3
@@ -30,6 +29,18 @@ class Score(NamedTuple):
 
     legitimate: Floats
     eavesdropper: Floats
+
+
+class Pair(NamedTuple):
+    """Both centres' tests under one design."""
+
+    legitimate: OneBitTest
+    eavesdropper: OneBitTest
+
+    @property
+    def cells(self) -> float:
+        """About how many lattice cells one pass over both visits."""
+        return cells(self.legitimate) + cells(self.eavesdropper)
 
 
 @dataclass(frozen=True)
@@ -97,38 +108,29 @@ class Problem:
         reach = asymptotic.safe_thresholds(llrs, truth, self.errors) + abs(llrs)
         return reach / asymptotic.drifts(llrs, truth)
 
-    def legitimate(self, wire: Floats) -> Floats:
-        """Its exact mean samples, calibrated; infinite if it cannot be."""
-        truth = wire @ self.links[0]
-        return self._samples(llr_table(truth), truth)
+    def tests(self, wires: Floats) -> list[Pair]:
+        """Both centres' tests of each design."""
+        own, other = (wires.reshape(-1, 2, 2) @ link for link in self.links)
+        parts = llr_table(own), own.reshape(-1, 4), other.reshape(-1, 4)
+        (zero, one), errors = self.belief.tolist(), (float(self.errors[0]), float(self.errors[1]))
+        return [
+            Pair(OneBitTest(llrs, truth, errors), OneBitTest((zero, one), overheard, errors))
+            for llrs, truth, overheard in zip(*(map(tuple, p.tolist()) for p in parts), strict=True)
+        ]
 
-    def eavesdropper(self, wire: Floats) -> Floats:
-        """The calibrated eavesdropper's mean samples under H0 and H1."""
-        return self._samples(self.belief, wire @ self.links[1])
+    def score(self, wires: Floats) -> Score:
+        """Both centres' exact mean samples, calibrated; infinite if one cannot be."""
+        samples = np.array([list(map(mean_samples, tests)) for tests in self.tests(wires)])
+        return Score(*(each.reshape(wires.shape[:-1]) for each in samples.swapaxes(0, 1)))
 
     @cached_property
     def baseline(self) -> Floats:
         """The legitimate centre's exact mean samples with no encryption."""
-        return self.legitimate(self.public)
+        return np.array(mean_samples(self.tests(self.public)[0].legitimate))
 
     def cells(self, wire: Floats) -> float:
         """About how many lattice cells one pass over both centres' tests visits."""
-        total = 0.0
-        for llrs, link in zip(
-            (llr_table(wire @ self.links[0]), self.belief), self.links, strict=True
-        ):
-            if llrs[0] != -llrs[1]:
-                depth, height = asymptotic.safe_thresholds(llrs / UNIT, wire @ link, self.errors)
-                reach = np.nan_to_num([-depth, height], nan=0).tolist()
-                total += sum(test.cells for test in stoppings(llrs, wire @ link, *reach))
-        return total
-
-    def _samples(self, llrs: Ints, truth: Floats) -> Floats:
-        found = calibrate(llrs[None], truth[None], *self.errors)
-        if found.method != "exact":
-            return np.full(2, np.inf)
-        tests = stoppings(llrs, truth, found.lower, found.upper)
-        return np.array([test.performance.samples for test in tests])
+        return self.tests(wire)[0].cells
 
 
 def pmf(q: Floats, p: Floats) -> Floats:

@@ -16,8 +16,9 @@ import numpy as np
 
 from agents.arrays import Floats
 from agents.encryption.neighbourhood import Neighbourhood, spread
-from agents.encryption.problem import Problem, Score, Verdicts, furthest, pmf
+from agents.encryption.problem import Pair, Problem, Score, Verdicts, furthest, pmf
 from agents.encryption.region import DECIMALS, AchievableRegion, Setting
+from agents.encryption.scoring import mean_samples
 
 MAX_CELLS = 3e8
 """Designs with a larger lattice take seconds each to score, and are passed over."""
@@ -111,13 +112,12 @@ class Search:
         if key in self._seen or not problem.keeps_margin(wire):
             return None
         self._seen.add(key)
-        cells = problem.cells(wire)
-        if cells > MAX_CELLS:
+        (own,) = problem.tests(wire)
+        if own.cells > MAX_CELLS:
             self._complete = False
             return None
-        cost = 1 / scores_affordable(cells) / (_EFFORT_FOR_NEIGHBOURS if self._around else 1)
         floor = self._best.gap - _NEARLY * abs(self._best.gap) if self._around else -np.inf
-        gap = self._least_gap(setting, min(_GLANCE, _thorough(cells)), floor, cost)
+        gap = self._least_gap(setting, own, _GLANCE, floor)
         if gap > self._best.gap + 1e-9:
             self._best = Found(setting, gap)
         if gap == -np.inf:
@@ -125,16 +125,19 @@ class Search:
         self._finalists.append(Found(setting, gap))
         return gap
 
-    def _least_gap(self, setting: Setting, neighbours: int, floor: float, cost: float) -> float:
+    def _least_gap(self, setting: Setting, own: Pair, neighbours: float, floor: float) -> float:
         """Of a design and its neighbours; -inf once one is over the budget or under the floor."""
-        problem, least = self._problem, np.inf
-        others = self._around.wires(setting, neighbours) if self._around else ()
-        for wire in chain([self._reach.wire(setting)], _scorable(problem, others)):
+        problem, least, cells = self._problem, np.inf, own.cells
+        cost = 1 / scores_affordable(cells) / (_EFFORT_FOR_NEIGHBOURS if self._around else 1)
+        count, prior = int(min(neighbours, _thorough(cells))), problem.prior_h1
+        others = self._around.wires(setting, count) if self._around else ()
+        for tests in chain([own], _scorable(problem, others)):
             self._spent += cost
-            legitimate = problem.legitimate(wire)
-            if (legitimate > self._allowed).any():
+            h0, h1 = mean_samples(tests.legitimate)
+            if h0 > self._allowed[0] or h1 > self._allowed[1]:
                 return -np.inf
-            least = min(least, float(problem.gap(Score(legitimate, problem.eavesdropper(wire)))))
+            other = mean_samples(tests.eavesdropper)
+            least = min(least, (other[0] - h0) * (1 - prior) + (other[1] - h1) * prior)
             if not floor < least < np.inf:
                 return -np.inf
         return least
@@ -146,9 +149,8 @@ class Search:
         for setting, hope, _ in sorted(self._finalists, key=lambda each: -each.gap):
             if hope <= best.gap or (self._spent >= 1 and best.gap > -np.inf):
                 break
-            cells = self._problem.cells(self._reach.wire(setting))
-            cost = 1 / scores_affordable(cells) / _EFFORT_FOR_NEIGHBOURS
-            if (gap := self._least_gap(setting, _thorough(cells), best.gap, cost)) > best.gap:
+            (own,) = self._problem.tests(self._reach.wire(setting))
+            if (gap := self._least_gap(setting, own, np.inf, best.gap)) > best.gap:
                 best = Found(setting, gap)
         return best
 
@@ -208,17 +210,16 @@ def best_design(
 
 def sensitivity(problem: Problem, around: Neighbourhood, setting: Setting, wire: Floats) -> Score:
     """Scores of a setting, whose pmf is `wire`, and of the neighbours that vouch for it."""
-    wires = [wire, *_scorable(problem, around.wires(setting, _thorough(problem.cells(wire))))]
-    return Score(
-        np.array([problem.legitimate(wire) for wire in wires]),
-        np.array([problem.eavesdropper(wire) for wire in wires]),
-    )
+    (own,) = problem.tests(wire)
+    every = [own, *_scorable(problem, around.wires(setting, _thorough(own.cells)))]
+    return Score(*(np.array(list(map(mean_samples, tests))) for tests in zip(*every, strict=True)))
 
 
 def _thorough(cells: float) -> int:
     return scores_affordable(cells) // 3
 
 
-def _scorable(problem: Problem, wires: Iterable[Floats]) -> Iterator[Floats]:
+def _scorable(problem: Problem, batches: Iterable[Floats]) -> Iterator[Pair]:
     """A neighbour with a far larger lattice has a far slower eavesdropper, so is not the worst."""
-    return (wire for wire in wires if problem.cells(wire) < 2 * MAX_CELLS)
+    every = chain.from_iterable(map(problem.tests, batches))
+    return (tests for tests in every if tests.cells < 2 * MAX_CELLS)

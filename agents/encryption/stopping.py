@@ -52,11 +52,7 @@ class Ruin(NamedTuple):
         >>> Ruin(Walk(1, -1, 0.5, 0.5), 3, 4).mean_samples
         12.0
         """
-        walk, down, up = self
-        if abs(self.tilt) * (down + up) < 1e-5:
-            return down * up * (1 + self.tilt * (down - up) / 6)
-        final_level = up * self.upper_chance - down * ruin_probability(walk.mirrored(), up, down)
-        return final_level / -math.tanh(self.tilt / 2)
+        return ruin_samples(*self)
 
     @property
     def has_images(self) -> bool:
@@ -91,6 +87,16 @@ class Ruin(NamedTuple):
         return np.asarray(terms.sum(axis=0))
 
 
+def ruin_samples(walk: Walk, down: int, up: int) -> float:
+    """The mean length of a walk of equal steps that ends so many `down` or `up`."""
+    tilt = math.log(walk.down_chance / walk.up_chance)
+    if abs(tilt) * (down + up) < 1e-5:
+        return down * up * (1 + tilt * (down - up) / 6)
+    mirrored = Walk(walk.up, walk.down, walk.down_chance, walk.up_chance)
+    level = up * ruin_probability(walk, down, up) - down * ruin_probability(mirrored, up, down)
+    return level / -math.tanh(tilt / 2)
+
+
 def _at_least(hits: Ints, trials: Ints, chance: float) -> Floats:
     from scipy.special import betainc  # noqa: PLC0415
 
@@ -120,6 +126,39 @@ class Performance(NamedTuple):
     """For a bracket, the most that either figure can be off, as a share of it."""
 
 
+class Work(NamedTuple):
+    """The size of a lattice sum."""
+
+    rows: float
+    """About how many samples pass before the undecided share is below the tolerance."""
+    tolerance: float
+    """So far below the error that it keeps its digits, however small it is."""
+    cells: float
+
+
+def clipped(walk: Walk, band: int) -> Walk:
+    """A step wider than the band stops the test from anywhere, however wide it is."""
+    return Walk(min(walk.up, band), max(walk.down, -band), walk.up_chance, walk.down_chance)
+
+
+def lattice_work(walk: Walk, lower: int, upper: int, exponent: float) -> Work:
+    """For a walk with this error exponent."""
+    up, down, up_chance, down_chance = clipped(walk, upper - lower)
+    width = (upper - lower) / (up - down)
+    tolerance = max(_RELATIVE_TOLERANCE * math.exp(-exponent * ((upper + up) / UNIT)), 1e-290)
+    rows = 1 + (upper / up if up_chance * up > -down_chance * down else lower / down)
+    if up_chance and down_chance:
+        # Survivors look like a walk with no drift: they pay for that, and for the band's edges.
+        share = -down / (up - down)
+        rate = share * math.log(share / up_chance)
+        rate += (1 - share) * math.log((1 - share) / down_chance)
+        rate += share * (1 - share) * (math.pi / (width + 1)) ** 2 / 2
+        drift = abs(up * up_chance + down * down_chance)
+        by_drift = max(upper, -lower) / drift if drift else math.inf
+        rows = min(by_drift, width**2 / (share * (1 - share))) - math.log(tolerance) / rate
+    return Work(rows, tolerance, rows * (width + _ROW_OVERHEAD))
+
+
 @dataclass(frozen=True)
 class Stopping:
     """A test under one hypothesis, seen so that the error is made at the upper threshold."""
@@ -140,16 +179,16 @@ class Stopping:
             return Performance(self.ruin.upper_chance, self.ruin.mean_samples, "closed form")
         if self.cells > MAX_CELLS:
             return self._bracket()
-        found = passage(self.walk, self.lower, self.upper, self._tolerance, 1 << 62)
+        found = passage(self.walk, self.lower, self.upper, self._work.tolerance, 1 << 62)
         return Performance(found.upper_chance, found.mean_samples, "lattice sum")
 
     def distribution(self) -> StoppedBy | None:
         """None if the lattice is too large and the steps unequal."""
         if self.ruin and self.ruin.has_images and self.cells > _CELLS_WORTH_AVOIDING:
             return self.ruin.stopped_by
-        if self.cells > MAX_CELLS or self._rows > _LONGEST_HISTORY:
+        if self.cells > MAX_CELLS or self._work.rows > _LONGEST_HISTORY:
             return None
-        stops = np.zeros(2 * math.ceil(self._rows) + 64)
+        stops = np.zeros(2 * math.ceil(self._work.rows) + 64)
         passage(self.walk, self.lower, self.upper, _RELATIVE_TOLERANCE, len(stops), stops)
         total = np.minimum(np.cumsum(stops), 1)
         return lambda samples: total[np.minimum(samples, len(total) - 1)]
@@ -157,46 +196,12 @@ class Stopping:
     @property
     def cells(self) -> float:
         """About how much work the lattice sum is."""
-        return self._rows * (self._width + _ROW_OVERHEAD)
+        return self._work.cells
 
     @cached_property
-    def _clipped(self) -> Walk:
-        """A step wider than the band stops the test from anywhere, however wide it is."""
-        band = self.upper - self.lower
-        return self.walk._replace(up=min(self.walk.up, band), down=max(self.walk.down, -band))
-
-    @property
-    def _width(self) -> float:
-        return (self.upper - self.lower) / (self._clipped.up - self._clipped.down)
-
-    @cached_property
-    def _exponent(self) -> float:
-        return _exponent(self._clipped)
-
-    @property
-    def _tolerance(self) -> float:
-        """So far below the error that it keeps its digits, however small it is."""
-        reach = (self.upper + self._clipped.up) / UNIT
-        return max(_RELATIVE_TOLERANCE * math.exp(-self._exponent * reach), 1e-290)
-
-    @cached_property
-    def _rows(self) -> float:
-        """About how many samples pass before the undecided share is below the tolerance."""
-        up, down, up_chance, down_chance = self._clipped
-        crossing = self.upper / up if up_chance * up > -down_chance * down else self.lower / down
-        if not (up_chance and down_chance):
-            return crossing + 1
-        # Survivors look like a walk with no drift: they pay for that, and for the band's edges.
-        statistic = -down / (up - down)
-        rate = statistic * math.log(statistic / up_chance)
-        rate += (1 - statistic) * math.log((1 - statistic) / down_chance)
-        rate += statistic * (1 - statistic) * (math.pi / (self._width + 1)) ** 2 / 2
-        drift = abs(up * up_chance + down * down_chance)
-        by_drift = max(self.upper, -self.lower) / drift if drift else math.inf
-        return (
-            min(by_drift, self._width**2 / (statistic * (1 - statistic)))
-            - math.log(self._tolerance) / rate
-        )
+    def _work(self) -> Work:
+        exponent = _exponent(clipped(self.walk, self.upper - self.lower))
+        return lattice_work(self.walk, self.lower, self.upper, exponent)
 
     def _bracket(self) -> Performance:
         """Wald's two identities, with each overshoot anywhere between nothing and a whole step."""

@@ -11,7 +11,7 @@ import numpy as np
 from agents.arrays import Floats
 from agents.encryption import paper
 from agents.encryption.neighbourhood import Neighbourhood
-from agents.encryption.problem import Score, flipped
+from agents.encryption.problem import flipped
 from agents.encryption.region import Setting
 from agents.encryption.search import MAX_CELLS, best_design, sensitivity
 from agents.learning import decisions_to_close
@@ -150,7 +150,7 @@ def _result(spec: DesignSpec, choice: Choice) -> Design:
     if choice.conditions:
         asymptotic = Asymptotic(slowdown=slowdown.tolist(), gap=float(problem.gap(score)))
     if exact:
-        score = Score(problem.legitimate(wire), problem.eavesdropper(wire))
+        score = problem.score(wire)
         slowdown = score.legitimate / problem.baseline - 1
     if not math.isfinite(gap := float(problem.gap(score))):
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from agents.arrays import Floats
 from agents.encryption import asymptotic
-from agents.encryption.problem import Flip, Problem, Score, flipped
+from agents.encryption.problem import Flip, Problem, flipped
 from agents.sequential import UNIT
 from netsim.analysis.spec import DesignSpec
 from netsim.api import run
@@ -49,7 +49,7 @@ def _computed(problem: Problem, flip: Flip) -> Iterator[Row]:
         asymptotic.matched_dominant(wire, problem.errors),
         asymptotic.mismatched_dominant(problem.belief / UNIT, wire, problem.errors),
     )
-    exact = problem.legitimate(wire), problem.eavesdropper(wire)
+    exact = problem.score(wire)
     for centre, form, samples in zip(("lfc", "efc"), dominant, exact, strict=True):
         yield {
             "psi0": flip[0],
@@ -84,10 +84,7 @@ def surfaces(problem: Problem) -> dict[str, list[Row]]:
     """The slowdown under each hypothesis and the gap, over the plane of flips."""
     flips = flip_grid().reshape(-1, 2)
     wires = flipped(problem.public, flips)
-    exact = Score(
-        np.array([problem.legitimate(wire) for wire in wires]),
-        np.array([problem.eavesdropper(wire) for wire in wires]),
-    )
+    exact = problem.score(wires)
     slowdowns = np.array([problem.leading_slowdown(wires), exact.legitimate / problem.baseline - 1])
     values = {
         "h0": slowdowns[..., 0],

@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 
 import netsim
-from agents.encryption import search
+from agents.calibration.thresholds import calibrate
+from agents.encryption import scoring, search
+from agents.encryption.asymptotic import safe_thresholds
+from agents.encryption.stopping import stoppings
+from agents.sequential import UNIT, llr_table
 from netsim.analysis import analyze, design
 
 BUDGET = (0.265, 0.2077)
@@ -40,6 +44,27 @@ def check(found, plain, budget, margin=0.05):
     assert (np.array(found.asymptotic.slowdown if found.asymptotic else slowdown) <= budget).all()
     assert min(found.wire) <= 0.5 - margin
     assert max(found.wire) >= 0.5 + margin
+
+
+def test_compiled_scores_are_those_of_calibrate():
+    rng = np.random.default_rng(0)
+    for number in range(150):
+        q, p, other = rng.uniform([0.01, 0.55, 0.55], [0.45, 0.99, 0.99])
+        truth = np.array([[1 - q, q], [1 - p, p]])
+        believed = (truth, [[other, 1 - other], [1 - other, other]], [truth[0], [1 - other, other]])
+        llrs, errors = llr_table(np.array(believed[number % 3])), 10 ** rng.uniform(-9, -0.7, 2)
+        test = scoring.OneBitTest(*(tuple(a.ravel().tolist()) for a in (llrs, truth, errors)))
+        depth, height = safe_thresholds(llrs / UNIT, truth, test.errors)
+        if not depth + height < 300:
+            continue
+        if llrs.sum():
+            work = sum(each.cells for each in stoppings(llrs, truth, -depth, height))
+            assert scoring.cells(test) == pytest.approx(work)
+        found = calibrate(llrs[None], truth[None], *test.errors)
+        tests = stoppings(llrs, truth, found.lower, found.upper)
+        assert scoring.mean_samples(test) == pytest.approx(
+            [each.performance.samples for each in tests], rel=1e-12
+        )
 
 
 def test_the_papers_example():
