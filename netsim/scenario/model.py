@@ -136,15 +136,17 @@ class Model:
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def load_model(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Model:
+def load_model(
+    scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None, *, deciding: bool = True
+) -> Model:
     """Load a scenario, read its recordings and calibrate its centres."""
     loaded = load(scenario, overrides)
     with naming(scenario):
-        return build_model(loaded)
+        return build_model(loaded, deciding=deciding)
 
 
-def build_model(scenario: Scenario) -> Model:
-    """The model of a checked scenario."""
+def build_model(scenario: Scenario, *, deciding: bool = True) -> Model:
+    """The model of a checked scenario. A meter is not `deciding`, so calibrates no centre."""
     if scenario.meters:
         from netsim.scenario.playback import Homes  # noqa: PLC0415
 
@@ -157,7 +159,7 @@ def build_model(scenario: Scenario) -> Model:
     groups = tuple(g.resolved(distributions[g.source, g.count]) for g in scenario.sensors)
     sensors = tuple(g.build(distributions[g.source, g.count]) for g in groups)
     resolved = scenario.model_copy(update={"sensors": groups})
-    centres = build_centres(resolved, sensors)
+    centres = build_centres(resolved, sensors, deciding=deciding)
     chains = (s.process.changes for s in sensors if isinstance(s.process, MarkovBits))
     if all(h0 == h1 for h0, h1 in chains) and all(
         abs(c.truth[:, 1] - c.truth[:, 0]).max() < _LEAST_DIFFERENCE for c in centres

@@ -91,7 +91,8 @@ async def meter(
     Without `acks`, a symbol is sent once and forgotten, for when only listeners are there.
     """
     check_positive(linger=linger)
-    broker, model = as_broker(broker), await asyncio.to_thread(load_model, scenario, overrides)
+    broker = as_broker(broker)
+    model = await asyncio.to_thread(load_model, scenario, overrides, deciding=False)
     if model.homes:
         raise InputError("a home of [meters] keeps its past day on a disk; use mqtt.gateway")
     group = model.registry.require(sensor)

@@ -55,7 +55,7 @@ def meters(
     check_positive(speed=None if speed == math.inf else speed, linger=linger)
     broker, written, traffic = as_broker(broker), load(scenario, overrides), traffic or Traffic()
     with naming(scenario):
-        model = build_model(written)
+        model = build_model(written, deciding=False)
     chosen = model.registry.choose([model.sensor_named(name) for name in traffic.meters])
     keyed = keyed_groups(model) & set(chosen.values())
     keys = keys_for(model, keyring, needed=bool(keyed))

@@ -63,7 +63,7 @@ def gateway(
     """
     check_positive(duration=duration)
     router = Router(_routes(meter, device))
-    broker, model = as_broker(broker), load_model(scenario, overrides)
+    broker, model = as_broker(broker), load_model(scenario, overrides, deciding=False)
     (custom := as_custom(custom)).check(model)
     _check_devices(model, router, broker)
     served = {model.registry.require(model.sensor_named(name)) for name in router.named}

@@ -134,8 +134,10 @@ class CentreModel:
         return round(_INEXACT * self.calibration.spread, 2) if self.traffic else 1.0
 
 
-def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tuple[CentreModel, ...]:
-    """What each centre receives and believes, and its thresholds."""
+def build_centres(
+    scenario: Scenario, sensors: tuple[SensorDesign, ...], *, deciding: bool = True
+) -> tuple[CentreModel, ...]:
+    """What each centre receives and believes and, if they are `deciding`, its thresholds."""
     wire = _stacked([sensor.wire_pmf for sensor in sensors])
     public = _stacked([sensor.public_pmf for sensor in sensors])
     errors = {n: scenario.network.seen_by(c.link).bit_error for n, c in scenario.centres.items()}
@@ -176,7 +178,8 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
                 raise InputError("a correlated source cannot be combined with one that has memory")
             if wire.size * CONTEXTS * len(errors) > MAX_TABLE_CELLS:
                 raise InputError("there are too many groups and centres for sources with memory")
-            belief, memory = beliefs(traffic, belief)
+            if deciding:
+                belief, memory = beliefs(traffic, belief)
         llrs, received = llr_table(belief), _groups_heard(scenario, centre).tolist()
         plain = [group for group in received if not traffic[group]]
         remembered = [heard for group in received if (heard := traffic[group])]
@@ -184,7 +187,9 @@ def build_centres(scenario: Scenario, sensors: tuple[SensorDesign, ...]) -> tupl
         if soft and not any(ciphers.weighs_gains(scenario, g, centre) for g in scenario.sensors):
             # Its cells say nothing, and without them it may be calibrated exactly.
             steps, pmf = steps[:, ::CELLS].copy(), CELLS * pmf[..., ::CELLS]
-        calibration = _thresholds(centre, scenario.test, steps, pmf, remembered)
+        calibration = Calibration(*wald_thresholds(*bounds), "wald")
+        if deciding:
+            calibration = _thresholds(centre, scenario.test, steps, pmf, remembered)
         faulty_stream = bool(scenario.monitor and scenario.garbles and centre.kind == "matched")
         centres.append(
             CentreModel(
