@@ -57,7 +57,8 @@ class TableFile:
         remedy = self.remedy("save one as CSV", sheet="choose one with {}")
         self.file = formats.unpack(path, scratch, sheet, remedy)
         self._text: TextRows | None = None
-        self._is_tidy, self._is_settled, self._as_numbers = False, bool(decimal), set[int]()
+        self._is_tidy = self._is_unwrapped = False
+        self._is_settled, self._as_numbers = bool(decimal), set[int]()
         self._stack: cells.Cells = []
         if self.file.form == "Parquet":
             self._open_parquet()
@@ -129,10 +130,19 @@ class TableFile:
             if cells.OTHER_MARK in str(error) and not self._is_settled:
                 self._settle_decimal()
             elif self._text and not self._is_tidy:
-                self._tidy(self._text)
+                if self._is_unwrapped or "quoted new lines" not in str(error):
+                    self._tidy(self._text)
+                else:
+                    self._unwrap(self._text)
             else:
                 raise
         return self._run(query)
+
+    def _unwrap(self, text: TextRows) -> None:
+        self._is_unwrapped = True
+        if text.unwrap(copy := self._scratch("unwrapped.csv")):
+            query = text.sql(copy, text.layout.separator)
+            self.database.execute(f"CREATE OR REPLACE VIEW rows AS {query}")
 
     def _tidy(self, text: TextRows) -> None:
         text.tidy(tidied := self._scratch("tidied.csv"))

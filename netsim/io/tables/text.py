@@ -3,7 +3,7 @@
 import csv
 import glob
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from netsim.errors import InputError
@@ -34,10 +34,13 @@ class TextRows:
         self._titles = {spelt(row) for row in layout.above} - {""} if layout.headers else set()
         self._names = {spelt([c]) for row in layout.headers for c in row if kind_of(c) == Kind.TEXT}
 
-    def sql(self, tidied: Path | None = None) -> str:
-        """A query for the cells, and for what each row is, as `role`."""
+    def sql(self, tidied: Path | None = None, separator: str = ",") -> str:
+        """A query for the cells, and for what each row is, as `role`.
+
+        `tidied` is a copy of the rows alone, with this `separator`.
+        """
         columns = ", ".join(f"c{n}: 'VARCHAR'" for n in range(len(self.kinds)))
-        path, separator = tidied or self.path, "," if tidied else self.layout.separator
+        path, separator = tidied or self.path, separator if tidied else self.layout.separator
         # Only in parallel does DuckDB notice a quote that is never closed.
         return f"""SELECT *, {self._role()} AS role FROM read_csv({file_pattern(path)},
             auto_detect = false, header = false, delim = {literal(separator)}, quote = '"',
@@ -95,6 +98,29 @@ class TextRows:
     def line(self, row: int) -> int:
         """The line of the row with this index."""
         return next(islice(self._numbered(), row, None))[0]
+
+    def unwrap(self, to: Path) -> bool:
+        """Copy the rows with each on one line, which is far quicker than `tidy`, or else fail.
+
+        Only a line with an odd number of quotes is parsed. DuckDB refuses any other that runs on.
+        """
+        separator = self.layout.separator
+        if separator == " ":
+            return False
+        with open_text(self.path) as text, to.open("w", encoding="utf-8", newline="") as output:
+            lines = lines_of(text)
+            list(islice(split(lines, separator), len(self.layout.above)))
+            try:
+                for line in lines:
+                    if '"' not in line or line.count('"') % 2 == 0:
+                        output.write(line)
+                        continue
+                    row = self._on_one_line(next(split(chain([line], lines), separator)), 0)
+                    ending = text.newlines if isinstance(text.newlines, str) else "\r\n"
+                    csv.writer(output, delimiter=separator, lineterminator=ending).writerow(row)
+            except (csv.Error, InputError):
+                return False
+        return True
 
     def tidy(self, to: Path) -> None:
         """Write the same rows with one kind of line end, and the columns in the first order."""
