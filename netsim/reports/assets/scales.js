@@ -20,14 +20,15 @@ function roundValues(low, high, most) {
 }
 
 function labelled(values) {
-  const large = values.some((value) => Math.abs(value) >= 1e6);
-  const text = (value) => Number(value.toPrecision(8)).toExponential().replace("e+", "e");
-  return values.map((value) => [value, large && value ? text(value) : shown(value, 8)]);
+  const extreme = values.some((value) => value && (Math.abs(value) >= 1e6 || Math.abs(value) < 0.99e-4));
+  const text = (value) => (extreme && value ? value.toExponential().replace("e+", "e") : String(value));
+  return values.map((value) => [value, text(Number(value.toPrecision(8)))]);
 }
 
 function linearScale(values, start, end, most, margin = 0.05) {
   const { low, high, at } = stretched(extent(values), start, end, margin);
-  return { at, ticks: labelled(roundValues(low, high, most)) };
+  const whole = values.length > 1 && values.every(Number.isInteger) && high - low > 1;
+  return { at, ticks: labelled(roundValues(low, high, most).filter((tick) => !whole || Number.isInteger(tick))) };
 }
 
 function logScale(values, start, end, most) {
@@ -41,6 +42,18 @@ function logScale(values, start, end, most) {
       .filter((value) => value >= 10 ** low && value <= 10 ** high);
   }
   return { at: (value) => (value > 0 ? at(Math.log10(value)) : start), ticks: labelled(ticks) };
+}
+
+// Names that must each be read: wrapped if they fit, and otherwise numbered, with a `key` to them.
+function categoryScale(names, start, end) {
+  const room = (end - start) / names.length - 6;
+  const lines = names.map((name) => wrapped(name, room));
+  if (lines.every((each, n) => each.length <= 3 && each.join(" ") === names[n])) {
+    return { at: labelScale(names, start, end).at, ticks: lines.map((each, n) => [n, ...each]) };
+  }
+  if (names.every((name, n) => name === `#${n + 1}`)) return labelScale(names, start, end);
+  const key = `${names.map((name, n) => `${n + 1}:\u00a0${name}`).join("; ")}.`;
+  return { ...labelScale(names.map((_, n) => String(n + 1)), start, end), key };
 }
 
 // Its values are the numbers of the labels.
