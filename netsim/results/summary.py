@@ -33,8 +33,9 @@ def summarise(
     *,
     interrupted: bool = False,
     custom: Custom | None = None,
+    widened: bool = True,
 ) -> result.Result:
-    """The result of the trials in a tally."""
+    """The result of the trials in a tally. If `widened`, it allows for short recordings."""
     model, centres = plan.model, {}
     replicates = None if custom or interrupted else replicate(plan, tally)
     tests = {
@@ -69,7 +70,9 @@ def summarise(
                     sorted(health.items(), key=lambda item: (len(item[0]), item[0]))
                 )
         centres[name] = result.CentreResult(kind=settings.kind, rule=rule, **figures)
-    centres = with_summaries(plan, as_recordings_allow(plan, tally.trials, centres, custom))
+    if widened:
+        centres = as_recordings_allow(plan, tally.trials, centres, custom)
+    centres = with_summaries(plan, centres)
     network = network_figures(plan, tally, replicates)
     if network and network.energy_per_decision and _undecided(tally, plan.config.reference):
         energy = network.energy_per_decision.censored("lower")

@@ -108,7 +108,11 @@ class Job:
         result, precision = summarise(plan, evidence.tally, engine.name), self.task.precision
         precise = precision.met_by(result.to_dict())
         if not precise and result.trials < precision.looks(table["trials"])[-1]:
-            return evidence
+            if not plan.model.has_memory:
+                return evidence
+            narrow = summarise(plan, evidence.tally, engine.name, widened=False)
+            if not precision.exhausted_by(result.to_dict(), narrow.to_dict()):
+                return evidence
         figures = (with_rare_errors(plan, result) if self.task.rare else result).to_dict()
         record = {
             "scenario": table | {"trials": result.trials},

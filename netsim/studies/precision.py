@@ -32,9 +32,19 @@ class Goal(NamedTuple):
 
     def met_by(self, row: dict[str, Any]) -> bool:
         """Whether a row's interval is that narrow."""
+        return self._half_width(row) <= self._allowed(row)
+
+    def beyond(self, row: dict[str, Any], narrow: dict[str, Any]) -> bool:
+        """Whether the trials' own `narrow` interval meets it, and a recording's share cannot."""
+        least = self._half_width(row) ** 2 - self._half_width(narrow) ** 2
+        return self.met_by(narrow) and least > self._allowed(row) ** 2
+
+    def _half_width(self, row: dict[str, Any]) -> float:
         low, high = row.get(f"{self.figure}_low"), row.get(f"{self.figure}_high")
-        allowed = self.margin * (abs(row[self.figure]) if self.relative else 1)
-        return low is not None and high is not None and (high - low) / 2 <= allowed
+        return math.inf if low is None or high is None else float(high - low) / 2
+
+    def _allowed(self, row: dict[str, Any]) -> float:
+        return self.margin * (abs(float(row[self.figure])) if self.relative else 1)
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,15 @@ class Precision:
         """Whether every interval that the result has is as narrow as asked."""
         rows = figure_rows(result)
         return all(goal.met_by(row) for goal in self.goals for row in rows if goal.figure in row)
+
+    def exhausted_by(self, result: dict[str, Any], narrow: dict[str, Any]) -> bool:
+        """Whether each goal is met, or needs a longer recording and not more trials."""
+        return all(
+            goal.met_by(row) or goal.beyond(row, own)
+            for goal in self.goals
+            for row, own in zip(figure_rows(result), figure_rows(narrow), strict=True)
+            if goal.figure in row
+        )
 
     def missing_from(self, result: dict[str, Any]) -> list[str]:
         """The figures with a goal that a result does not have."""

@@ -167,8 +167,12 @@ def _notes(point: PointResult, record: dict[str, Any]) -> Iterator[str]:
         return
     yield from record["result"]["notes"]
     if record["precise"] is False:
-        if missing := point.point.task.precision.missing_from(record["result"]):
+        task = point.point.task
+        cap = task.precision.looks(json.loads(task.table)["trials"])[-1]
+        if missing := task.precision.missing_from(record["result"]):
             yield f"There is no {missing[0]} to make precise."
+        elif record["result"]["trials"] < cap:
+            yield "The recording is too short for the precision, however many trials play it."
         else:
             yield f"The cap of {record['result']['trials']:,} trials came before the precision."
 

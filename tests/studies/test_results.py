@@ -114,6 +114,14 @@ def test_a_precision_out_of_reach_ends_at_the_cap_and_says_so(write_scenario, cl
     assert (first["trials"], first["precise"]) == ("1700", "False")
 
 
+def test_a_precision_that_a_recording_cannot_give_ends_early(write_scenario, recorded):
+    path = write_scenario(base=recorded.replace(', order = "shuffled"', ""))
+    study = sweep(path, precision={"samples": "3%", "max_trials": 100_000})
+    assert study.points[0].result.trials <= 8000
+    assert not study.to_frame().precise.any()
+    assert any("recording is too short for the precision" in note for note in study.notes)
+
+
 def test_a_precision_for_a_figure_that_does_not_apply_is_not_claimed(write_scenario):
     study = sweep(write_scenario(), precision={"change_delay": 1})
     assert not study.to_frame().precise.any()
