@@ -71,13 +71,18 @@ class Bhattacharyya(Criterion):
 
     def value(self, cells: Floats) -> Floats:
         """Each cell's term of the sum."""
-        first, second = np.split(cells, 2, axis=-1)
+        first, second = _halves(cells)
         return np.asarray(np.sqrt(np.maximum(first * second, 0)).sum(axis=-1))
 
     def slope(self, cells: Floats) -> Floats:
         """The gradient of `value` in each cell."""
-        first, second = np.split(np.sqrt(np.maximum(cells, 1e-16)), 2, axis=-1)
+        first, second = _halves(np.sqrt(np.maximum(cells, 1e-16)))
         return np.asarray(np.concatenate([second / first, first / second], axis=-1) / 2)
+
+
+def _halves(cells: Floats) -> tuple[Floats, Floats]:
+    half = cells.shape[-1] // 2
+    return cells[..., :half], cells[..., half:]
 
 
 class Information(Criterion):

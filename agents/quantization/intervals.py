@@ -7,7 +7,7 @@ grid.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -199,6 +199,11 @@ def _polish(problem: ScalarProblem, cuts: Floats, budget: float | None) -> Float
     gain = 1 / max(_gain(problem, cuts), 1e-9)
 
     def term(which: int, scaled: Floats) -> tuple[float, Floats]:
+        return term_at(which, scaled.tobytes())
+
+    @lru_cache(maxsize=2)  # The solver asks for a bound's value and its slopes separately.
+    def term_at(which: int, point: bytes) -> tuple[float, Floats]:
+        scaled = np.frombuffer(point)
         order = np.argsort(scaled)
         at, spline = low + unit * scaled[order], problem.splines[which]
         cells = np.diff(spline(np.concatenate([[low], at, problem.edges[-1:]])), axis=0)

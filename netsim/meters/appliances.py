@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from agents.arrays import Floats, Ints
 from agents.distributions import normal_interval
@@ -97,6 +97,10 @@ def _new_classifier() -> Any:
     return HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
 
 
+_pools = cache(ThreadpoolController)
+"""Listed once, after scikit-learn has loaded its own."""
+
+
 class _Listener:
     """Learns from one period's symbols and true states, and is examined on a later period."""
 
@@ -128,7 +132,8 @@ class _Listener:
             for each, starts in zip(pmf, self._starts, strict=True)
         )
         trees = _new_classifier()
-        with threadpool_limits(1):  # On a busy machine its threads wait for each other for minutes.
+        # On a busy machine its threads wait for each other for minutes.
+        with _pools().limit(limits=1):
             scores = trees.fit(lessons, self._states[0]).decision_function(questions)
         return hiding.area_under_curve(scores, self._states[1])
 

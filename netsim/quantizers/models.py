@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from netsim.quantizers import learning as sampled
 from netsim.quantizers.quantizer import Quantizer, Report
 from netsim.quantizers.request import Request, check_correlations, check_whole, decibels, request
 
-_MOST_NUMBERS = 1 << 24
+_MOST_NUMBERS, _MOST_KEPT = 1 << 24, 1 << 21
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,21 @@ def design(
 
 def gaussian_rows(count: int, dim: int, rho_y: float, rho_z: float, seed: list[int]) -> Rows:
     """Scrambled Sobol points, which average far more exactly than random ones."""
-    from scipy.stats import qmc  # noqa: PLC0415
-
-    sobol = qmc.Sobol(dim * (3 if rho_z else 2), seed=np.random.default_rng(seed))
-    uniforms = sobol.random(count) + 2.0**-31
-    x, *noises = (ndtri(part) for part in np.hsplit(uniforms, uniforms.shape[1] // dim))
+    columns = dim * (3 if rho_z else 2)
+    normals = _normals if count * columns <= _MOST_KEPT else _normals.__wrapped__
+    x, *noises = normals(count, dim, columns, tuple(seed))
     pairs = zip((rho_y, rho_z), noises, strict=False)
     return Rows(x, *(rho * x + np.sqrt(1 - rho**2) * noise for rho, noise in pairs))
+
+
+@lru_cache(maxsize=6)
+def _normals(count: int, dim: int, columns: int, seed: tuple[int, ...]) -> list[Floats]:
+    """Remembered, since each design of a frontier has the same."""
+    from scipy.stats import qmc  # noqa: PLC0415
+
+    uniforms = qmc.Sobol(columns, seed=np.random.default_rng(seed)).random(count)
+    uniforms += 2.0**-31
+    return [ndtri(part) for part in np.hsplit(uniforms, columns // dim)]
 
 
 def _span(span: Any, name: str) -> tuple[float, float]:
