@@ -46,7 +46,7 @@ class _Side(NamedTuple):
     resolution: float
 
 
-@overload_method(types.NamedTuple, "error", jit_options=_OPTIONS)  # type: ignore[untyped-decorator]
+@overload_method(types.NamedTuple, "error", jit_options=_OPTIONS)
 def _side_error(side, height, depth):  # type: ignore[no-untyped-def]
     if side.instance_class is not _Side:
         return None
@@ -112,7 +112,7 @@ def _score(
         cells = _work(false_alarm, height, depth)[3] + _work(miss, depth, height)[3]
     if not cells < most:
         return cells, math.nan, math.nan
-    lower, upper = least_pair(false_alarm, miss)  # type: ignore[arg-type]
+    lower, upper = least_pair(false_alarm, miss)
     return cells, _samples(false_alarm, upper, -lower), _samples(miss, -lower, upper)
 
 

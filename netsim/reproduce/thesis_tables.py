@@ -2,13 +2,16 @@
 
 import textwrap
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agents.quantization.kmeans import best_scores, kmeans, nearest_scores
+from agents.quantization.threads import one_thread
 from netsim import quantizers
+from netsim.engines.runner import thread_count
 from netsim.io.text import text_table
 from netsim.quantizers.models import design
 from netsim.quantizers.quantizer import Quantizer
@@ -194,6 +197,10 @@ def _verdict(printed: float, held_out: float, limit: float) -> str:
 
 
 def _table_4(column: int, title: str, remarks: str) -> str:
+    # Three designs of 1,024 cells are most of the work. Each takes about half a gigabyte.
+    largest_first = sorted(_TABLES_4, key=lambda case: -case[0] * case[1])
+    with one_thread(), ThreadPoolExecutor(min(thread_count(None), 3)) as pool:
+        list(pool.map(lambda case: _distortions(*case), largest_first))
     rows = []
     for (rate, dim), both in _TABLES_4.items():
         figures = [decibels(1, of_y(d) if column else d) or 0 for d in _distortions(rate, dim)]

@@ -164,6 +164,16 @@ def test_intervals_cover_what_other_readings_give(tmp_path):
     assert np.sum(covered, axis=0).min() >= 17
 
 
+def test_a_meter_s_model_has_the_same_sensors_and_calibrates_nothing(tmp_path, monkeypatch):
+    given = scenario(recorded(tmp_path, wandering(0, 400), 2 + wandering(1, 400)))
+    whole = load_model(given)
+    for name in ("beliefs", "calibrated"):
+        monkeypatch.delattr(f"netsim.scenario.beliefs.centres.{name}")
+    bare = load_model(given, deciding=False)
+    assert bare.scenario == whole.scenario
+    assert bare.traffic_digest([0]) == whole.traffic_digest([0])
+
+
 def test_a_run_is_scored_against_a_column_of_truth(tmp_path):
     on = np.arange(60_000) % 1000 >= 700
     watts = (200 + 60 * wandering(0, 60_000) + 200 * on).round()
