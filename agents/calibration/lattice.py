@@ -125,7 +125,7 @@ def ruin_probability(walk: Walk, steps_down: int, steps_up: int) -> float:
     0.25
     """
     if not (walk.up_chance and walk.down_chance):
-        return float(walk.up_chance > 0)
+        return 1.0 if walk.up_chance else 0.0
     tilt = math.log(walk.down_chance / walk.up_chance)
     if tilt == 0:
         return steps_down / (steps_down + steps_up)

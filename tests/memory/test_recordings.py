@@ -130,6 +130,24 @@ def test_a_long_recording_shows_its_bounds_and_they_hold_on_fresh_readings(tmp_p
     assert netsim.run(tmp_path / "out/scenario.toml").fingerprint == result.fingerprint
 
 
+@pytest.mark.parametrize("changed", [False, True])
+def test_the_bound_shown_holds_for_trials_that_start_anywhere(tmp_path, changed):
+    """Quiet stretches hold nearly all consecutive tests, but only half of the random starts."""
+    rng = np.random.default_rng(0)
+
+    def home(busiest):
+        shares = np.repeat(rng.uniform(0.3, busiest, 100) * (np.arange(100) % 2), 150)
+        return (rng.random(len(shares)) < shares) * 1
+
+    h0 = np.concatenate([home(0.7), home(0.7), home(0.7), home(0.95 if changed else 0.7)])
+    source = recorded(tmp_path, h0, (rng.random(20_000) < 0.7) * 1)
+    given = scenario(source, group={"quantizer": {"at": 0.5}}, centres={"lfc": {}})
+    centre = netsim.run(given, trials=4000).centres["lfc"]
+    assert centre.h0.error.value <= centre.shown[0]
+    assert centre.h1.error.value <= centre.shown[1]
+    assert (centre.h0.error.value <= 0.01) != changed
+
+
 def test_intervals_cover_what_other_readings_give(tmp_path):
     covered = []
     for seed in range(20):
@@ -144,6 +162,16 @@ def test_intervals_cover_what_other_readings_give(tmp_path):
         pairs = zip((found.error, found.samples), truths, strict=True)
         covered.append([estimate.low <= truth <= estimate.high for estimate, truth in pairs])
     assert np.sum(covered, axis=0).min() >= 17
+
+
+def test_a_meter_s_model_has_the_same_sensors_and_calibrates_nothing(tmp_path, monkeypatch):
+    given = scenario(recorded(tmp_path, wandering(0, 400), 2 + wandering(1, 400)))
+    whole = load_model(given)
+    for name in ("beliefs", "calibrated"):
+        monkeypatch.delattr(f"netsim.scenario.beliefs.centres.{name}")
+    bare = load_model(given, deciding=False)
+    assert bare.scenario == whole.scenario
+    assert bare.traffic_digest([0]) == whole.traffic_digest([0])
 
 
 def test_a_run_is_scored_against_a_column_of_truth(tmp_path):
