@@ -122,7 +122,7 @@ class Design(Answer):
     samples: dict[str, tuple[float, float]]
     """Each of the two centres' mean samples under H0 and H1, within the same error bounds."""
     wire: tuple[float, float]
-    """The chance of a 1 on the wire under H0 and H1."""
+    """The probability of a 1 on the wire under H0 and H1."""
     learner_decisions: int | None = None
     """The decisions that a learner must overhear to close nine tenths of the gap, if found."""
     nearby: Sensitivity | None = None
@@ -210,7 +210,7 @@ def _design_text(design: Design) -> str:
         ("gap", f"{_samples(design.gap)} samples"),
     ]
     rows = [
-        ["chance of a 1 on the wire", *(f"{chance:.4f}" for chance in design.wire)],
+        ["probability of a 1 on the wire", *(f"{chance:.4f}" for chance in design.wire)],
         *([f"mean samples, {name}", *map(_samples, each)] for name, each in design.samples.items()),
         ["slowdown", *map(_percent, design.slowdown)],
     ]

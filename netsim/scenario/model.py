@@ -167,7 +167,7 @@ def build_model(scenario: Scenario, *, deciding: bool = True) -> Model:
         pmf = ", ".join(f"{chance:.4g}" for chance in sensors[0].wire_pmf[0, :4])
         raise InputError(
             "sensors: the hypotheses cannot be told apart, because every symbol has the same "
-            f"chance under both ({pmf}); change the source, or move the quantizer's threshold "
+            f"probability under both ({pmf}); change the source, or move the quantizer's threshold "
             "to where the readings differ"
         )
     return Model(resolved, sensors, centres)

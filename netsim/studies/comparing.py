@@ -254,7 +254,7 @@ def _notes(given: Scenario, schemes: dict[str, Scheme]) -> Iterator[str]:
         )
     yield (
         "Every centre runs an SPRT that is calibrated for the scheme where it can be, which for "
-        "the naive eavesdropper is a best case that needs an oracle."
+        "the naive eavesdropper is a best case, since it could not do that."
     )
     if given.monitor:
         yield "The figures are of single decisions, so [monitor] is left out."

@@ -208,8 +208,12 @@ def test_refit_house_20_keeps_its_false_alarms_half_a_year_on(data, tmp_path, ap
     assert np.mean([bool(each.doubt) for each in off]) < 0.2
 
 
-def test_the_readme_s_first_example_runs(data, tmp_path):
-    example = (ROOT / "README.md").read_text().split("```toml")[1].split("```")[0]
+def test_the_manuals_dishwasher_is_told_in_a_real_house(data, tmp_path):
+    example = (ROOT / "docs/real-readings.md").read_text().split("```toml")[1].split("```")[0]
+    real = {"house.csv": "refit_house20.csv.gz", '"total"': '"Aggregate"', "1800": "2000"}
+    real |= {'"dishwasher"': '"Dishwasher"', "= 0.1, beta = 0.1": "= 0.01, beta = 0.01"}
+    for old, new in real.items():
+        example = example.replace(old, new)
     (tmp_path / "washer.toml").write_text(example)
     (tmp_path / "refit_house20.csv.gz").symlink_to(data / "appliance/refit_house20.csv.gz")
     centre = netsim.run(tmp_path / "washer.toml").centres["lfc"]

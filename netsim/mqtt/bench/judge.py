@@ -236,7 +236,7 @@ class Judge:
     def _chance(self) -> dict[str, Verdict]:
         subject = self.subject
         if subject.stamped and not subject.law.flip_rate:
-            verdict = Verdict("skipped", "a home's bits have no known law, and no flips")
+            verdict = Verdict("skipped", "a home's bits have no known distribution, and no flips")
         elif subject.stamped and subject.memory:
             remedy = "take its load off, and give --reading 0"
             verdict = Verdict(

@@ -105,8 +105,8 @@ class CentreModel:
             "safe",
         ):
             yield (
-                f"{self.name} is calibrated on the true law of what it receives: "
-                "for an eavesdropper, a best case that needs an oracle."
+                f"{self.name} is calibrated on the true distribution of what it receives: "
+                "for an eavesdropper, a best case, since it could not know that."
             )
 
     @cached_property
