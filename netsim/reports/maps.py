@@ -1,5 +1,6 @@
 """The network's map: where the sensors stand, and how much each centre hears of each."""
 
+import colorsys
 import math
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ _MOST_AS_VECTORS = 1000
 _MOST_ON_A_PAGE = 20_000
 _MOST_REPORTS = 2e6
 _REPORTS_FOR_ONE_IN_SIMPY = 30
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000", "#777")
 
 
 def map_data(plan: Plan, tally: Tally | None = None) -> dict[str, Any] | None:
@@ -86,6 +88,18 @@ def _parents(plan: Plan) -> Floats:
     return np.asarray(np.where((parents == SINK)[:, None], sink, relay))
 
 
+def _colours(plan: Plan) -> list[Any]:
+    """Each centre's colour on the page, where the legitimate ones come first."""
+    kinds = [centre.kind for centre in plan.model.scenario.centres.values()]
+    ranks = np.argsort(np.argsort([kind != "matched" for kind in kinds], kind="stable")).tolist()
+    return [
+        _COLOURS[n]
+        if n < len(_COLOURS)
+        else colorsys.hls_to_rgb(n * 137.5 / 360 % 1, 0.3 + 0.12 * (n % 3), 0.6)
+        for n in ranks
+    ]
+
+
 def map_svg(plan: Plan, tally: Tally) -> str:
     """The map of every sensor, as a file."""
     from matplotlib.collections import LineCollection  # noqa: PLC0415
@@ -101,7 +115,7 @@ def map_svg(plan: Plan, tally: Tally) -> str:
     rows = math.ceil(len(centres) / columns)
     figure = new_figure(3.6 * columns + 1.2, 3.7 * rows)
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    shares = _shares_heard(tally)
+    shares, colours = _shares_heard(tally), _colours(plan)[:_MOST_PANELS]
     size = float(np.clip(5000 / len(nodes), 0.3, 40))
     for number, (axes, (name, centre), received) in enumerate(
         zip(panels, centres, shares.T, strict=False)
@@ -122,15 +136,11 @@ def map_svg(plan: Plan, tally: Tally) -> str:
             rasterized=dense,
         )
         dots.set_cmap(dots.get_cmap().with_extremes(bad="0.85"))
-        axes.plot(
-            *sites[geometry.owners == number].T,
-            "*",
-            markersize=16,
-            color="crimson",
-            mec="white",
-            zorder=4,
-        )
-        axes.set(title=f"{name} (star), {centre.kind}", xlabel="x (m)", aspect="equal")
+        for other, colour in enumerate(colours):
+            own = other == number
+            star: dict[str, Any] = {"markersize": 18 if own else 11, "zorder": 5 - own}
+            axes.plot(*sites[geometry.owners == other].T, "*", color=colour, mec="white", **star)
+        axes.set(title=f"{name} (large star), {centre.kind}", xlabel="x (m)", aspect="equal")
     everything = np.vstack([places, sites[geometry.owners < _MOST_PANELS]])
     border = 0.06 * np.ptp(everything, axis=0).max() + 1
     lowest, highest = everything.min(axis=0) - border, everything.max(axis=0) + border

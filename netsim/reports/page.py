@@ -152,19 +152,13 @@ class ReportPage:
         found = finding(grid)
         data = self._data(grid) | {"headline": found.chart}
         return filled_page(
-            *(self.title, " ".join(found.headline), self._worded_notes(), data, "report.js"),
+            *(self.title, " ".join(found.headline), self.notes, data, "report.js"),
             terms=terms(grid),
             details=" ".join(found.details),
             scenario=shareable_toml(self.scenario, self.inputs),
             command=self.command,
             provenance=[*self.versions.items(), *digests],
         )
-
-    def _worded_notes(self) -> list[str]:
-        """The "=" stays, by which a shared copy knows that a note quotes a setting."""
-        names = {key: self.table.label(key).name for keys in self.table.keys for key in keys}
-        quoted = re.compile(rf"(?:(?<=^At )|(?<=, ))({'|'.join(map(re.escape, names))})(?= = )")
-        return [quoted.sub(lambda key: names.get(key[1], key[1]), note) for note in self.notes]
 
     def _data(self, grid: FigureGrid) -> dict[str, Any]:
         table, scopes = self.table, grid.scopes
@@ -302,7 +296,7 @@ def run_report(
         inputs={path: file_digest(path) for path in _paths_in(result.scenario.model_dump())},
         command=f"netsim run scenario.toml --trials {result.trials}"
         + " --rare" * rare
-        + " --out results",
+        + " --out reproduced",
         versions={**versions(), "fingerprint": result.fingerprint},
     ).html()
 

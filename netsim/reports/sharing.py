@@ -16,8 +16,8 @@ from netsim.reports.page import ReportPage, read_page
 from netsim.results.frames import FlatTable
 
 _FIGURES = re.compile(
-    r"((overall_)?(samples|time|error|first|undecided)|drops_[a-z_]+"
-    r"|gap|lead|first_wrong|forced_error_best|samples_per_decision"
+    r"((overall_)?(samples|time|error|first|first_wrong|undecided)|drops_[a-z_]+"
+    r"|gap|lead|broken|forced_error_best|samples_per_decision"
     r"|decisions_h[01]|false_alarms_(share|mean_time)|change_(delay|detected|first)"
     r"|windows_(judged|false_alarms|caught)|trials|trials_run|precise"
     r"|network_(delivery_ratio|energy_per_decision|(projected_)?lifetime|latency_p\d+))"
@@ -27,7 +27,7 @@ _OPEN_KEYS = re.compile(
     r"trials|test\.(alpha|beta|max_time)|monitor\.(duration|change_at)"
     r"|sensors\.[^.]+\.(count|period)|(network|centres\.[^.]+\.link)\.(?!.*(seed|key)).+"
 )
-_NUMBER_OR_PLACE = re.compile(r"(?<!H)\d|[/\\=]|^Failed")
+_NUMBER_OR_PLACE = re.compile(r"(?<!H)\d|[/\\=]|^Failed|^At ")
 _DIGITS = 3
 _ROUNDING = {"low": decimal.ROUND_FLOOR, "high": decimal.ROUND_CEILING}
 

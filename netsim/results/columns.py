@@ -31,6 +31,7 @@ _COLUMNS = {
     "forced_error_statistic": Label("wrong guesses by the statistic", "share of guesses"),
     "forced_error_last_symbol": Label("wrong guesses by the last symbol", "share of guesses"),
     "forced_error_best": Label("wrong when forced to guess", "share of guesses"),
+    "broken": Label("breaks its error bounds"),
     "kind": Label("kind of centre"),
     "rule": Label("stopping rule"),
     "thresholds_lower": Label("lower threshold", "nats"),

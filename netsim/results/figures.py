@@ -10,17 +10,18 @@ from netsim.results.columns import CAUSES_IN_WORDS
 from netsim.results.frames import FlatTable
 
 _MOST_RIVALS = 3
-_OVERALL = ("samples", "time", "error", "first", "undecided")
+_OVERALL = ("samples", "time", "error", "first", "first_wrong", "undecided")
 _CUT_OFF_UNLESS_ALL = {"change_delay": "change_detected", "network_lifetime": "network_died"}
 """Means over the trials in which something happened. In the others it would have come later."""
 _PARTS = {"value": "", "low": "_low", "high": "_high", "bound": "_bound"}
 
 
 class FigureGrid:
-    """The table's columns, and two more kinds unless it has them already.
+    """The table's columns, and three more kinds unless it has them already.
 
     `overall_FIGURE` weights H0 and H1 by the priors. `drops_CAUSE` is a share of the reports that
-    were no longer in flight, so these and the delivery ratio add up to 1.
+    were no longer in flight, so these and the delivery ratio add up to 1. `broken` marks a
+    centre that breaks its error bounds.
     """
 
     def __init__(self, table: FlatTable) -> None:
@@ -35,6 +36,9 @@ class FigureGrid:
         for figure in _OVERALL:
             self._add_overall(figure)
         self._add_drops()
+        if table.broken:
+            pairs = zip(table.points, self.columns["centre"], strict=True)
+            self._add("broken", "centre", [pair in table.broken for pair in pairs])
         for mean, share in _CUT_OFF_UNLESS_ALL.items():
             if mean in self.columns and share in self.columns:
                 bounds = ["lower" if 0 < (each or 0) < 1 else None for each in self.columns[share]]
@@ -68,6 +72,17 @@ class FigureGrid:
         cells = self.columns.get(column)
         rows = (row for rows in self._rows[centre].values() for row in rows)
         return (cells[row] for row in rows if cells and cells[row] is not None)
+
+    def by_point(self, column: str, centre: str) -> dict[int, list[Any]]:
+        """A centre's cells, one for each hypothesis, at the points where none is empty."""
+        if not (cells := self.columns.get(column)):
+            return {}
+        found = ((p, [cells[row] for row in rows]) for p, rows in self._rows[centre].items())
+        return {point: each for point, each in found if None not in each}
+
+    def broken(self, centre: str) -> set[int]:
+        """The points at which a centre breaks its error bounds."""
+        return {point for point, each in self.by_point("broken", centre).items() if any(each)}
 
     def estimates(self, figure: str, centre: str) -> dict[int, Estimate]:
         """By point, for a figure that is not one hypothesis's."""

@@ -2,16 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from netsim.estimates import Estimate, percent_text
 from netsim.results.columns import CAUSES_IN_WORDS
 from netsim.results.figures import FigureGrid
 from netsim.results.frames import FlatTable
+from netsim.results.races import Races
 from netsim.results.ranges import ranges
-from netsim.results.trends import Trend, listed, reach, span
+from netsim.results.trends import Trend, listed, span
 
 _DELIVERY = "network_delivery_ratio"
 _OF_THE_LEGITIMATE = (
@@ -47,7 +46,6 @@ _OF_A_RUN = (
     ("change_delay",),
     ("decisions_h0", "decisions_h1"),
 )
-_MOST_LISTED = 4
 _ROOM_ABOVE_THE_CHART = 520
 """In characters, on a phone."""
 
@@ -107,7 +105,10 @@ def _main_trend(grid: FigureGrid) -> Trend | None:
 
 
 def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
-    opening, more = [trend.sentence(), *trend.verdict()], list(trend.other_axes())
+    opening, races = [trend.sentence(), *trend.verdict()], Races(grid, trend.where)
+    # Each as it follows the opening, and as it stands alone.
+    more = {each: _with_subject(each, trend.subject) for each in trend.other_axes()}
+    other_keys = bool(more)
     besides = [("network_projected_lifetime", grid.centres[0])]
     if trend.figure == "overall_samples":
         besides += [("gap", rival) for rival in grid.foremost[1:2]]
@@ -116,13 +117,13 @@ def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
     for figure, centre in besides:
         other = Trend(grid, figure, centre, trend.along, through=trend.through)
         if other.length == trend.length > 1 and (other.changes or figure != trend.figure):
-            more.append(f"Along the same line, {other.subject} {other.course()}.")
-    ending = [*_races(grid, trend.where), *_errors(grid)]
+            following = f"Along the same line, {other.subject} {other.course()}."
+            more[other.sentence() if other_keys else following] = other.sentence()
+    ending = [*races.winners(), *races.errors()]
     if trend.figure == _DELIVERY:
         ending += _commonest_cause(grid)
     while more and len(" ".join([*opening, *more, *ending])) > _ROOM_ABOVE_THE_CHART:
-        named = re.sub(r"\b[Ii]t is", lambda _: f"{trend.subject} is", more.pop(), count=1)
-        details = [re.sub("^the ", "The ", named), *details]
+        details = [more.popitem()[1], *details]
     alone = trend.contenders == [trend.best] and len(opening) > 1
     chart = {"kind": "curve", "figure": trend.figure, "centre": trend.centre}
     best = {"point": trend.best, "centre": trend.centre, "highest": trend.highest}
@@ -130,14 +131,20 @@ def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
     return Finding([*opening, *more, *ending], details, chart | view)
 
 
+def _with_subject(sentence: str, subject: str) -> str:
+    named = re.sub(r"\b[Ii]t is", lambda _: f"{subject} is", sentence, count=1)
+    return re.sub("^the ", "The ", named)
+
+
 def _of_a_run(grid: FigureGrid, claims: str) -> tuple[list[str], dict[str, Any]]:
-    said, has = list(_races(grid, lambda _: "")), grid.columns.__contains__
+    races = Races(grid)
+    said, has = list(races.winners()), grid.columns.__contains__
     delivered = grid.estimates(_DELIVERY, grid.centres[0]).values()
     delivery = (
         [f"The network delivers {span(_DELIVERY, delivered)} of its reports."] if delivered else []
     )
     if has("overall_time"):
-        said += [_means(grid), *_errors(grid), *delivery]
+        said += [_means(grid), *races.errors(), *delivery]
         firsts = (
             e.value for c in grid.centres for e in grid.estimates("overall_first", c).values()
         )
@@ -165,72 +172,6 @@ def _means(grid: FigureGrid) -> str:
         if samples:
             parts.append(f"{centre} needs {span('samples', samples)} ({span('time', time)})")
     return f"On average {listed(parts)}."
-
-
-def _errors(grid: FigureGrid) -> Iterator[str]:
-    """Samples and seconds stand beside the errors that they bought."""
-    centres = grid.foremost
-    by_bound: dict[str, list[str]] = {}
-    for centre in centres:
-        if highs := list(grid.cells("error_high", centre)):
-            by_bound.setdefault(percent_text(max(highs)), []).append(centre)
-    if by_bound:
-        parts = [f"{bound} for {listed(names)}" for bound, names in by_bound.items()]
-        yield f"Error rates are at most {listed(parts)}."
-    shares = {centre: max(grid.cells("undecided", centre), default=0) for centre in centres}
-    if stalled := [centre for centre, share in shares.items() if share]:
-        verb, whose = ("are", "their") if stalled[1:] else ("is", "its")
-        often = f"undecided in up to {percent_text(max(shares.values()))} of trials"
-        yield f"{listed(stalled)} {verb} {often}, so {whose} means are only bounds."
-
-
-def _races(grid: FigureGrid, where: Callable[[Sequence[int]], str]) -> Iterator[str]:
-    """A rival wins if it is first in most trials. Ties are common, so its loss needs a lead too."""
-    legitimate = grid.centres[0]
-    figure = "overall_first" if "overall_first" in grid.columns else "change_first"
-    for rival in grid.foremost[1:]:
-        if firsts := grid.estimates(figure, rival):
-            leads = grid.estimates("lead", rival)
-            wrong = max(grid.cells("first_wrong", rival), default=0)
-            caveat = f" (first but wrong in up to {percent_text(wrong)})" * (wrong >= 0.01)
-            yield _race(legitimate, rival, figure, firsts, leads, where, caveat)
-
-
-def _race(
-    legitimate: str,
-    rival: str,
-    figure: str,
-    firsts: dict[int, Estimate],
-    leads: dict[int, Estimate],
-    where: Callable[[Sequence[int]], str],
-    caveat: str,
-) -> str:
-    def place(points: list[int]) -> str:
-        if len(points) == len(firsts):
-            return " at every point" * (len(points) > 1)
-        short = len(points) <= _MOST_LISTED and len(text := where(points)) < 50
-        return f" at {text}" if short else f" at {len(points):,} of {len(firsts):,} points"
-
-    def often(points: Sequence[int]) -> str:
-        share = span(figure, (firsts[point] for point in points))
-        return f"first in {share} of {'streams' if figure == 'change_first' else 'trials'}{caveat}"
-
-    won = [point for point, first in firsts.items() if reach(first)[0] > 0.5]
-    # With no cover, the silence follows the decision by a nanosecond, which is no lead.
-    ahead = {point for point, lead in leads.items() if reach(lead)[0] > 1e-8}
-    lost = [point for point, first in firsts.items() if reach(first)[1] < 0.5 and point in ahead]
-    if won:
-        rest = f"; {legitimate} wins{place(lost)}" if lost else ""
-        return f"{rival} wins the race{place(won)}, being {often(won)}{rest}."
-    if lost:
-        overall = "" if len(lost) == len(firsts) else "over all points "
-        opening = f"{legitimate} wins the race against {rival}{place(lost)}"
-        return f"{opening}: {overall}{rival} is {often(list(firsts))}."
-    if leads and all(lead.low == lead.high == 0 and not lead.bound for lead in leads.values()):
-        return f"The race is a tie: {legitimate} and {rival} decide at the same moment."
-    return (
-        f"Neither {legitimate} nor {rival} clearly wins the race: {rival} is {often(list(firsts))}."
-    )
 
 
 def _commonest_cause(grid: FigureGrid) -> list[str]:

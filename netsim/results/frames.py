@@ -20,6 +20,9 @@ HYPOTHESES = ("h0", "h1")
 SCOPES = ("setting", "label", "hypothesis", "centre", "point")
 """What a column's value belongs to, in the order of the columns."""
 
+BREAKS_BOUNDS = "{} breaks the error bounds in this run."
+"""A result's note on a centre whose errors pass a bound by far more than chance allows."""
+
 _LEFT_OUT = ("centres", "engine", "interrupted", "reasons")
 
 
@@ -47,6 +50,16 @@ class Axis:
         alone = self.numbers or len(self.keys) == 1
         return self.texts[self.keys[0]][place] if alone else self.names[place]
 
+    def quantity(self, place: int) -> str:
+        """The same, less a unit that the axis's name has already given."""
+        text = self.text(place)
+        return text.partition(" ")[0] if self.label.unit in self.label.name.split() else text
+
+    @property
+    def subject(self) -> str:
+        """Its name in a sentence."""
+        return self.label.name if self.label.proper else f"the {self.label.name}"
+
 
 class FlatTable:
     """Columns of equal length, with None where a figure does not apply."""
@@ -63,6 +76,8 @@ class FlatTable:
         """The names of the groups of sensors."""
         self.priors: dict[int, float] = {}
         """Each point's weight of H1, where it is known."""
+        self.broken: set[tuple[int, str]] = set()
+        """The points, and the centres there, that break their error bounds."""
         self.scopes = dict.fromkeys(("centre", "hypothesis"), "label")
         self.scopes |= dict.fromkeys(_names("samples") + _names("error"), "hypothesis")
         self.points: list[int] = []
@@ -109,6 +124,8 @@ class FlatTable:
     ) -> None:
         """Add one point: its swept keys, `Result.to_dict()`, exact values and other facts."""
         point = self.points[-1] + 1 if self.points else 0
+        notes = result.get("notes", ())
+        self.broken |= {(point, c) for c in result["centres"] if BREAKS_BOUNDS.format(c) in notes}
         for parts in _scoped_rows(result, exact or {}):
             shared = parts["point"] | (about or {})
             if "trials" in settings and "trials" in shared:

@@ -49,7 +49,14 @@ def main_columns(table: FlatTable, most_rows: int) -> tuple[list[str], list[list
     ]
     rows = range(min(len(table.points), most_rows))
     headings = [table.label(name).heading for name in names]
-    return headings, [[_text(columns, name, row) for name in names] for row in rows]
+    axes = {key: axis for axis in table.axes() for key in axis.keys}
+
+    def text(name: str, row: int) -> str:
+        if name in axes and isinstance(columns[name][row], str):  # A table, in words.
+            return axes[name].texts[name][axes[name].place(table.points[row])]
+        return _text(columns, name, row)
+
+    return headings, [[text(name, row) for name in names] for row in rows]
 
 
 def _text(columns: dict[str, list[Any]], name: str, row: int) -> str:

@@ -15,6 +15,7 @@ from netsim.engines.runner import choose_engine
 from netsim.errors import InputError
 from netsim.estimates import Bound, Estimate, share
 from netsim.results import result
+from netsim.results.frames import BREAKS_BOUNDS
 from netsim.results.lead import has_lead, lead_of, paired_mean, with_summaries
 from netsim.results.network import alarm_spacing, network_figures, network_notes, share_heard
 from netsim.results.recorded import as_recordings_allow, source_notes
@@ -228,7 +229,7 @@ def _notes(
     for index, centre in enumerate(plan.model.centres):
         yield from centre.notes() if index in tests else ()
         if _breaks_bounds(plan, tally, index):
-            yield f"{centre.name} breaks the error bounds in this run."
+            yield BREAKS_BOUNDS.format(centre.name)
         if undecided := _undecided(tally, index):
             cap = plan.config.horizon / SECOND
             when = f"in {undecided:,} trials at the cap of {cap:,.6g} s (test.max_time)"

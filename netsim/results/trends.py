@@ -8,7 +8,7 @@ from itertools import accumulate
 from statistics import NormalDist
 
 from agents.distributions import TAIL
-from netsim.estimates import BOUND_SIGNS, Estimate, percent_text, rounded_text
+from netsim.estimates import BOUND_SIGNS, Bound, Estimate, bound_of_sum, percent_text, rounded_text
 from netsim.results.columns import column_label
 from netsim.results.figures import FigureGrid
 from netsim.scenario.labels import possessive
@@ -18,6 +18,12 @@ _Lines = dict[int, dict[int, Estimate]]
 
 _DAY = 86_400
 _MOST_LISTED, _LONGEST_LIST = 3, 70
+_AFTER_A_RANGE: dict[Bound | None, str] = {
+    None: "",
+    "lower": " or more",
+    "upper": " or less",
+    "neither": " up to the cut-off",
+}
 
 
 def amount(figure: str, estimate: Estimate) -> str:
@@ -32,10 +38,21 @@ def amount(figure: str, estimate: Estimate) -> str:
 
 def span(figure: str, estimates: Iterable[Estimate]) -> str:
     """From the least to the most."""
-    ordered = sorted(estimates, key=lambda estimate: estimate.value)
-    return listed(
-        unit_once([*dict.fromkeys(amount(figure, ordered[end]) for end in (0, -1))]), "to"
-    )
+    return span_of(figure, [(each.value, each.bound) for each in estimates])
+
+
+def span_of(figure: str, values: Sequence[tuple[float, Bound | None]]) -> str:
+    """The same, of values and which bound each is. It says once what the bounds leave open.
+
+    >>> span_of("time", [(8, "lower"), (3.5, "lower")]), span_of("time", [(8, "lower")])
+    ('3.5 to 8 s or more', '≥ 8 s')
+    """
+    bound = bound_of_sum((1, each) for _, each in values)
+    ends = (Estimate(value=pick(value for value, _ in values)) for pick in (min, max))
+    texts = [*dict.fromkeys(amount(figure, end) for end in ends)]
+    if len(texts) == 1 and bound != "neither":
+        return BOUND_SIGNS[bound] + texts[0]
+    return listed(unit_once(texts), "to") + _AFTER_A_RANGE[bound]
 
 
 def unit_once(amounts: Sequence[str]) -> list[str]:
@@ -145,7 +162,10 @@ class Trend:
                 return f"is {whole}, but trials that were cut off hide any trend"
             if any(each.low is None for each in estimates):
                 first, last = (amount(self.figure, estimates[end]) for end in (0, -1))
-                whole = f"goes from {first} to {last}" if self._axis.numbers else f"is {whole}"
+                if first == last == whole:
+                    return f"stays at {whole}"
+                goes = self._axis.numbers and first != last
+                whole = f"goes from {first} to {last}" if goes else f"is {whole}"
                 return f"{whole} (with no intervals)"
             return f"does not measurably change ({whole})"
         if self._axis.numbers:
@@ -166,16 +186,13 @@ class Trend:
         """What the axis does, with the others held."""
         axis, grid = self._axis, self.grid
         first, last = (axis.place(self._line[end]) for end in (0, -1))
-        name = axis.label.name if axis.label.proper else f"the {axis.label.name}"
+        name = axis.subject
         if first == last:
             only = span(self.figure, [self.estimates[self._line[0]]])
             return f"At {grid.name(self._line[0])}, {self.subject} is {only}."
         opening = f"across {len(self._line):,} settings of {name}"
         if axis.numbers:
-            ends = [axis.text(place) for place in (first, last)]
-            ends[0] = ends[0].partition(" ")[0]
-            if axis.label.unit in axis.label.name.split():
-                ends[1] = ends[1].partition(" ")[0]
+            ends = axis.text(first).partition(" ")[0], axis.quantity(last)
             others = [grid.table.label(key).name for key in axis.keys[1:]]
             name += f" (with {listed(others)})" if others else ""
             opening = f"as {name} goes from {ends[0]} to {ends[1]}"
@@ -249,9 +266,11 @@ class Trend:
             point: (lines[point][place], pick(lines[point].values(), key=lambda each: each.value))
             for point, place in winners.items()
         }
-        found = listed(said) if said else f"with any one {axis.label.name} in none"
-        extent = self._extent(number, len(lines), pairs)
-        yield f"It is {'highest' if self.highest else 'lowest'} {found} {extent}."
+        best = "highest" if self.highest else "lowest"
+        if said:
+            yield f"It is {best} {listed(said)} {self._extent(number, len(lines), pairs)}."
+        else:
+            yield f"It is not measurably {best} at any one setting of {axis.subject}."
 
     def _extent(self, number: int, total: int, pairs: dict[int, tuple[Estimate, Estimate]]) -> str:
         """The number of comparisons, and the widest of those that are measurable."""

@@ -123,7 +123,7 @@ def _report(study: Study, store: SweepStore) -> ReportPage:
         notes=study.notes,
         scenario=spec.table,
         inputs={each.path: each.digest for point in spec.points for each in point.inputs},
-        command="netsim sweep scenario.toml --out results",
+        command="netsim sweep scenario.toml --out reproduced",
         versions=study.versions,
     )
 

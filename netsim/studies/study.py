@@ -11,7 +11,7 @@ from typing import Any
 from netsim.io.frames import as_frame
 from netsim.io.text import paragraphs, text_table
 from netsim.results.findings import answer
-from netsim.results.frames import FlatTable, settings_text
+from netsim.results.frames import Axis, FlatTable
 from netsim.results.glance import main_columns, table_html
 from netsim.results.result import Result
 from netsim.studies.spec import Point, StudySpec
@@ -119,7 +119,7 @@ class Study:
         grid, groups = self.spec.grid, json.loads(self.points[0].point.task.table)["sensors"]
         table = FlatTable(grid.axes, grid.shape, [group["name"] for group in groups])
         notes, versions = Counter[str](), set()
-        first_at: dict[str, dict[str, Any]] = {}
+        first_at: dict[str, int] = {}
         for each in self.points:
             record = each.record
             about = {"title": each.point.title or None, "precise": record.get("precise")}
@@ -132,17 +132,19 @@ class Study:
             versions |= record.get("versions", {}).items()
             for note in _notes(each, record):
                 notes[note] += 1
-                first_at.setdefault(note, each.settings)
-        said = [self._placed(note, count, first_at[note]) for note, count in notes.items()]
+                first_at.setdefault(note, table.points[-1])
+        axes = [axis for axis in table.axes() if len(axis.names) > 1]
+        said = [self._placed(note, count, first_at[note], axes) for note, count in notes.items()]
         if len(said) > _MOST_NOTES:
             said[_MOST_NOTES:] = [f"There are {len(said) - _MOST_NOTES:,} more notes on points."]
         return table, [*self._warnings(), *said], _listed(versions)
 
-    def _placed(self, note: str, count: int, first: dict[str, Any]) -> str:
+    def _placed(self, note: str, count: int, first: int, axes: list[Axis]) -> str:
         if count == len(self.points):
             return note
-        others = f" and {count - 1:,} more" * (count > 1)
-        return f"At {settings_text(first)}{others}: {note}"
+        others = f" and {count - 1:,} more point{'s' * (count > 2)}" * (count > 1)
+        # By this opening, a shared copy knows that a note quotes a setting.
+        return f"At {', '.join(axis.names[axis.place(first)] for axis in axes)}{others}: {note}"
 
     def _warnings(self) -> Iterator[str]:
         if self.failures:

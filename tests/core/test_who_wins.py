@@ -101,7 +101,7 @@ def test_a_censored_mean_is_marked_everywhere():
     for column in ("samples_bound", "time_bound", "lead_bound"):
         assert frame[column].fillna("").tolist() == ["", "", "lower", "lower"]
     study = netsim.sweep("paper/optimal", DEAF | {"trials": 50}, grid={"seed": [1, 2]})
-    assert "lead over efc is ≥ 24" in study.to_dict()["answer"]
+    assert re.search(r"lead over efc is (≥ 24|24.* s or more)", study.to_dict()["answer"])
     for text in (str(result), result._repr_html_(), str(study)):
         assert "≥ 30" in text
         assert not re.search(r"(?<!≥ )(?<!cap of )(?<![\d.,])30(?![\d.,])", " ".join(text.split()))

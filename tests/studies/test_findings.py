@@ -1,5 +1,6 @@
 """The answer in words claims only what the intervals support, and every figure has a name."""
 
+from itertools import product
 from typing import Annotated, get_args, get_origin
 
 import numpy as np
@@ -7,11 +8,13 @@ import pytest
 from pydantic import BaseModel
 
 import netsim
-from netsim.estimates import Estimate
+from netsim.estimates import Estimate, share
 from netsim.network.state import CAUSES
+from netsim.reports.page import ReportPage
 from netsim.results.columns import CAUSES_IN_WORDS, known_label
-from netsim.results.findings import answer
-from netsim.results.frames import FlatTable
+from netsim.results.figures import FigureGrid
+from netsim.results.findings import answer, finding
+from netsim.results.frames import BREAKS_BOUNDS, FlatTable
 from netsim.results.result import CentreResult, Outcome, Result
 from netsim.scenario.labels import key_label, value_texts
 from netsim.scenario.schema import Scenario
@@ -44,15 +47,129 @@ def said(times, margin=0.1, bounds=(), counts=None):
             "from 5 s to 2 s. It is lowest at 20 or 30 sensors, which are too close",
         ),
         ([5, 2, 2.05], {}, "falls from 5 s to 2.05 s. It is lowest at 20 or 30 sensors"),
-        ([5, 2, 4], {"margin": 3}, "does not measurably change (2 to 5 s). Error"),
+        ([5, 2, 4], {"margin": 3}, "does not measurably change (2 to 5 s). The upper"),
         ([5, 3, 4, 1], {}, "falls unevenly from 5 s to 1 s. It is lowest at 40 sensors."),
         ([1, 5, 3], {"counts": [30, 10, 20]}, "from 10 to 30, hub's mean time to decide falls"),
         ([5, 4, 1], {"bounds": [2]}, "It is lowest at 20 or 30 sensors, which are too close"),
-        ([5, 4, 1], {"bounds": [0, 1, 2]}, "trials that were cut off hide any trend. Error"),
+        ([5, 4, 1], {"bounds": [0, 1, 2]}, "1 to 5 s or more, but trials that were cut off hide"),
     ],
 )
 def test_a_trend_and_a_best_point_need_intervals_that_are_apart(times, options, expected):
     assert expected in said(times, **options)
+
+
+LOSS, COUNT = "network.loss", "sensors.0.count"
+
+
+def raced(grid, at):
+    """A sweep's finding. `at` gives a point's shares of 1,000 trials, and any other figures."""
+    table = FlatTable([[key] for key in grid], [len(values) for values in grid.values()])
+    for values in product(*grid.values()):
+        given = {"first": 0.1, "time": 5, "lead": 1} | at(*values)
+
+        def centre(kind, prefix, given=given):
+            error, undecided = (given.get(prefix + name, 0) for name in ("error", "undecided"))
+            time, bound = given["time"], "lower" if undecided else None
+            mean = {"value": time, "low": time - 0.1, "high": time + 0.1, "bound": bound}
+            shares = {"error": error, "undecided": undecided}
+            if not prefix:
+                shares |= {"first": given["first"], "first_wrong": error * given["first"]}
+            outcome = {name: share(1000 * each, 1000).model_dump() for name, each in shares.items()}
+            outcome |= {"time": mean, "samples": {"value": 9, "low": 8, "high": 10, "bound": bound}}
+            if "guesses" in given and not prefix:
+                outcome["forced_error"] = {"best": share(given["guesses"], 100).model_dump()}
+            return {"kind": kind, "h0": outcome, "h1": outcome}
+
+        lead = {"value": given["lead"], "low": given["lead"] - 0.1, "high": given["lead"] + 0.1}
+        lead["bound"] = "neither" if given.get("hub_undecided") else None
+        centres = {"hub": centre("matched", "hub_"), "spy": centre("informed", "") | {"lead": lead}}
+        notes = [BREAKS_BOUNDS.format(name) for name in given.get("broken", ())]
+        result = {"centres": centres, "notes": notes, "network": given.get("network", {})}
+        table.add(dict(zip(grid, values, strict=True)), result)
+    found = finding(FigureGrid(table))
+    return " ".join(found.headline), " ".join(found.details)
+
+
+@pytest.mark.parametrize(
+    ("at_the_last", "expected"),
+    [
+        ({"first": 0.9}, "spy wins the race at packet loss 0.5, being first in 90%"),
+        (
+            {"first": 0.9, "error": 0.05, "broken": ["spy"]},
+            "hub wins the race against spy at packet loss 0: spy is first in 10% of trials there. "
+            "spy breaks its error bounds at packet loss 0.5, being wrong in 5% of H1 trials, so "
+            "its speed there is no win. The upper 95% confidence limit on errors is 0.368% for hub.",
+        ),
+        ({"hub_error": 0.3, "broken": ["hub"]}, "hub wins the race against spy at packet loss 0:"),
+        ({"first": 0.9, "error": 0.6}, "hub wins the race against spy at packet loss 0:"),
+        ({"hub_undecided": 0.04, "undecided": 0.1}, "hub wins the race against spy at every point"),
+        ({"hub_undecided": 0.5, "undecided": 0.6}, "against spy at packet loss 0:"),
+        ({"undecided": 1, "first": 0}, "spy decides nothing at packet loss 0.5."),
+        ({"undecided": 0.5, "guesses": 26}, "spy gets up to 26% of its forced guesses wrong."),
+    ],
+)
+def test_the_verdict_allows_for_errors_and_undecided_trials(at_the_last, expected):
+    headline, _ = raced({LOSS: [0, 0.5]}, lambda loss: at_the_last if loss else {})
+    assert expected in headline
+
+
+def test_no_limit_on_errors_hides_what_was_seen():
+    headline, details = raced({LOSS: [0, 0.5]}, lambda _: {"undecided": 1, "first": 0})
+    assert "errors is 0.368% for hub. spy decides nothing at every point." in headline
+    assert "on average and never decides." in details
+    _, details = raced({LOSS: [0, 0.5]}, lambda _: {"error": 1})
+    assert "is wrong in up to 100% of trials." in details
+    assert "is never seen to err (upper 95% limit 0.368%)" in details
+
+
+@pytest.mark.parametrize(
+    ("wins", "expected"),
+    [
+        (lambda loss, _: loss > 0, "race wherever the packet loss is above 0, being"),
+        (lambda loss, _: loss > 0, "hub wins wherever the packet loss is 0."),
+        (lambda loss, _: 0 < loss < 0.6, "wherever the packet loss is 0.2 or 0.4, being"),
+        (
+            lambda loss, count: loss > 0.2 and count < 16,
+            "wherever the packet loss is above 0.2 and the number of sensors is below 16, being "
+            "first in 90% of trials; hub wins everywhere else.",
+        ),
+        (lambda loss, count: loss * count > 2, "spy wins the race at 6 of 12 points"),
+    ],
+)
+def test_winning_points_are_named_by_the_values_that_pick_them_out(wins, expected):
+    grid = {LOSS: [0.6, 0, 0.2, 0.4], COUNT: [4, 8, 16]}
+    assert expected in raced(grid, lambda *point: {"first": 0.9} if wins(*point) else {})[0]
+
+
+def test_each_sentence_stands_whatever_comes_before_it():
+    def at(count, _):
+        network = {"projected_lifetime": 1773.095 + count / 1e4}
+        return {"time": 40 / count, "lead": count, "hub_undecided": 0.1, "network": network}
+
+    grid = {COUNT: [4, 8, 16, 32], "centres.spy.position": [[0, 0], [0, 1], [0, 2]]}
+    text = " ".join(raced(grid, lambda *point: at(*point) | {"hub_undecided": 0}))
+    assert "is not measurably lowest at any one setting of spy's position." in text
+    assert "sensors goes from 4 to 32, the projected lifetime stays at 1,773 s." in text
+    assert "same line" not in text
+    _, details = raced(grid, at)
+    assert "(1.25 to 10 s or more) on average" in details
+    assert "lead over spy is 4 to 32 s up to the cut-off" in details
+
+
+def test_notes_and_the_printed_table_give_settings_in_words():
+    grid = {"sensors.0.source": [{"kind": "gaussian", "shift": shift} for shift in (3, 0.5)]}
+    grid["centres.efc.kind"] = ["informed", "mismatched"]
+    settings = {"trials": 20, "test.max_time": 20}
+    study = netsim.sweep("paper/plain", settings, grid=grid)
+    assert any(note.startswith("At source (mean under H1 0.5), efc's") for note in study.notes)
+    assert "{" not in str(study)
+
+
+def test_a_shared_copy_withholds_a_note_whose_setting_has_no_digit(tmp_path):
+    page = ReportPage("", FlatTable(), ["At kind of source laplace: The medium is overloaded."])
+    page.table.add({}, netsim.run("paper/plain", trials=5).to_dict())
+    (tmp_path / "report.html").write_text(page.html(), "utf-8")
+    assert "laplace" not in netsim.share(tmp_path, tmp_path / "copy.html").read_text("utf-8")
 
 
 def test_noise_over_many_points_is_no_trend():

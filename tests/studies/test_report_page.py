@@ -1,6 +1,7 @@
 """The report in a real browser: its safety, its figures and its recipe."""
 
 import hashlib
+import re
 import tomllib
 from functools import partial
 from pathlib import Path
@@ -47,7 +48,7 @@ def test_exact_values_are_drawn_over_the_intervals_and_shown_on_hover(show, stud
         len(drawn.find_elements(CSS, f".{kind}")) for kind in ("estimate", "interval", "exact")
     ]
     assert counts == [6, 6, 2]
-    tip = point_at(page, drawn.find_elements(CSS, ".estimate")[-1])
+    tip = point_at(page, drawn.find_elements(CSS, ".estimate")[2])
     row = study.to_frame().iloc[-1]
     assert "Mean number of samples under H1, at flip rate of ones 0.1\n" in tip
     assert f"efc: {row.samples:.5g} samples (95% interval {row.samples_low:.5g} to " in tip
@@ -115,7 +116,9 @@ def test_the_scenario_on_the_page_reproduces_the_table(show, study, tmp_path):
         .get_property("textContent")
     )
     (tmp_path / "scenario.toml").write_text(text, "utf-8")
-    assert "sweep scenario.toml --out results" in (study.folder / "report.html").read_text("utf-8")
+    assert "sweep scenario.toml --out reproduced" in (study.folder / "report.html").read_text(
+        "utf-8"
+    )
     again = sweep(tmp_path / "scenario.toml", out=tmp_path / "again")
     assert (again.folder / "results.csv").read_bytes() == (
         study.folder / "results.csv"
@@ -136,7 +139,7 @@ def report_of_run(scenario, overrides, file):
     [
         ("paper/optimal", {}, ["Number of samples under H0", "The first trial under H1"]),
         ("paper/optimal", {"trials": 1}, ["Mean number of samples"]),
-        ("paper/optimal", {"network.loss": 1, "trials": 5}, ["Error rate"]),
+        ("paper/optimal", {"network.loss": 1, "trials": 5}, ["Rate of undecided trials"]),
         ("monitor", {"trials": 3}, ["False-alarm rate", "The first stream"]),
     ],
 )
@@ -167,13 +170,29 @@ def test_censored_means_are_drawn_and_listed_as_bounds(show, tmp_path):
         page = show(file)
         drawn = chart(page, "Mean time to decide")
         assert [len(drawn.find_elements(CSS, each)) for each in (".estimate", ".bound")] == [2, 2]
-        assert "△ Only a lower bound" in drawn.text
+        assert "↑ Only a lower bound" in drawn.text
         assert "Legitimate centre's lead, efc\nat least" in page.find_element(CSS, ".facts").text
         rows = [row.text for row in page.find_elements(CSS, "tbody tr")]
         assert [row.count("at least") for row in rows] == [0, 0, 3, 3]
     bars = stored_data(tmp_path / "report.html")["histograms"]["0"]
     heard = {each["centre"]: sum(each["counts"]) / each["total"] for each in bars}
     assert heard["efc"] < 0.8 < heard["lfc"]
+
+
+def test_a_centre_that_breaks_its_bounds_is_marked_and_a_silent_one_has_no_errors(show, tmp_path):
+    settings = {"trials": 50, "sensors.0.flip.1": 0.5, "test.max_time": 1000}
+    sweep("paper/optimal", settings, grid={"centres.efc.link.loss": [0, 1]}, out=tmp_path)
+    for file in (tmp_path / "report.html", netsim.share(tmp_path, tmp_path / "shared.html")):
+        page = show(file)
+        assert "efc breaks its error bounds at efc's" in page.find_element(CSS, "#answer").text
+        drawn = chart(page, "Mean time to decide under H0")
+        (cross,) = drawn.find_elements(CSS, ".broken")
+        assert re.search("efc: .*; breaks its error bounds", point_at(page, cross))
+        errors = chart(page, "Error rate under H0")
+        assert len(errors.find_elements(CSS, ".estimate, .bound")) == 3
+        assert "decided nothing: efc" in " ".join(errors.text.split())
+    heights = page.execute_script("return widened([1773.095, 1773.097], LEAST_SPAN.without)")
+    assert max(heights) - min(heights) > 50
 
 
 def test_a_released_report_of_a_race_is_shared_with_its_bounds_marked(tmp_path):

@@ -1,10 +1,12 @@
 """Reading a report, on a desk and on a phone: its answer, its charts, its map and its table."""
 
 import re
+from colorsys import rgb_to_hls
 from xml.etree import ElementTree
 
 import duckdb
 import pytest
+from matplotlib.colors import to_rgb
 
 from tests.studies.browsing import (
     CSS,
@@ -95,24 +97,24 @@ def test_a_network_has_one_chart_of_drops_and_none_of_a_single_dot(read, reports
     page, result = read("alone"), reports.study("alone")
     first_screen(page)
     assert [title for title in titles(page) if "hears" not in title] == [
-        "Delivery, and drops by cause"
+        "Delivery to lfc, and drops by cause"
     ]
     dropped = result.network.dropped
     share = dropped["collision"] / (result.packets.delivered + sum(dropped.values()))
     tip = point_at(page, page.find_elements(CSS, "#headline .bar")[1])
     assert tip == f"Collision: {100 * share:.3g}% of reports"
     page = read("hidden")
-    assert titles(page).count("Drops by cause") == 1
-    assert {"Collision", "Busy channel"} <= set(
-        texts(page, ".legend text", chart(page, "Drops by cause"))
-    )
+    drops = "Drops by cause, on the way to lfc"
+    assert titles(page).count(drops) == 1
+    assert "Delivery ratio, to lfc" in titles(page)
+    assert {"Collision", "Busy channel"} <= set(texts(page, ".legend text", chart(page, drops)))
 
 
 def test_a_saved_chart_has_its_held_values_and_explains_its_marks(read, tmp_path, wait_for):
     page = read("flips")
     choose(page, "Packet loss", "0.2")
     words = saved(page, chart(page, "Error rate under H1"), tmp_path, wait_for)
-    for part in ("Held at packet loss 0.2", "▽ Never seen", "Lines: exact values", "H1 is the"):
+    for part in ("Held at packet loss 0.2", "↓ Never seen", "Lines: exact values", "H1 is the"):
         assert part in words
     assert "efc (eavesdropper)" in words
     assert "Error rate (share of trials)" in words
@@ -129,7 +131,13 @@ def test_many_lines_and_tables_are_named_and_centres_keep_their_colours(read):
     drawn = chart(page, "Mean time to decide under H0")
     before = page.execute_script(looks, drawn)
     assert len(set(before)) == len(before) == 6
-    assert [look.split()[0] for look in before[:2]] == [VERMILION, BLUE]  # spy is listed first
+    # The legitimate centre is drawn last, and the marks that it covers are larger.
+    assert [before[n].split()[0] for n in (0, -1)] == [VERMILION, BLUE]
+    sizes = [
+        mark.get_dom_attribute("transform")
+        for mark in drawn.find_elements(CSS, ".series > :last-child")
+    ]
+    assert [bool(sizes[n]) for n in (0, -1)] == [True, False]
     legend = " ".join(texts(page, ".legend text", drawn))
     assert "(standard deviation of readings 1.25)" in legend
     assert "mean under H1" not in legend
@@ -137,7 +145,12 @@ def test_many_lines_and_tables_are_named_and_centres_keep_their_colours(read):
     choose(page, "Number of sensors", "all")
     for centre, colour in (("Base station", BLUE), ("spy", VERMILION)):
         drawn = chart(page, f"Mean time to decide, {centre}, under H0")
-        assert {look.split()[0] for look in page.execute_script(looks, drawn)} == {colour}
+        shades = [re.findall(r"\d+", look)[:3] for look in page.execute_script(looks, drawn)]
+        hues, lights, _ = zip(
+            *(rgb_to_hls(*(int(n) / 255 for n in each)) for each in shades), strict=True
+        )
+        assert hues == pytest.approx([rgb_to_hls(*to_rgb(colour))[0]] * 22, abs=0.01)
+        assert list(lights) == sorted(set(lights), reverse=True)
         tags = texts(page, ".tag", drawn)
         assert len(set(tags)) == 22
         legend = texts(page, ".legend text", drawn)[1:]
@@ -147,10 +160,14 @@ def test_many_lines_and_tables_are_named_and_centres_keep_their_colours(read):
 def test_undecided_trials_are_marked_and_not_joined_as_means(read):
     page = read("eavesdropper")
     check_wording(page)
-    legitimate, rival = chart(page, "Mean time to decide under H0").find_elements(CSS, ".series")
+    rival, legitimate = chart(page, "Mean time to decide under H0").find_elements(CSS, ".series")
     assert len(legitimate.find_elements(CSS, ".estimate")) == 3
     assert [len(rival.find_elements(CSS, each)) for each in (".estimate", ".bound")] == [0, 3]
     assert not rival.find_element(CSS, ".line").get_attribute("d")
+    assert [len(rival.find_elements(CSS, each)) for each in (".arrow", ".between-bounds")] == [3, 1]
+    assert rival.find_element(CSS, ".bound").get_attribute("d").endswith("h6v6h-6z")  # its square
+    stars = page.find_elements(CSS, "#map .site")
+    assert [star.get_attribute("fill") for star in stars] == [BLUE, VERMILION, VERMILION, BLUE]
     tip = point_at(page, rival.find_elements(CSS, ".bound")[-1])
     assert re.search(r"efc: at least [\d.]+ s; [\d.]+% undecided", tip)
     assert "Undecided, and not drawn: efc" in " ".join(texts(page, "#distributions .notes"))
@@ -165,7 +182,7 @@ def test_the_map_leaves_out_reports_in_flight_and_names_a_sensor(read, reports, 
     shares = stored_data(reports["relays"])["pictures"]["0"]["map"]["centres"][0]["shares"]
     settled = nodes.reports - nodes.in_flight
     assert (settled * shares).sum() / settled.sum() == pytest.approx(delivery, abs=1e-4)
-    picture = chart(page, f"What lfc hears: {100 * delivery:.3g}% of all reports")
+    picture = chart(page, f"What lfc hears: {100 * delivery:.3g}% of reports no longer in flight")
     scroll_to(page, picture)
     corner = [box(page, each) for each in picture.find_elements(CSS, ".sensors")]
     tap(page, min(each["left"] for each in corner), max(each["bottom"] for each in corner))
@@ -174,6 +191,8 @@ def test_the_map_leaves_out_reports_in_flight_and_names_a_sensor(read, reports, 
     )
     assert "x (m)" in saved(page, picture, tmp_path, wait_for)
     assert "x (m)" in words_in(reports["relays"].with_name("map.svg"))
+    drawing = reports["race"].with_name("map.svg").read_text("utf-8")
+    assert drawing.count(BLUE) == drawing.count(VERMILION) > 1
 
 
 @pytest.mark.parametrize("name", ["eavesdropper", "hidden"])
@@ -233,7 +252,9 @@ def test_the_table_keeps_its_labels_and_sorts_from_the_top(read):
       return found.map(texts => [...texts].join(" | "))"""
     headings, cells = page.execute_script(seen, frame)
     assert re.search(r"\((s|share of trials|nats)\)", headings)
-    assert re.search(r"deviation of readings 1.*(spy|Base station|efc).*H[01].*\| \d", cells, re.S)
+    setting = "deviation of readings 1" if frame.size["width"] > PHONE else r"Source\s#1"
+    assert re.search(setting + r".*(spy|Base station|efc).*H[01].*\| \d", cells, re.S)
+    assert box(page, frame.find_element(CSS, "tbody .summary"))["width"] < frame.size["width"] / 3
     sort = page.find_element("xpath", "//th/button[. = 'Mean time to decide (s)']")
     page.execute_script("arguments[0].click()", sort)
     assert (frame.get_property("scrollTop"), frame.get_property("scrollLeft")) == (0, 900)
@@ -247,6 +268,8 @@ def test_on_paper_every_column_fits_beside_its_rows_names(read):
         page.execute_script("dispatchEvent(new Event('beforeprint'))")
         tables = page.find_elements(CSS, ".printed table")
         assert not page.find_element(CSS, "#table .scroll").is_displayed()
+        left, right = (box(page, each) for each in page.find_elements(CSS, "#curves figure")[:2])
+        assert left["top"] == right["top"]
         assert texts(page, ".printed thead th:not(:first-child)") == on_screen
         assert max(box(page, each)["right"] for each in tables) <= page.execute_script(
             "return innerWidth"
@@ -270,4 +293,4 @@ def test_the_recipe_can_be_copied_and_names_a_folder(read, wait_for):
         wait_for(lambda button=button: button.text == "Copied")
         copied = page.execute_async_script("navigator.clipboard.readText().then(arguments[0])")
         assert copied == page.find_element(CSS, f"#{part}").get_property("textContent")
-    assert copied.endswith(" --out results")
+    assert copied.endswith(" --out reproduced")

@@ -1,7 +1,7 @@
 // Charts of horizontal bars: drops by cause, the race, and a run's main figure.
 //
-// Such a chart is {title, x, rows, legend, notes, held}. A row is {label, parts, text, apart}, and its
-// parts, {y, low, high, bound, colour, tip}, are stacked.
+// Such a chart is {title, x, rows, legend, notes, held}. A row is {label, parts, text, broken, apart},
+// and its parts, {y, low, high, bound, colour, tip}, are stacked.
 
 const SQUARE = "m-5,-5h10v10h-10z";
 const MOST_BARS = 60;
@@ -9,9 +9,10 @@ const MOST_BARS = 60;
 function barFigure(chart, width) {
   return framed(chart, width, chart.legend ?? [], (top, spots) => {
     const widest = (texts) => extent([0, ...texts.map((text) => textWidth(text))])[1];
+    const textOf = (row) => row.text + (row.broken ? " ×" : "");
     const labels = widest(chart.rows.map((row) => row.label));
     const beside = labels < 0.4 * width;
-    const [left, right] = [beside ? labels + 14 : 8, width - 12 - widest(chart.rows.map((row) => row.text))];
+    const [left, right] = [beside ? labels + 14 : 8, width - 12 - widest(chart.rows.map(textOf))];
     const total = (row) => row.parts.reduce((sum, part) => sum + (part.bound ? part.y : part.high ?? part.y), 0);
     const x = linearScale([0, chart.x.end ?? (extent(chart.rows.map(total))[1] || 1)], left, right, Math.max(3, Math.floor((right - left) / 55)), 0);
     const [thickness, marks] = [chart.rows.length > 8 ? 13 : 24, new Set()];
@@ -39,7 +40,8 @@ function barFigure(chart, width) {
         drawn.push(stroke(`M${low},${middle - 4}v8m0,-4H${high}m0,-4v8`, INK, { class: "interval" }));
         marks.add(MARK_NOTES.interval);
       }
-      drawn.push(svg("text", { x: x.at(total(row)) + 5, y: middle + 4 }, row.text));
+      drawn.push(svg("text", { x: x.at(total(row)) + 5, y: middle + 4 }, textOf(row)));
+      if (row.broken) marks.add(MARK_NOTES.broken);
       y += thickness + (thickness > 20 ? 10 : 4);
       return drawn;
     });
@@ -61,14 +63,14 @@ function dropCharts(data, view) {
   });
   const part = ({ cells, colour, title }, row) => shareOf({ y: cells[row] ?? 0 }, colour, `${title}: ${percent(cells[row] ?? 0)} of reports`);
   const notes = ["Reports still in flight at the end are left out.", ...(causes.length ? [] : ["No report was dropped."])];
-  const chart = { draw: barFigure, title: "Drops by cause", x: { label: "Dropped (% of reports)" }, notes };
+  const chart = { draw: barFigure, title: `Drops by cause, on the way to ${data.centres[0].name}`, x: { label: "Dropped (% of reports)" }, notes };
   if (!data.swept) {
     const rows = causes.map((cause) => ({ label: cause.title, head: "", parts: [part(cause, 0)], text: percent(cause.cells[0]) }));
     if (data.headline.kind !== "drops") return rows.length ? [{ ...chart, rows }] : [];
     const delivery = data.estimate("network_delivery_ratio", 0);
     const parts = [shareOf(delivery, data.colour(data.centres[0].name), delivery.text)];
     rows.unshift({ label: "Delivered", parts, text: percent(delivery.y) });
-    return [{ ...chart, rows, title: "Delivery, and drops by cause", x: { label: "Outcome (% of reports)" } }];
+    return [{ ...chart, rows, title: `Delivery to ${data.centres[0].name}, and drops by cause`, x: { label: "Outcome (% of reports)" } }];
   }
   const { rows: visible, compared, held } = inView(data, view);
   const groups = grouped(visible.filter((row) => known(data.cell("network_delivery_ratio", row))), (row) => data.pointName(data.points[row], compared));
@@ -94,7 +96,7 @@ function raceChart(data) {
   const rows = [...racing].flatMap(([centre, own]) => {
     const bar = (name, row, label) => {
       const estimate = data.estimate(name, row);
-      return { label, text: percent(estimate.y), parts: [shareOf(estimate, data.colour(centre), `Decides first: ${estimate.text}`)] };
+      return { label, broken: estimate.broken, text: percent(estimate.y), parts: [shareOf(estimate, data.colour(centre), `Decides first: ${estimate.text}`)] };
     };
     return [bar("overall_first", own[0], `${centre}, overall`), ...own.map((row) => bar("first", row, centre + under(data.cell("hypothesis", row))))];
   });
@@ -114,7 +116,7 @@ function figureBars(data, names) {
       const whose = centre + under(data.cell("hypothesis", row));
       const label = columns.length === 1 ? whose : title + (data.centres.length > 1 ? `, ${whose}` : "");
       const text = (estimate.bound ? "≥ " : "") + shown(estimate.y, 3);
-      return { label, text, head: `${title}, ${whose}`, parts: [{ ...estimate, colour: data.colour(centre), tip: estimate.text }] };
+      return { label, text, broken: estimate.broken, head: `${title}, ${whose}`, parts: [{ ...estimate, colour: data.colour(centre), tip: estimate.text }] };
     }),
   );
   const [{ title, heading, unit, scope }] = columns;

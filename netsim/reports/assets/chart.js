@@ -1,8 +1,8 @@
 // One chart, as an SVG that carries its own style, legend and notes, so that it can be saved as it is.
 //
 // A chart is {title, x, y, series, rules, legend, notes, held}. An axis is {label, log, labels,
-// categories, fromZero}. A series is {name, colour, style, tag, points, steps, filled}, and a point
-// {x, y, low, high, exact, bound, ringed, head, tip}. A rule is {x or y, colour}.
+// categories, fromZero}. A series is {name, colour, style, tag, centre, front, points, steps, filled},
+// and a point {x, y, low, high, exact, bound, broken, ringed, head, tip}. A rule is {x or y, colour}.
 
 // Okabe and Ito's colours, which most colour-blind readers can tell apart.
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000", "#777"];
@@ -17,16 +17,22 @@ const MARKERS = [
   "m-4,-3.6l8,7.2v-7.2l-8,7.2z",
 ];
 const DASHES = ["none", "6 3", "1.5 2.5", "8 3 1.5 3", "12 4"];
-const BOUND_MARKS = { lower: "m-4,0h8l-4,-7z", upper: "m-4,0h8l-4,7z", neither: "m-4,-4l8,8m0,-8l-8,8" };
+// A bound is its series' marker, with an arrow towards where the whole mean lies.
+const [UP, DOWN] = ["v-12m-3,4l3,-4l3,4m-3,8", "v12m-3,-4l3,4l3,-4m-3,-8"];
+const BOUND_MARKS = { lower: UP, upper: DOWN, neither: UP + DOWN };
 const MARK_NOTES = {
   interval: "Error bars: 95% intervals.",
   exactLine: "Lines: exact values. Marks: simulated.",
-  exact: "◇ Exact value.",
-  lower: "△ Only a lower bound: trials ended undecided, or before the event.",
-  upper: "▽ Only an upper bound: trials ended undecided.",
-  unseen: "▽ Never seen: the upper end of its 95% interval.",
-  neither: "× No mean or bound: trials of both centres ended undecided.",
+  exact: "Wide dashes: exact values.",
+  lower: "↑ Only a lower bound: trials ended undecided, or before the event.",
+  upper: "↓ Only an upper bound: trials ended undecided.",
+  unseen: "↓ Never seen: the upper end of its 95% interval.",
+  neither: "↕ No mean or bound: trials of both centres ended undecided.",
+  broken: "× The centre breaks its error bounds there.",
 };
+// The least height of an axis, as a share of its values. Without intervals, nothing shows the noise.
+const LEAST_SPAN = { withIntervals: 0.002, without: 0.05 };
+const WIDTH_ON_PAPER = 420;
 const trace = (pairs) => pairs.map((pair, n) => (n ? "L" : "M") + pair.map((v) => v.toFixed(1))).join("");
 const stroke = (d, colour, more) => svg("path", { d, stroke: colour, fill: "none", ...more });
 const textLines = (lines, x, y, step, more) => lines.map((line, n) => svg("text", { x, y: y + n * step, ...more }, line));
@@ -100,10 +106,14 @@ function chartFigure(chart, width) {
       const aside = chart.x.categories && !chart.x.own ? place * Math.min(16, (x.at(1) - x.at(0)) / many) : 0;
       return (value) => x.at(value) + aside;
     };
+    const backToFront = [false, true].flatMap((front) => chart.series.filter((series) => Boolean(series.front) === front));
+    const depths = markDepths(backToFront, across, y.at, chart);
+    const draw = (series) => (series.steps ? drawSteps : drawEstimates)(series, across(series), y.at, spots, chart, marks, depths);
+    const drawn = new Map(chart.series.map((series) => [series, draw(series)]));
     const nodes = [
       ...axes.nodes,
       ...(chart.rules ?? []).map((rule) => drawRule(rule, plot, x, y)),
-      ...chart.series.map((series) => (series.steps ? drawSteps : drawEstimates)(series, across(series), y.at, spots, chart, marks)),
+      ...backToFront.map((series) => drawn.get(series)),
       ...drawTags(tagged, across, y.at, plot, chart),
     ];
     const notes = Object.keys(MARK_NOTES).filter((mark) => marks.has(mark)).map((mark) => MARK_NOTES[mark]);
@@ -111,12 +121,28 @@ function chartFigure(chart, width) {
   });
 }
 
+// For each point, how many other centres' marks are drawn over its own.
+function markDepths(backToFront, across, y, chart) {
+  const [depths, above] = [new Map(), new Map()];
+  for (const series of backToFront.filter(({ centre }) => centre).reverse()) {
+    for (const point of series.points) {
+      const [column, height] = [Math.round(across(series)(point.x)), y(heightOf(point, chart))];
+      if (!above.has(column)) above.set(column, []);
+      const covering = above.get(column).filter(([centre, at]) => centre !== series.centre && Math.abs(at - height) < 2);
+      depths.set(point, Math.min(2, new Set(covering.map(([centre]) => centre)).size));
+      above.get(column).push([series.centre, height]);
+    }
+  }
+  return depths;
+}
+
 function verticalScale(chart, { top, bottom }) {
   const points = chart.series.flatMap((series) => series.points);
   const ends = (p) => (p.bound ? [p.y] : [p.y, p.low, p.high, p.exact]);
   const heights = [...points.flatMap(ends), ...(chart.rules ?? []).map((rule) => rule.y)].filter(known);
   if (chart.y.fromZero) return linearScale([0, 1.05 * extent(heights)[1]], bottom, top, 6, 0);
-  return (chart.y.log ? logScale : linearScale)(heights, bottom, top, 6);
+  const least = LEAST_SPAN[points.some((point) => known(point.high)) ? "withIntervals" : "without"];
+  return (chart.y.log ? logScale : linearScale)(widened(heights, least), bottom, top, 6);
 }
 
 function horizontalScale(chart, { left, right }) {
@@ -166,19 +192,24 @@ function drawSteps(series, x, y, spots) {
 const isUnseen = (point, chart) => chart.y.log && !(point.y > 0);
 const heightOf = (point, chart) => (isUnseen(point, chart) ? point.high : point.y);
 
-function drawEstimates(series, x, y, spots, chart, marks) {
+function drawEstimates(series, x, y, spots, chart, marks, depths) {
   const { points, colour } = series;
   const group = svg("g", { class: "series", stroke: colour });
   const hasExact = (point) => known(point.exact) && (point.exact > 0 || !chart.y.log);
   const isMean = (point) => !point.bound && !isUnseen(point, chart);
   const exactLine = !chart.x.categories && chart.series.every((each) => each.points.length > 1 && each.points.every(hasExact));
   if (!chart.x.categories) {
-    // The line breaks at a bound, which is no mean.
+    // The line goes faint at a bound, which is no mean.
     const d = points.map((point, n) => {
       const joined = n && (exactLine || isMean(points[n - 1]));
       return exactLine || isMean(point) ? `${joined ? "L" : "M"}${x(point.x).toFixed(1)},${y(exactLine ? point.exact : point.y).toFixed(1)}` : "";
     });
-    group.append(stroke(d.join(""), colour, { class: exactLine ? "line exact" : "line", ...dashOf(series) }));
+    // What lies under another centre's is drawn larger, so that both show.
+    const thickness = { "stroke-width": 1.3 + 1.7 * extent(points.map((point) => depths.get(point) ?? 0))[0] };
+    group.append(stroke(d.join(""), colour, { class: exactLine ? "line exact" : "line", ...dashOf(series), ...thickness }));
+    const legs = points.slice(1).map((point, n) => [points[n], point]).filter((leg) => !exactLine && leg.some((end) => end.bound));
+    const faint = legs.map((leg) => trace(leg.map((end) => [x(end.x), y(heightOf(end, chart))]))).join("");
+    if (faint) group.append(stroke(faint, colour, { class: "between-bounds", ...dashOf(series), opacity: 0.4 }));
     if (exactLine) marks.add("exactLine");
   }
   for (const point of points) {
@@ -186,21 +217,24 @@ function drawEstimates(series, x, y, spots, chart, marks) {
     spots.push({ ...point, series, x: cx, y: cy });
     if (hasExact(point)) spots.push({ ...point, series, x: cx, y: y(point.exact) });
     if (hasExact(point) && !exactLine) {
-      group.append(stroke(`M${cx},${y(point.exact) - 7}l7,7l-7,7l-7,-7z`, colour, { class: "exact" }));
+      group.append(stroke(`M${cx - 8},${y(point.exact)}h16`, colour, { class: "exact", "stroke-width": 1.6 }));
       marks.add("exact");
     }
     if (!isMean(point)) {
-      group.append(stroke(`M${cx},${cy}${BOUND_MARKS[point.bound ?? "upper"]}`, colour, { class: "bound" }));
+      group.append(stroke(`M${cx},${cy}${BOUND_MARKS[point.bound ?? "upper"]}`, colour, { class: "arrow" }));
       marks.add(point.bound ?? "unseen");
-      continue;
-    }
-    if (known(point.high)) {
+    } else if (known(point.high)) {
       const [low, high] = [y(point.low), y(point.high)];
       group.append(stroke(`M${cx - 3},${low}h6M${cx},${low}V${high}M${cx - 3},${high}h6`, colour, { class: "interval" }));
       marks.add("interval");
     }
-    const small = points.length > 60 ? { transform: `translate(${cx / 2},${cy / 2}) scale(0.5)` } : {};
-    group.append(marker(series, cx, cy, { class: "estimate", ...small }));
+    const size = (points.length > 60 ? 0.5 : 1) * (1 + 0.6 * (depths.get(point) ?? 0));
+    const transform = size === 1 ? undefined : `translate(${cx * (1 - size)},${cy * (1 - size)}) scale(${size})`;
+    group.append(marker(series, cx, cy, { class: isMean(point) ? "estimate" : "bound", transform }));
+    if (point.broken) {
+      group.append(stroke(`M${cx - 6},${cy - 6}l12,12m0,-12l-12,12`, INK, { class: "broken", "stroke-width": 1.2 }));
+      marks.add("broken");
+    }
     if (point.ringed) group.append(svg("circle", { class: "best", cx, cy, r: 9, fill: "none", stroke: INK }));
   }
   return group;
@@ -227,14 +261,16 @@ function drawTags(allSeries, across, y, plot, chart) {
 // A chart of another kind brings its own `draw`.
 function chartArea() {
   const node = html("div", { class: "charts" });
-  let [charts, width] = [[], 0];
-  const draw = () => {
+  let [charts, width, printing] = [[], 0, false];
+  const draw = (onPaper) => {
     width = node.clientWidth;
-    const column = Math.max(260, Math.floor(parseFloat(getComputedStyle(node).gridTemplateColumns) || 0));
+    const column = onPaper ?? Math.max(260, Math.floor(parseFloat(getComputedStyle(node).gridTemplateColumns) || 0));
     hideTip();
     node.replaceChildren(...charts.map((chart) => (chart.draw ?? chartFigure)(chart, column)));
   };
-  const refit = () => node.clientWidth !== width && draw();
+  const refit = () => !printing && node.clientWidth !== width && draw();
   for (const event of ["resize", "load"]) addEventListener(event, refit);
+  addEventListener("beforeprint", () => ((printing = true), draw(WIDTH_ON_PAPER)));
+  addEventListener("afterprint", () => ((printing = false), draw()));
   return { node, show: (next) => ((charts = next), draw()) };
 }

@@ -7,6 +7,7 @@ const MAIN_FIGURES = [
   "network_energy_per_report", "network_energy_per_decision", "network_projected_lifetime", "network_lifetime",
 ];
 const RARE_EVENTS = ["error", "false_alarms_share"];
+const OF_DELIVERY = /^(network_(delivery|latency|dropped)|packets_delivered)/;
 const ALL = -1;
 const [LINES_AT_FIRST, LINES_BESIDE_A_RIVAL, MOST_LINES] = [6, 4, 100];
 // Tol's muted colours, for what belongs to no centre.
@@ -72,16 +73,19 @@ function showCurves(data) {
 
 const lineKey = (data, scope, row) => `${data.cell("centre", row)} ${scope === "hypothesis" && data.cell("hypothesis", row)}`;
 
-// A centre has its colour, and a setting its marker and dashes. Many settings are also lettered,
-// and then each centre has a chart of its own.
+// A centre has its colour, and a setting its marker and dashes. Many settings are also lettered
+// and shaded, and then each centre has a chart of its own.
 function curveCharts(data, view, { name, scope, title, heading }, best) {
   const { rows: visible, compared, held } = inView(data, view);
-  const rows = visible.filter((row) => known(data.cell(name, row)));
+  // A centre that decides nothing makes no errors, which is no comfort.
+  const isSilent = (row) => /^(overall_)?error$/.test(name) && data.cell(name.replace("error", "undecided"), row) === 1;
+  const rows = visible.filter((row) => known(data.cell(name, row)) && !isSilent(row));
   const lineOf = (row) => compared.map((axis) => data.place(data.points[row], axis)).join();
   const lines = new Map([...grouped(visible, lineOf)].map(([line, [row]], style) => [line, { style, name: data.pointName(data.points[row], compared) }]));
   const centreOf = (row) => (scope === "point" ? "" : data.cell("centre", row));
   const x = horizontal(data, view.along, scope, rows);
   const apart = lines.size > LINES_BESIDE_A_RIVAL;
+  const ordered = apart ? compared.find((axis) => data.wording[axis].numbers) : undefined;
   const hypothesisOf = (row) => (scope === "hypothesis" && data.swept ? data.cell("hypothesis", row) : null);
   const wantsLog = RARE_EVENTS.includes(name) || (!heading.includes("(share") && spansDecades(rows.map((row) => data.cell(name, row))));
   const positive = rows.every((row) => data.cell(name, row) > 0 || (data.cell(name, row) === 0 && data.cell(`${name}_high`, row) > 0));
@@ -90,7 +94,9 @@ function curveCharts(data, view, { name, scope, title, heading }, best) {
   const crosses = name === "lead" && rows.some((row) => data.cell(name, row) < 0);
   return [...grouped(rows, (row) => `${hypothesisOf(row)} ${apart && centreOf(row)}`).values()].map((panel) => {
     const [hypothesis, centres] = [hypothesisOf(panel[0]), [...new Set(panel.map(centreOf))].filter(Boolean)];
-    const named = title + (apart && centres.length ? `, ${centres[0]},` : "") + under(hypothesis);
+    const whither = OF_DELIVERY.test(name) ? `, to ${data.centres[0].name}` : "";
+    const silent = new Set(visible.filter((row) => isSilent(row) && hypothesisOf(row) === hypothesis).map(centreOf));
+    const named = title + whither + (apart && centres.length ? `, ${centres[0]},` : "") + under(hypothesis);
     const series = [...grouped(panel, (row) => `${centreOf(row)} ${lineOf(row)}`).values()].map((own) => {
       const [centre, { style, name: setting }] = [centreOf(own[0]), lines.get(lineOf(own[0]))];
       const tag = lines.size > LINES_AT_FIRST ? letters(style) : undefined;
@@ -101,13 +107,16 @@ function curveCharts(data, view, { name, scope, title, heading }, best) {
         const ringed = best?.point === data.points[row] && [best.centre, ""].includes(centre);
         return { ...estimate, x: at, ringed, head: title + under(hypothesis) + where, tip: (whose && `${whose}: `) + estimate.text };
       });
-      const colour = centre ? data.colour(centre) : NEUTRAL[style % NEUTRAL.length];
+      const hue = centre ? data.colour(centre) : NEUTRAL[known(ordered) ? 0 : style % NEUTRAL.length];
+      const colour = known(ordered) ? shaded(hue, data.wording[ordered].numbers, data.place(data.points[own[0]], ordered)) : hue;
       // With no settings to tell apart, markers tell the centres apart in grey print.
       const drawn = compared.length || !centre ? style : data.centres.findIndex((each) => each.name === centre);
-      return { centre, setting, tag, colour, style: drawn, points: points.sort((a, b) => a.x - b.x) };
+      return { centre, setting, tag, colour, front: data.isLegitimate(centre), style: drawn, points: points.sort((a, b) => a.x - b.x) };
     });
     const notes = [
       ...(name.startsWith("overall_") ? ["Averaged over H0 and H1."] : scope === "hypothesis" && !hypothesis ? [BOTH_HYPOTHESES] : hypothesisNotes(hypothesis)),
+      ...(silent.size ? [`Not drawn where a centre decided nothing: ${[...silent].join(", ")}.`] : []),
+      ...(known(ordered) ? [`${data.byName.get(data.axes[ordered][0]).title}: the darker, the higher.`] : []),
       ...(evens ? ["Above the level line, it is first more often than not."] : []),
       ...(crosses ? ["Below the level line, the legitimate centre is the slower."] : []),
       ...(series.some(({ points }) => points.some((point) => point.ringed)) ? [`◯ The ${best.highest ? "highest" : "lowest"}.`] : []),
@@ -115,6 +124,15 @@ function curveCharts(data, view, { name, scope, title, heading }, best) {
     const rules = evens || crosses ? [{ y: evens ? 0.5 : 0, colour: SOFT }] : [];
     return { title: named.replace(/,$/, ""), x, y, held, notes, rules, series, centres, legend: legendOf(data, series, centres) };
   });
+}
+
+// A colour from light to dark, by the rank of one of the numbers.
+function shaded(colour, numbers, place) {
+  const rank = numbers.filter((number) => number < numbers[place]).length / (numbers.length - 1);
+  ruler.fillStyle = colour; // which reads back as #rrggbb
+  const [towards, share] = rank < 0.5 ? [255, 0.6 - 1.2 * rank] : [0, 1.3 * rank - 0.65];
+  const channels = ruler.fillStyle.match(/\w\w/g).map((digits) => parseInt(digits, 16));
+  return `rgb(${channels.map((from) => Math.round(from + share * (towards - from)))})`;
 }
 
 // A to Z, then AA and so on.

@@ -2,7 +2,9 @@
 
 const ENDS = ["_low", "_high", "_exact", "_bound"];
 const BOUNDS = { lower: "at least ", upper: "at most ", neither: "cut off at " };
+const OF_SPEED = /^(overall_)?(samples|time|first|lead|gap)$/;
 const under = (hypothesis) => (hypothesis ? ` under ${hypothesis.toUpperCase()}` : "");
+const isBrief = (text) => text.length <= 24;
 const percent = (share) => `${shown(100 * share, share > 0.999 && share < 1 ? Math.min(12, Math.ceil(-Math.log10(1 - share))) : 3)}%`;
 
 class Data {
@@ -40,6 +42,19 @@ class Data {
     return [...axes].map((axis) => this.wording[axis].names[this.place(point, axis)]).join(", ");
   }
 
+  // The same for a narrow column. Long settings go by their number, which their cells then show.
+  briefName(point) {
+    const parts = this.wording.map(({ names }, axis) => {
+      const place = this.place(point, axis);
+      if (this.numbered(axis)) return `${this.byName.get(this.axes[axis][0]).title}\u00a0#${place + 1}`;
+      return isBrief(names[place]) ? names[place] : this.wording[axis].texts[place];
+    });
+    return parts.join(", ");
+  }
+
+  numbered(axis) { return (this.wording[axis].numbered ??= !this.wording[axis].texts.every(isBrief)); }
+  isLegitimate(centre) { return centre === this.centres[0].name; }
+
   // A swept key's value in a row. A column of numbers has its unit in the heading.
   setting(key, row) {
     const [axis, cell] = [this.axes.findIndex((keys) => keys.includes(key)), this.cell(key, row)];
@@ -63,12 +78,14 @@ class Data {
     const [bound, { unit, suffix, scope }] = [this.bound(name, row), this.byName.get(name)];
     const aside = [!suffix && unit, known(high) && !bound && `95% interval ${shown(low, 5)} to ${shown(high, 5)}`].filter(Boolean);
     const undecided = scope === "hypothesis" && name !== "undecided" && this.cell("undecided", row);
+    const broken = OF_SPEED.test(name) && this.cell("broken", row);
     const text = [
       `${BOUNDS[bound] ?? ""}${shown(y, 5)}${suffix}${aside.length ? ` (${aside.join(", ")})` : ""}`,
       known(exact) && `exact ${shown(exact, 5)}`,
       undecided && `${percent(undecided)} undecided`,
+      broken && "breaks its error bounds",
     ];
-    return { y, low, high, exact, bound, text: text.filter(Boolean).join("; ") };
+    return { y, low, high, exact, bound, broken, text: text.filter(Boolean).join("; ") };
   }
 }
 

@@ -15,10 +15,14 @@ function shade(share) {
 function mapCharts(data, map, point) {
   const trials = data.cell("trials_run", data.firstRows.get(point)) ?? data.cell("trials", data.firstRows.get(point));
   return map.centres.map((centre) => ({
-    draw: mapFigure, map, centre, colour: data.colour(centre.name), name: data.centreName(centre.name),
-    title: `What ${centre.name} hears${known(centre.overall) ? `: ${percent(centre.overall)} of all reports` : ""}`,
+    draw: mapFigure, map, centre,
+    centres: [centre, ...map.centres.filter((other) => other !== centre)].map(({ name, sites }) => (
+      { name: data.centreName(name), colour: data.colour(name), sites, swatch: STAR }
+    )),
+    title: `What ${centre.name} hears${known(centre.overall) ? `: ${percent(centre.overall)} of reports no longer in flight` : ""}`,
     notes: [
       "Dots are sensors.",
+      map.centres.length > 1 && `The large star is ${centre.name}.`,
       map.routes.length && "Lines are routes.",
       centre.shares.includes(null) && "Grey ones have no report that settled.",
       map.ids.length < map.sensors && `${map.ids.length} of ${map.sensors} are shown, chosen at random.`,
@@ -28,8 +32,8 @@ function mapCharts(data, map, point) {
 }
 
 function mapFigure(chart, width) {
-  const { map, centre, colour, name } = chart;
-  return framed(chart, width, [{ name, colour, swatch: STAR }], (top, spots) => {
+  const { map, centre, centres } = chart;
+  return framed(chart, width, centres, (top, spots) => {
     const everything = [...map.places, ...map.centres.flatMap((each) => each.sites)];
     const ranges = [0, 1].map((axis) => extent(everything.map((place) => place[axis])));
     const [across, up] = ranges.map(([low, high]) => (high - low) * 1.12);
@@ -58,10 +62,12 @@ function mapFigure(chart, width) {
       const series = map.places.length > 200 ? map : undefined;
       spots.push({ x: at(place)[0], y: at(place)[1], series, tip: `${map.ids[n]}, ${position(place)}: ${heard}` });
     });
-    const stars = centre.sites.map((site) => {
+    // Centres may share a site, so the small stars lie on top.
+    const stars = centres.flatMap(({ name, colour, sites }, n) => sites.map((site) => {
       spots.push({ x: at(site)[0], y: at(site)[1], tip: `${name}, ${position(site)}` });
-      return svg("path", { class: "site", d: `M${at(site)}${STAR}`, fill: colour, stroke: "#fff" });
-    });
+      const transform = `translate(${at(site)}) scale(${n ? 0.75 : 1.35})`;
+      return svg("path", { class: "site", d: `M0,0${STAR}`, transform, fill: colour, stroke: "#fff" });
+    }));
     const routes = stroke(map.routes.map((route) => trace([at(route), at(route.slice(2))])).join(""), "#b9c0ca");
     const axes = drawAxes("x (m)", ["y (m)"], plot, x, y);
     const bar = colourBar(plot, axes.bottom + 6);

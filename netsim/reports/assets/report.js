@@ -5,7 +5,7 @@ function showHeadline(data) {
   if (data.swept && kind !== "curve") return;
   const curve = () => {
     const charts = curveCharts(data, firstView(data), data.byName.get(figure), best);
-    return [charts.find(({ centres }) => centres.includes(data.headline.centre)) ?? charts[0]];
+    return [charts.find(({ centres }) => centres.includes(data.headline.centre)) ?? charts[0]].filter(Boolean);
   };
   const charts = { curve, race: () => [raceChart(data)], bars: () => [figureBars(data, figures)], drops: () => dropCharts(data, firstView(data)) }[kind]();
   if (!charts.length) return;
@@ -48,7 +48,7 @@ function distributionCharts(data, histograms, point) {
       y: { label: `Share of trials per ${shown(width, 3)} ${unit}`, fromZero: true },
       notes: [...hypothesisNotes(hypothesis), "The slowest 0.1% are left out.", ...(unfinished.length ? [`Undecided, and not drawn: ${unfinished.join(", ")}.`] : [])],
       series: panel.map((each) => ({
-        name: data.centreName(each.centre), colour: data.colour(each.centre), steps: true, filled: true,
+        name: data.centreName(each.centre), colour: data.colour(each.centre), front: data.isLegitimate(each.centre), steps: true, filled: true,
         points: bars(each, width, unit),
       })),
     };
@@ -80,7 +80,7 @@ function pathCharts(data, { paths, change }) {
       notes: [...hypothesisNotes(hypothesis), "Dashed lines: each centre's thresholds.", ...(changes ? ["Dotted line: the change."] : [])],
       rules: changes ? [...rules, { x: change, colour: INK }] : rules,
       series: panel.map(({ centre, seconds, levels }) => ({
-        name: data.centreName(centre), colour: data.colour(centre), steps: true,
+        name: data.centreName(centre), colour: data.colour(centre), front: data.isLegitimate(centre), steps: true,
         points: seconds.map((x, n) => ({ x, y: levels[n], head: `Test statistic at ${shown(x)} s`, tip: `${centre}: ${levels[n]} nats` })),
       })),
     };

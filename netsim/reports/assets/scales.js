@@ -6,6 +6,15 @@ function extent(values) {
   return low <= high ? [low, high] : [0, 1];
 }
 
+// The values, and two more if they span less than this share of their size. Shares stay within 1.
+function widened(values, least) {
+  const [low, high] = extent(values);
+  const span = least * Math.max(Math.abs(low), Math.abs(high));
+  if (low === high || high - low >= span) return values;
+  const top = Math.min((low + high + span) / 2, high <= 1 ? 1 : Infinity);
+  return [...values, top - span, top];
+}
+
 function stretched([low, high], start, end, margin) {
   const pad = (high - low) * margin || (low < high ? 0 : Math.abs(high) * 0.05 || 1);
   [low, high] = [low - pad, high + pad];

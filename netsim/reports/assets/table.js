@@ -1,6 +1,6 @@
 // The sortable table. It shows a page at a time, since a grid may have 100,000 points.
 
-const [ROWS_ON_A_PAGE, MOST_PRINTED_ROWS, COLUMNS_ON_PAPER] = [100, 1000, 4];
+const [ROWS_ON_A_PAGE, MOST_PRINTED_ROWS, COLUMNS_ON_PAPER] = [100, 1000, 5];
 const isLabel = ({ scope }) => scope === "setting" || scope === "label";
 
 // A table of columns that have no intervals.
@@ -16,7 +16,8 @@ function sortableTable(data) {
   );
   const draw = () => {
     const [first, end] = [page * ROWS_ON_A_PAGE, Math.min((page + 1) * ROWS_ON_A_PAGE, order.length)];
-    const summary = (row) => html("th", { class: "summary", scope: "row" }, html("span", {}, rowName(data, row)));
+    const summary = (row) => html("th", { class: "summary", scope: "row" },
+      html("span", { class: "whole" }, rowName(data, row)), html("span", { class: "brief" }, rowName(data, row, "briefName")));
     body.replaceChildren(
       ...order.slice(first, end).map((row) => html("tr", {}, summary(row), data.main.map((column) => tableCell(data, column, row)))),
     );
@@ -68,9 +69,9 @@ function printedTables(data, order) {
   return rows.length < order.length ? [html("p", {}, `The first ${rows.length} of ${order.length} rows.`), ...tables] : tables;
 }
 
-function rowName(data, row) {
+function rowName(data, row, naming = "pointName") {
   const labels = data.main.filter(({ scope }) => scope === "label").map((column) => cellText(data, column, row));
-  return [data.pointName?.(data.points[row]), ...labels].filter(Boolean).join(", ");
+  return [data[naming]?.(data.points[row]), ...labels].filter(Boolean).join(", ");
 }
 
 // Empty cells come last either way.
@@ -86,7 +87,11 @@ function cellText(data, { name, scope, cells }, row) {
 }
 
 function tableCell(data, column, row) {
-  if (isLabel(column)) return html("td", { class: "label" }, html("span", {}, cellText(data, column, row)));
+  if (isLabel(column)) {
+    const axis = data.axes?.findIndex(([key]) => key === column.name) ?? -1;
+    const number = axis >= 0 && data.numbered(axis) ? data.place(data.points[row], axis) + 1 : undefined;
+    return html("td", { class: "label" }, html("span", { "data-number": number }, cellText(data, column, row)));
+  }
   const [low, high] = ["_low", "_high"].map((end) => data.cell(column.name + end, row));
   const interval = known(high) ? [html("small", {}, ` (${shown(low, 5)} to ${shown(high, 5)})`)] : [];
   return html("td", {}, cellText(data, column, row), interval);
