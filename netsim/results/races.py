@@ -23,10 +23,13 @@ class Races:
         """A sentence for each rival, and one for each centre that breaks its error bounds."""
         grid, voided = self.grid, set[str]()
         for rival in grid.foremost[1:]:
-            if grid.estimates(self._figure, rival):
+            if firsts := grid.estimates(self._figure, rival):
                 quicker = self._quicker(rival)
                 wins = {c: sorted(set(points) - grid.broken(c)) for c, points in quicker.items()}
-                voided |= {centre for centre in wins if len(wins[centre]) < len(quicker[centre])}
+                quicker[rival] = [p for p, first in firsts.items() if reach(first)[0] > 0.5]
+                voided |= {
+                    c for c, points in quicker.items() if grid.broken(c).intersection(points)
+                }
                 yield self._race(rival, wins[rival], wins[grid.centres[0]])
         for centre in grid.foremost:
             if broken := grid.broken(centre):
@@ -131,9 +134,9 @@ class Races:
             rest = f"; {legitimate} wins{self._place(lost, firsts, others)}" if lost else ""
             return f"{rival} wins the race{self._place(won, firsts)}, being {often(won)}{rest}."
         if lost:
-            there = " there" * (len(lost) < len(firsts))
+            joint = ", where" if len(lost) < len(firsts) else ":"
             opening = f"{legitimate} wins the race against {rival}{self._place(lost, firsts)}"
-            return f"{opening}: {rival} is {often(lost)}{there}."
+            return f"{opening}{joint} {rival} is {often(lost)}."
         if leads and all(map(_is_nil, leads.values())):
             return f"The race is a tie: {legitimate} and {rival} decide at the same moment."
         return (
@@ -172,7 +175,7 @@ def _rule(axes: Sequence[Axis], points: Sequence[int], among: Collection[int]) -
             conditions.append(_condition(axis, places))
         else:
             choices.append(listed([axis.names[place] for place in sorted(places)], "or"))
-    parts = (("with", choices), ("wherever", conditions))
+    parts = (("at every point with", choices), ("wherever", conditions))
     return " ".join(f"{word} {' and '.join(texts)}" for word, texts in parts if texts)
 
 

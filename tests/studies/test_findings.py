@@ -96,14 +96,15 @@ def raced(grid, at):
         ({"first": 0.9}, "spy wins the race at packet loss 0.5, being first in 90%"),
         (
             {"first": 0.9, "error": 0.05, "broken": ["spy"]},
-            "hub wins the race against spy at packet loss 0: spy is first in 10% of trials there. "
+            "hub wins the race against spy at packet loss 0, where spy is first in 10% of trials. "
             "spy breaks its error bounds at packet loss 0.5, being wrong in 5% of H1 trials, so "
-            "its speed there is no win. The upper 95% confidence limit on errors is 0.368% for hub.",
+            "its speed there is no win. The upper 95% confidence limit on errors is 0.368% for "
+            "hub.",
         ),
-        ({"hub_error": 0.3, "broken": ["hub"]}, "hub wins the race against spy at packet loss 0:"),
-        ({"first": 0.9, "error": 0.6}, "hub wins the race against spy at packet loss 0:"),
+        ({"hub_error": 0.3, "broken": ["hub"]}, "hub wins the race against spy at packet loss 0,"),
+        ({"first": 0.9, "error": 0.6}, "hub wins the race against spy at packet loss 0,"),
         ({"hub_undecided": 0.04, "undecided": 0.1}, "hub wins the race against spy at every point"),
-        ({"hub_undecided": 0.5, "undecided": 0.6}, "against spy at packet loss 0:"),
+        ({"hub_undecided": 0.5, "undecided": 0.6}, "against spy at packet loss 0,"),
         ({"undecided": 1, "first": 0}, "spy decides nothing at packet loss 0.5."),
         ({"undecided": 0.5, "guesses": 26}, "spy gets up to 26% of its forced guesses wrong."),
     ],

@@ -18,7 +18,7 @@ const MARKERS = [
 ];
 const DASHES = ["none", "6 3", "1.5 2.5", "8 3 1.5 3", "12 4"];
 // A bound is its series' marker, with an arrow towards where the whole mean lies.
-const [UP, DOWN] = ["v-12m-3,4l3,-4l3,4m-3,8", "v12m-3,-4l3,4l3,-4m-3,-8"];
+const [UP, DOWN] = ["v-12m-3,4l3,-4l3,4m-3,8", "v16m-3,-4l3,4l3,-4m-3,-12"];
 const BOUND_MARKS = { lower: UP, upper: DOWN, neither: UP + DOWN };
 const MARK_NOTES = {
   interval: "Error bars: 95% intervals.",
@@ -205,8 +205,9 @@ function drawEstimates(series, x, y, spots, chart, marks, depths) {
       return exactLine || isMean(point) ? `${joined ? "L" : "M"}${x(point.x).toFixed(1)},${y(exactLine ? point.exact : point.y).toFixed(1)}` : "";
     });
     // What lies under another centre's is drawn larger, so that both show.
-    const thickness = { "stroke-width": 1.3 + 1.7 * extent(points.map((point) => depths.get(point) ?? 0))[0] };
-    group.append(stroke(d.join(""), colour, { class: exactLine ? "line exact" : "line", ...dashOf(series), ...thickness }));
+    const depth = extent(points.map((point) => depths.get(point) ?? 0))[0];
+    const halo = depth ? { "stroke-width": 2 + 3 * depth, opacity: 0.35 } : {};
+    group.append(stroke(d.join(""), colour, { class: exactLine ? "line exact" : "line", ...dashOf(series), ...halo }));
     const legs = points.slice(1).map((point, n) => [points[n], point]).filter((leg) => !exactLine && leg.some((end) => end.bound));
     const faint = legs.map((leg) => trace(leg.map((end) => [x(end.x), y(heightOf(end, chart))]))).join("");
     if (faint) group.append(stroke(faint, colour, { class: "between-bounds", ...dashOf(series), opacity: 0.4 }));
@@ -230,7 +231,7 @@ function drawEstimates(series, x, y, spots, chart, marks, depths) {
     }
     const size = (points.length > 60 ? 0.5 : 1) * (1 + 0.6 * (depths.get(point) ?? 0));
     const transform = size === 1 ? undefined : `translate(${cx * (1 - size)},${cy * (1 - size)}) scale(${size})`;
-    group.append(marker(series, cx, cy, { class: isMean(point) ? "estimate" : "bound", transform }));
+    group.append(marker(series, cx, cy, { class: isMean(point) ? "estimate" : "bound", transform, "fill-opacity": isMean(point) ? undefined : 0.35 }));
     if (point.broken) {
       group.append(stroke(`M${cx - 6},${cy - 6}l12,12m0,-12l-12,12`, INK, { class: "broken", "stroke-width": 1.2 }));
       marks.add("broken");
