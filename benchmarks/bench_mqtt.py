@@ -219,9 +219,11 @@ def latency() -> None:
             )
             rig.command("fuse", "--journal", rig.journal, *options).ready()
             meter, waits = rig.peer("netsim/decisions/lfc"), []
-            for seq in range(500):
+            # They must fit H0, or the centre would doubt its decisions and publish none.
+            symbols = (np.random.default_rng(0).random(500) < 0.28).astype(int).tolist()
+            for seq, symbol in enumerate(symbols):
                 start = time.perf_counter()
-                meter.send("netsim/reports/meter-0", {"boot": "b", "seq": seq, "symbols": [1]})
+                meter.send("netsim/reports/meter-0", {"boot": "b", "seq": seq, "symbols": [symbol]})
                 meter.next()
                 waits.append(1000 * (time.perf_counter() - start))
                 time.sleep(0.01)
