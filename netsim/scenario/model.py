@@ -114,7 +114,7 @@ class Model:
         It rests on no secret rate or threshold, since those could be guessed from it.
         """
         if model := self.homes and self.homes.model:
-            text = f"slots {model.step_seconds} {model.timezone}"
+            text = f"slots {model.step_seconds} {model.timezone}" + " scores" * bool(model.tail)
         elif isinstance(quantizer := self.scenario.sensors[group].quantizer, Threshold):
             text = f"at {quantizer.at if quantizer.public_at is None else quantizer.public_at:.6g}"
         else:
@@ -126,7 +126,7 @@ class Model:
         if model := self.homes and self.homes.model:
             # Journals and outboxes hold digests of this very spelling.
             slots = f"Slots(reading_step={model.slots.reading_step}, step={model.slots.step})"
-            text = f"{slots} {model.timezone} {model.flip:.9f}"
+            text = f"{slots} {model.timezone} {model.flip:.9f}" + " scores" * bool(model.tail)
         else:
             pmf = (
                 (s.whole_pmf @ s.flips).ravel().tolist()

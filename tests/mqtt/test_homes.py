@@ -1,5 +1,6 @@
 """A fault model live: the verdicts are those of `netsim meters check`."""
 
+import hashlib
 import json
 import math
 import time
@@ -202,3 +203,15 @@ def test_a_restored_outbox_does_not_draw_a_slots_bit_again(homes, model, restore
                 slots += [each >> SLOT_SHIFT for each in meter.take("t", b"1", arrival)]
             outbox.save(home, meter.state(arrival if restored else datetime.now().timestamp()))
     assert slots == [slot - 1, *[slot] * (not restored), slot + 1]
+
+
+def test_the_bits_of_one_version_are_never_taken_for_the_others():
+    samples = Path(__file__).parent.parent / "meters" / "samples"
+    old, new = (
+        load_model(netsim.Scenario(meters={"model": samples / name}))
+        for name in ("model-v1.json", "street-v2.json")
+    )
+    assert old.homes.model.slots == new.homes.model.slots
+    assert old.public_digest(0) == hashlib.sha256(b"slots 3600 None").hexdigest()[:8]
+    assert new.public_digest(0) == hashlib.sha256(b"slots 3600 None scores").hexdigest()[:8]
+    assert old.traffic_digest([0]) != new.traffic_digest([0])
