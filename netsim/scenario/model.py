@@ -114,7 +114,10 @@ class Model:
         It rests on no secret rate or threshold, since those could be guessed from it.
         """
         if model := self.homes and self.homes.model:
-            text = f"slots {model.step_seconds} {model.timezone}" + " scores" * bool(model.tail)
+            text = f"slots {model.step_seconds} {model.timezone}"
+            # Bits mean nothing under another profile, whose thousands of counts cannot be guessed.
+            if profile := getattr(model.homes[model.meters[group]], "profile", None):
+                text += f" {profile}"
         elif isinstance(quantizer := self.scenario.sensors[group].quantizer, Threshold):
             text = f"at {quantizer.at if quantizer.public_at is None else quantizer.public_at:.6g}"
         else:

@@ -213,5 +213,15 @@ def test_the_bits_of_one_version_are_never_taken_for_the_others():
     )
     assert old.homes.model.slots == new.homes.model.slots
     assert old.public_digest(0) == hashlib.sha256(b"slots 3600 None").hexdigest()[:8]
-    assert new.public_digest(0) == hashlib.sha256(b"slots 3600 None scores").hexdigest()[:8]
+    text = f"slots 3600 None {new.homes.model.home('synthetic-1').profile}"
+    assert new.public_digest(0) == hashlib.sha256(text.encode()).hexdigest()[:8]
     assert old.traffic_digest([0]) != new.traffic_digest([0])
+
+
+def test_a_homes_design_is_its_parts_and_changes_with_its_training(street, model, tmp_path):
+    def design(trained, group):
+        trained.save(file := tmp_path / "model.json", force=True)
+        return load_model(netsim.Scenario(meters={"model": file})).public_digest(group)
+
+    assert design(model, 2) == design(model.part(model.meters[2:3]), 0)
+    assert design(model, 2) != design(meters.train(street, end="2024-02-05", cipher=None), 2)
