@@ -131,14 +131,13 @@ def check(
     Windows start at the midnight before the first reading. `seed` draws the flips, if any.
     """
     model = model if isinstance(model, FaultModel) else FaultModel.load(model)
-    options["timezone"] = options.get("timezone") or model.timezone
-    readings = homes_in(source, **options)
+    readings = _in_its_zone(model, source, options)
     grid, unmonitored = laid_out(model, readings)
     first, last = grid.first_slot, int(readings.times.max())
     stopped = as_datetime(last) if (readings.end or 0) - last > DAY_MS else None
     bits = model.symbols(grid.values, first, generator(seed).random)
     if not (watch := model.new_watch()):
-        return Checked.of(model.verdicts(bits, first), unmonitored)
+        return replace(Checked.of(model.verdicts(bits, first), unmonitored), stopped=stopped)
     counts = count_days(bits, first, model.scheme.calendar.slots_a_day)
     incidents = map(model.verdict_on, watch.review(bits, counts, first))
     verdicts = [*model.verdicts(bits, first, counts), *incidents]
@@ -146,15 +145,19 @@ def check(
     return replace(checked, stopped=stopped)
 
 
+def _in_its_zone(model: FaultModel, source: File | Readings, options: Options) -> Readings:
+    return homes_in(source, **(options | {"timezone": options.get("timezone") or model.timezone}))
+
+
 def laid_out(
     model: FaultModel, source: File | Readings, **options: Unpack[Options]
 ) -> tuple[SlotGrid, dict[str, str]]:
     """The readings of the model's homes in its slots, and why each other home is left out."""
-    options["timezone"] = options.get("timezone") or model.timezone
-    readings = homes_in(source, **options)
+    readings = _in_its_zone(model, source, options)
+    column = readings.understood.get("value", "").strip("'")
     if len(model.homes) == 1 and readings.unnamed and not model.unmonitored:
         readings = readings.named(model.meters[0])
-    elif readings.unnamed and (column := readings.understood["value"].strip("'")) in model.homes:
+    elif readings.unnamed and column in model.homes:
         readings = readings.named(column)
     if not set(readings.meters) & {*model.homes, *model.unmonitored}:
         raise InputError(

@@ -212,6 +212,8 @@ def test_a_feed_that_stops_before_the_end_that_was_asked_for_is_named(trained, l
     assert stopped.to_dict()["stopped"] == "2024-04-10T09:00:00"
     assert "No home has a reading after 2024-04-10" in str(stopped)
     assert meters.check(trained, later.select(end="2024-05-01")).stopped is None
+    old = SAMPLES / "model-v1.json", SAMPLES / "synthetic-week.csv.gz"
+    assert meters.check(*old, end="2025-01-01").stopped
 
 
 def test_a_lone_column_names_its_home(trained, later, saved):
