@@ -5,63 +5,13 @@ constant and each width of integer that it is called with. So a rule that lies f
 optimised and assembled dozens of times, and none of those is ever run.
 """
 
-import gc
 from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 from numba import types
-from numba.core import codegen, compiler, registry
+from numba.core import registry
 
-
-class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
-        """As numba does, but without building a pipeline for each mere declaration."""
-        module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
-
-
-class _Unassembled(_Library):
-    """A function's LLVM code, which only its callers optimise and assemble."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
-
-    @property
-    def codegen(self) -> Any:
-        """It has no memory in which to note its Python environment, and needs none."""
-        generator = copy(self._codegen)
-        generator.set_env = lambda *_: None
-        return generator
-
-
-class Assembling(compiler.Compiler):  # type: ignore[misc]
-    """numba's own pipeline, for a function that Python calls."""
-
-    def compile_extra(self, function: Any) -> Any:
-        """Compile it with the garbage collector off, which would take a tenth of the time."""
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
-
-
-class _Pipeline(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unassembled(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+from agents._compiler import NotAssembling
 
 
 class Inlined(registry.CPUDispatcher):  # type: ignore[misc]
@@ -69,7 +19,7 @@ class Inlined(registry.CPUDispatcher):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         fixed = {"nopython": True, "error_model": "numpy", "no_cpython_wrapper": True}
-        super().__init__(function, targetoptions=options | fixed, pipeline_class=_Pipeline)
+        super().__init__(function, targetoptions=options | fixed, pipeline_class=NotAssembling)
 
     def __call__(self, *arguments: Any) -> Any:
         """Refuse, since there is no machine code to run."""

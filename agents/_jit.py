@@ -29,7 +29,8 @@ from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
-from agents._inlining import Assembling, Inlined
+from agents._compiler import Assembling
+from agents._inlining import Inlined
 from agents._references import Reference
 
 Function = TypeVar("Function", bound=Callable[..., Any])

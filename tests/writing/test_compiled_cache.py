@@ -31,7 +31,7 @@ class Project:
     def __init__(self, folder):
         self.folder, self.package, self.cache = folder, folder / "agents", folder / "cache"
         self.package.mkdir()
-        for name in ("_jit.py", "_inlining.py", "_references.py"):
+        for name in ("_jit.py", "_compiler.py", "_inlining.py", "_references.py"):
             shutil.copy(Path(agents.__file__).with_name(name), self.package)
         (self.package / "__init__.py").touch()
         (self.package / "outer.py").write_text(
