@@ -117,6 +117,11 @@ def cell_sums(points: Floats, symbols: Ints, levels: int) -> Floats:
 
 _FIRST_POINTS_A_CELL = 100
 _OVERSHOOT = 1.8
+_FEW_CELLS = 32
+"""So few have local optima that differ, which makes several starts worth their cost."""
+_MOST_EVEN_DIM = 16
+"""In more dimensions, the first few rows are too uneven to start from."""
+_BATCH_POINTS_A_CELL = 16, 64
 
 
 def nearest_scores(words: Floats) -> Floats:
@@ -128,12 +133,30 @@ def kmeans(points: Floats, levels: int, rng: np.random.Generator, effort: int = 
     """Codewords for points of about unit size. `effort` multiplies the iterations."""
     size = max(_FIRST_POINTS_A_CELL * levels, 8000)
     some = _some(points, size, rng)
-    tries = effort * (3 if levels <= 32 else 1)
+    tries = effort * (3 if levels <= _FEW_CELLS else 1)
     starts = [_lloyd(some, _seeds(some, levels, rng), 25) for _ in range(tries)]
     words = min(starts, key=lambda each: _loss(some, each))
     while (size := 4 * size) < len(points) / 1.5:
         words = _lloyd(_some(points, size, rng), words, 12 * effort)
     return _lloyd(points, words, (4 if len(points) > 30 * len(some) else 6) * effort)
+
+
+def gaussian_kmeans(points: Floats, levels: int, rng: np.random.Generator) -> Floats:
+    """Codewords for independent unit Gaussians, of which any run of rows is evenly spread.
+
+    Many codewords start at the density that theory gives them, a Gaussian of variance
+    (1 + 2/n)(1 - D) for Shannon's distortion D. Each step then takes a small, fresh batch, so they
+    cannot settle on one sample's noise. The batches grow as the steps shrink.
+    """
+    if levels <= _FEW_CELLS or points.shape[1] > _MOST_EVEN_DIM:
+        return kmeans(points, levels, rng, 4)
+    dim, steps = points.shape[1], max(40, int(1280 / np.sqrt(levels)))
+    words, start = points[:levels] * np.sqrt((1 + 2 / dim) * (1 - levels ** (-2 / dim))), 0
+    for step, size in enumerate(levels * np.geomspace(*_BATCH_POINTS_A_CELL, steps).astype(int)):
+        start = start if start + size <= len(points) else 0
+        words = words + 2 * (1 - step / steps) * _moves(points[start : start + size], words)
+        start += size
+    return np.asarray(words)
 
 
 def _some(points: Floats, size: int, rng: np.random.Generator) -> Floats:
@@ -146,11 +169,15 @@ def _loss(points: Floats, words: Floats) -> float:
 
 def _lloyd(points: Floats, words: Floats, iterations: int) -> Floats:
     for left in reversed(range(iterations)):
-        sums = cell_sums(points, best_scores(points, nearest_scores(words)), len(words))
-        counts = sums[:, -1:]
-        moves = (sums[:, :-1] - counts * words) / np.maximum(counts, 1)
-        words = words + (_OVERSHOOT if left > 1 else 1) * moves
+        words = words + (_OVERSHOOT if left > 1 else 1) * _moves(points, words)
     return words
+
+
+def _moves(points: Floats, words: Floats) -> Floats:
+    """From each codeword to the centroid of its cell."""
+    sums = cell_sums(points, best_scores(points, nearest_scores(words)), len(words))
+    counts = sums[:, -1:]
+    return np.asarray((sums[:, :-1] - counts * words) / np.maximum(counts, 1))
 
 
 def _seeds(points: Floats, levels: int, rng: np.random.Generator) -> Floats:

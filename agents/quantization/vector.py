@@ -17,7 +17,13 @@ from agents.quantization import joint as laws
 from agents.quantization.encoders import Features, Linear
 from agents.quantization.estimates import normal_scores
 from agents.quantization.joint import Goal
-from agents.quantization.kmeans import best_scores, cell_sums, kmeans, nearest_scores
+from agents.quantization.kmeans import (
+    best_scores,
+    cell_sums,
+    gaussian_kmeans,
+    kmeans,
+    nearest_scores,
+)
 from agents.quantization.rows import Rows, some_of
 from agents.quantization.scalar import Judge, Kind, calibrated
 
@@ -191,7 +197,7 @@ def design(
     rng: np.random.Generator,
     ordered: bool,
 ) -> Linear:
-    """`ordered` rows are data; others are a model's, evenly spread from the first one on."""
+    """`ordered` rows are data; others are a Gaussian model's, evenly spread from the first one on."""
     needs_y = goal != "recover-x" or budget < np.inf
     features = _features(rows.x, rows.y if needs_y and ordered else None)
     inputs = features(rows.x)
@@ -202,7 +208,7 @@ def design(
         to_target = regression(inputs, rows.target(goal))
         to_target /= (_padded(inputs) @ to_target).std() or 1
         points = _padded(inputs) @ to_target
-    words = kmeans(points, levels, rng, 1 if ordered else 4)
+    words = (kmeans if ordered else gaussian_kmeans)(points, levels, rng)
     plain = Linear(features, closest(words, to_target), False)
     if budget == np.inf or judge(plain)[1] <= budget:
         return plain

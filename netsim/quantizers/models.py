@@ -90,7 +90,7 @@ def design(
     if dim == 1:
         law = laws.gaussian(rho_y, rho_z, levels)
         return asked.solved(lambda each: _scalar(each, law, (rho_y, rho_z)))
-    count = int(np.clip(1 << (1000 * levels).bit_length(), 1 << 17, 1 << 20))
+    count = int(np.clip(1 << (500 * levels).bit_length(), 1 << 17, 1 << 20))
     count = min(count, 1 << (_MOST_NUMBERS // dim).bit_length() - 1)
     sizes = (count, 1 << 16, min(count, 1 << 18))
     parts = [gaussian_rows(n, dim, rho_y, rho_z, [seed, part]) for part, n in enumerate(sizes)]

@@ -197,7 +197,7 @@ def _verdict(printed: float, held_out: float, limit: float) -> str:
 
 
 def _table_4(column: int, title: str, remarks: str) -> str:
-    # Three designs of 1,024 cells are most of the work. Each takes about half a gigabyte.
+    # Three designs of 1,024 cells are most of the work. Each takes hundreds of megabytes.
     largest_first = sorted(_TABLES_4, key=lambda case: -case[0] * case[1])
     with one_thread(), ThreadPoolExecutor(min(thread_count(None), 3)) as pool:
         list(pool.map(lambda case: _distortions(*case), largest_first))

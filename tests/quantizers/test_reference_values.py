@@ -1,7 +1,5 @@
 """Against values that were computed independently of this code."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -11,8 +9,6 @@ from agents.quantization.encoders import Intervals
 from netsim import quantizers
 from netsim.reproduce.thesis_tables import designed, distortion, of_y
 from netsim.reproduce.thesis_tables import tested as with_test
-
-SLOW = pytest.mark.skipif(not os.environ.get("NETSIM_SLOW"), reason="set NETSIM_SLOW=1")
 
 
 @pytest.fixture
@@ -75,7 +71,7 @@ def test_table_3_3(entries):
         assert test.alpha == pytest.approx(given["alpha"], rel=0.06)
 
 
-@pytest.mark.parametrize("large", [False, pytest.param(True, marks=SLOW)])
+@pytest.mark.parametrize("large", [False, True])
 def test_tables_4_1_and_4_2(entries, large):
     for given, expected, tolerance in entries("Table 4."):
         if (given["R"] * given["n"] > 5) == large:
