@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from netsim.api import run
+from netsim.engines.importance import prepare
+from netsim.engines.runner import choose_engine, run_trials, thread_count
 from netsim.io.duck import write_csv
 from netsim.io.files import check_folder_free, keeping, together, writing
 from netsim.io.pictures import new_figure, save_figure
 from netsim.io.text import text_table
+from netsim.results.network import network_figures
+from netsim.results.tally import Tally
 
 _PICTURE, _TABLE = "networks.png", "networks.csv"
 
@@ -38,14 +42,19 @@ def measure(study: Mapping[str, Any], settings: Mapping[str, Any]) -> Measured:
     """Our figures for one row."""
     figures = []
     for seed in range(study["deployments"]):
-        result = run(study["scenario"], settings, seed=seed)
-        assert result.network
-        assert result.network.delivery_ratio
+        plan, tally = prepare(study["scenario"], {**settings, "seed": seed}), Tally()
+        trials, digest = range(plan.model.scenario.trials), partial(Tally.of, plan)
+        if not run_trials(plan, choose_engine(plan), trials, thread_count(None), digest, tally.add):
+            raise KeyboardInterrupt
+        # No interval is used, and their replicates would cost several times the run.
+        network = network_figures(plan, tally, None)
+        assert network
+        assert network.delivery_ratio
         figures.append(
             (
-                result.network.delivery_ratio.value,
-                result.network.transmissions / result.packets.sent,
-                1e3 * result.network.latency["p50"].value,
+                network.delivery_ratio.value,
+                network.transmissions / tally.totals["sent"],
+                1e3 * network.latency["p50"].value,
             )
         )
     return Measured(*np.mean(figures, axis=0).tolist())
