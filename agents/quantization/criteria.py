@@ -136,6 +136,12 @@ class ScalarProblem:
         ends = np.clip(ends, self.edges[0], self.edges[-1])
         return [np.diff(spline(ends), axis=0) for spline in self.splines]
 
+    @cached_property
+    def _dither_bins(self) -> tuple[Floats, list[Floats]]:
+        """Thresholds so close that dither is constant between them, and their `between`."""
+        cuts = np.linspace(self.edges[0], self.edges[-1], _DITHER_BINS)[1:-1]
+        return cuts, self.between(cuts)
+
     def score(self, encoder: Scalar) -> tuple[float, float]:
         """The encoder's loss and leak."""
         return self._score(*self.cells(encoder))
@@ -145,12 +151,13 @@ class ScalarProblem:
         if not self.smooth:
             pmf = encoder.probabilities(self.centres[:, None])
             return [pmf, self.loss.bins, self.leak.bins, self.mass]
-        cuts = encoder.thresholds
         if isinstance(encoder, Dither):
-            cuts = np.linspace(self.edges[0], self.edges[-1], _DITHER_BINS)[1:-1]
+            cuts, statistics = self._dither_bins
+        else:
+            cuts, statistics = encoder.thresholds, self.between(encoder.thresholds)
         ends = np.concatenate([self.edges[:1] - 1e-6, cuts, self.edges[-1:] + 1e-6])
         pmf = encoder.probabilities((ends[1:] + ends[:-1])[:, None] / 2)
-        return [pmf, *self.between(cuts)]
+        return [pmf, *statistics]
 
     def score_bins(self, pmf: Floats) -> tuple[float, float]:
         """The loss and the leakage of an encoder with this pmf [bin, symbol]."""
@@ -168,7 +175,7 @@ class ScalarProblem:
     def slopes(self, pmf: Floats) -> tuple[Floats, Floats]:
         """The derivatives of loss and leak by each bin's probabilities, for a unit of its mass."""
         loss, leak = (
-            each.bins @ each.slope(pmf.T @ each.bins).T / np.maximum(self.mass, TINY)[:, None]
+            (each.slope(pmf.T @ each.bins) @ each.bins.T / np.maximum(self.mass, TINY)).T
             for each in (self.loss, self.leak)
         )
         if isinstance(self.leak, Entropy):

@@ -43,9 +43,9 @@ class Dither:
         """The pmf of the symbol, for each row."""
         from scipy.special import ndtr  # noqa: PLC0415
 
-        below = ndtr((self.thresholds - readings) / self.sigma)
-        chances = np.maximum(np.diff(below, prepend=0, append=1), 0)
-        return np.asarray(chances @ one_hot(self.symbols, self.levels))
+        below = ndtr((self.thresholds[:, None] - readings[:, 0]) / self.sigma)
+        chances = np.maximum(np.diff(below, axis=0, prepend=0, append=1), 0)
+        return np.asarray(chances.T @ one_hot(self.symbols, self.levels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class RandomTable:
 
     def probabilities(self, readings: Floats) -> Floats:
         """The pmf of the symbol, for each row."""
-        return self.chances[np.searchsorted(self.thresholds, readings[:, 0], side="right")]
+        return self.chances.take(np.searchsorted(self.thresholds, readings[:, 0], "right"), axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ grid.
 
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,6 +25,7 @@ _HEADROOM = 1.25
 _PLACES = 100
 _WORTH_A_CELL = 1e-7
 _MOST_POLISHED = 32
+_POWERS, _FACTORS = np.array([[[3.0, 2, 1, 0], [2, 1, 0, 0]], [[1, 1, 1, 1], [3, 2, 1, 0]]])
 
 
 def unconstrained(problem: ScalarProblem, levels: int) -> Intervals:
@@ -204,11 +206,13 @@ def _polish(problem: ScalarProblem, cuts: Floats, budget: float | None) -> Float
     @lru_cache(maxsize=2)  # The solver asks for a bound's value and its slopes separately.
     def term_at(which: int, point: bytes) -> tuple[float, Floats]:
         scaled = np.frombuffer(point)
-        order = np.argsort(scaled)
-        at, spline = low + unit * scaled[order], problem.splines[which]
-        cells = np.diff(spline(np.concatenate([[low], at, problem.edges[-1:]])), axis=0)
-        slopes = -(np.diff(criteria[which].slope(cells), axis=0) * spline(at, 1)).sum(axis=1)
-        return float(criteria[which].value(cells).sum()), unit * slopes[np.argsort(order)]
+        order, criterion = scaled.argsort(), criteria[which]
+        below, density = _with_derivative(problem.splines[which], low + unit * scaled[order])
+        cells = np.concatenate([below, criterion.cumulative[-1:]])
+        cells[1:] -= below
+        prices = criterion.slope(cells)
+        slopes = np.vecdot(prices[:-1] - prices[1:], density)
+        return float(criterion.value(cells).sum()), unit * slopes[order.argsort()]
 
     bounds = []
     if budget is not None:
@@ -230,6 +234,14 @@ def _polish(problem: ScalarProblem, cuts: Floats, budget: float | None) -> Float
     )
     polished = np.unique(low + unit * found.x)
     return np.asarray(polished[problem.between(polished)[2][:-1] > 1e-9])
+
+
+def _with_derivative(spline: Any, at: Floats) -> tuple[Floats, Floats]:
+    """A cubic spline's values and slopes. For few points of many columns, scipy is far slower."""
+    piece = spline.x[1:-1].searchsorted(at, side="right")
+    powers = (at - spline.x[piece])[:, None, None] ** _POWERS * _FACTORS
+    both = powers @ spline.c.take(piece, axis=1).swapaxes(0, 1)
+    return both[:, 0], both[:, 1]
 
 
 def _gain(problem: ScalarProblem, cuts: Floats) -> float:

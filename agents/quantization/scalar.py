@@ -72,7 +72,7 @@ def table(problem: ScalarProblem, start: Floats, budget: float, steps: int) -> R
     over that multiplier this is the Blahut-Arimoto iteration; longer steps and momentum are kept
     for as long as they pay.
     """
-    scores = np.log(np.maximum(start, 1e-12))
+    scores = np.log(np.maximum(start, 1e-12), order="F")  # Short rows sum quicker this way.
     pmf = softmax(scores)
     loss, leak = problem.score_bins(pmf)
     velocity, step, reach = np.zeros_like(scores), 1.0, 1.0
@@ -94,7 +94,7 @@ def table(problem: ScalarProblem, start: Floats, budget: float, steps: int) -> R
             step, reach = min(step * 1.1, 1e6), min(2 * reach, 1)
         else:
             velocity, step, reach = np.zeros_like(scores), max(step / 2, 1e-6), reach / 2
-    return RandomTable(problem.edges[1:-1], _diluted(problem, pmf, budget))
+    return RandomTable(problem.edges[1:-1], np.ascontiguousarray(_diluted(problem, pmf, budget)))
 
 
 def _diluted(problem: ScalarProblem, pmf: Floats, budget: float) -> Floats:

@@ -197,7 +197,7 @@ def design(
     rng: np.random.Generator,
     ordered: bool,
 ) -> Linear:
-    """`ordered` rows are data; others are a Gaussian model's, evenly spread from the first one on."""
+    """`ordered` rows are data; others are a Gaussian model's, evenly spread in any run."""
     needs_y = goal != "recover-x" or budget < np.inf
     features = _features(rows.x, rows.y if needs_y and ordered else None)
     inputs = features(rows.x)
