@@ -63,7 +63,8 @@ def passage(
     up, down = min(walk.up, widest), max(walk.down, -widest)
     clipped = Walk(up, down, float(walk.up_chance), float(walk.down_chance))
     rows = np.zeros((2, (upper - lower) // (up - down) + 6))
-    return Passage(*_sum_lattice(clipped, lower, upper, tolerance, max_samples, stops, *rows))
+    limits = float(tolerance), max_samples
+    return Passage(*_sum_lattice(clipped, lower, upper, *limits, stops, *rows))
 
 
 @kernel

@@ -87,7 +87,7 @@ def _one_after_another(steps: Floats, depth: float, height: float) -> tuple[Floa
 
 
 def _tests(steps: Floats, depth: float, height: float = math.inf) -> _Tests:
-    return _Tests(*_one_after_another(steps, depth, height))
+    return _Tests(*_one_after_another(steps, float(depth), float(height)))
 
 
 def _tail(peaks: Floats) -> tuple[float, float, float]:
@@ -143,10 +143,10 @@ class _Replay:
         """NaN where nothing came. Each part of a recording meets the LLRs of the other parts."""
         codes = codes_of(tape, self._belief.bits, episode or len(tape))
         if not (self._real.recorded and crossed):
-            return self._table(self._belief.pmf)[codes]
+            return self._table(self._belief.pmf).take(codes)
         parts = np.split(codes, fold_edges(self._tape)[1:-1])
         tables = map(self._table, self._belief.folds)
-        return np.concatenate([table[part] for table, part in zip(tables, parts, strict=True)])
+        return np.concatenate([table.take(part) for table, part in zip(tables, parts, strict=True)])
 
     def _table(self, pmf: Floats) -> Floats:
         llrs = np.log(pmf[1 - self._hypothesis] / pmf[self._hypothesis])
@@ -215,7 +215,9 @@ class _Replay:
 
 
 def _heard(steps: Floats) -> Floats:
-    return steps[~np.isnan(steps)]
+    flat = steps.ravel()
+    lost = np.isnan(flat)
+    return flat.compress(~lost) if lost.any() else flat
 
 
 def _sums(steps: Floats, samples: int) -> Floats:

@@ -4,10 +4,11 @@ Each context's counts are shrunk towards the pmf of the context that lacks its f
 on down to the symbols' own shares. So no probability is zero, and rare contexts say little.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agents.arrays import Floats, Ints, Tape
 from agents.calibration.traffic import GroupTraffic, received
@@ -39,14 +40,18 @@ class Learnt:
     """The pmfs as learnt without each successive part of the sample."""
 
 
-@lru_cache(maxsize=64)
 def learn(traffic: GroupTraffic, contexts: bool = True) -> Learnt:
     """From the first part of a recording, or from a simulated sample.
 
     Without `contexts`, every context has the symbols' own shares.
     """
+    return _learn(replace(traffic, sensors=1), contexts)  # Their number changes no sample.
+
+
+@lru_cache(maxsize=64)
+def _learn(traffic: GroupTraffic, contexts: bool) -> Learnt:
     tapes = [traffic.learnt(hypothesis, _SYMBOLS, 1, "learning") for hypothesis in (0, 1)]
-    shares = np.array([np.bincount(t[t != MISSING], minlength=traffic.levels) for t in tapes]) + 0.5
+    shares = np.array([_tally(tape, traffic.levels) for tape in tapes]) + 0.5
     shares /= shares.sum(axis=1, keepdims=True)
     bits = bits_of(shares)
     counts = np.stack([_counts(tape, bits) for tape in tapes], axis=1)
@@ -84,9 +89,13 @@ def _counts(tape: Tape, bits: Ints) -> Floats:
     for loss, weight in _LOSSES.items():
         codes = codes_of(received(tape, None, loss, "learning"), bits, len(tape))
         for fold in range(FOLDS):
-            part = codes[edges[fold] : edges[fold + 1]].ravel()
-            counts[fold] += weight * np.bincount(part + 1, minlength=size + 1)[1:]
+            counts[fold] += weight * _tally(codes[edges[fold] : edges[fold + 1]], size)
     return counts.reshape(FOLDS, CONTEXTS, -1)
+
+
+def _tally(codes: NDArray[np.integer], size: int) -> Ints:
+    """How often each code occurs, apart from MISSING."""
+    return np.bincount(np.add(codes.ravel(), 1, dtype=np.int64), minlength=size + 1)[1:]
 
 
 def _smoothed(counts: Floats, strength: float, weights: tuple[float, ...]) -> Floats:

@@ -57,6 +57,10 @@ class GroupTraffic:
         """How many sensors stand for all of them."""
         return min(self.sensors, _MOST_SENSORS)
 
+    def essential(self) -> Self:
+        """The same, with one sensor to stand for any number of a model's independent ones."""
+        return self if self.recorded or self.shared else replace(self, sensors=1)
+
     def learnt(self, hypothesis: int, symbols: int, sensors: int, purpose: str) -> Tape:
         """A recording's first part, or else a sample of this size, as it arrives."""
         if isinstance(self.process, Recording):
@@ -72,7 +76,7 @@ class GroupTraffic:
         return received(raw, np.array(self.channel), 0, "held out")
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)  # Each centre asks in turn for three sizes under each hypothesis.
 def _sample(group: GroupTraffic, hypothesis: int, symbols: int, purpose: str) -> Tape:
     """Both hypotheses meet the same noise, so that a faint difference is not lost in it."""
     process, quantizer, sensors = group.process, group.quantizer, group.sensors
@@ -84,8 +88,10 @@ def _sample(group: GroupTraffic, hypothesis: int, symbols: int, purpose: str) ->
 def received(tape: Tape, channel: Floats | None, loss: float, purpose: str) -> Tape:
     """A tape after a channel that changes symbols, and then loses some."""
     arrived = tape.copy()
-    cdf = np.empty((0, 0), np.int64) if channel is None else cdf_of(channel)
-    _cross(arrived.reshape(-1), cdf, threshold_of(loss), name_key(f"{purpose} {loss}"))
+    faithful = channel is None or np.array_equal(channel, np.eye(len(channel)))
+    cdf = np.empty((0, 0), np.int64) if channel is None or faithful else cdf_of(channel)
+    if loss or not faithful:
+        _cross(arrived.reshape(-1), cdf, threshold_of(loss), name_key(f"{purpose} {loss}"))
     return arrived
 
 

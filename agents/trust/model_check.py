@@ -62,7 +62,7 @@ class Check(NamedTuple):
 
 def new_check(ones: Floats, tolerance: Tolerance, sensors: int) -> Check:
     """A check that has seen nothing."""
-    ones = np.clip(ones, 1e-6, 1 - 1e-6)
+    ones = np.clip(ones, 1e-6, 1 - 1e-6, order="C")  # Another layout would be compiled anew.
     odds = np.log(ones / (1 - ones))
     divergences = ((ones[..., 1] - ones[..., 0]) * (odds[..., 1] - odds[..., 0])).mean(axis=1) / 2
     state = np.zeros(1, _STATE)

@@ -84,7 +84,10 @@ def calibrated(
     goal, learning = Goal(centre.rule, bounds, centre.samples), centre.kind == "learning"
     each = [
         calibrate_by_replay(
-            real, real if learning else believed, goal, centre.memory and not learning
+            real.essential(),
+            (real if learning else believed).essential(),
+            goal,
+            centre.memory and not learning,
         )
         for real, believed in dict.fromkeys(traffic)
     ]
