@@ -13,6 +13,8 @@ from agents.arrays import Floats
 class Distribution(Protocol):
     """The distribution of one reading."""
 
+    def __hash__(self) -> int: ...
+
     def below(self, values: Floats) -> Floats:
         """The chance of a reading strictly below each value."""
 

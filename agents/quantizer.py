@@ -1,6 +1,7 @@
 """A sensor's quantizer, at thresholds or designed, and the pmf of its symbols."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -65,7 +66,7 @@ class Thresholds:
 
     def probabilities(self, readings: Floats) -> Floats:
         """The pmf of the symbol, for each row of readings."""
-        return np.eye(self.levels)[self.encode(readings)]
+        return np.eye(self.levels).take(self.encode(readings), axis=0)
 
     def pmf(self, distribution: Distribution) -> Floats:
         """The pmf of the symbol when readings follow this distribution."""
@@ -111,22 +112,27 @@ class Survey(NamedTuple):
     weights: Floats
 
 
+@lru_cache(maxsize=4)
+def _surveyed_readings(distribution: Distribution, dim: int) -> Floats:
+    """Remembered, since they are most of a survey's cost, and a sweep asks for the same again."""
+    if dim == 1:
+        return distribution.reading((np.arange(_POINTS)[:, None] + 0.5) / _POINTS)
+    from scipy.stats import qmc  # noqa: PLC0415
+
+    return distribution.reading(qmc.Sobol(dim, seed=0).random(_POINTS) + 2.0**-31)
+
+
 def survey(encoder: SymbolMap, distribution: Distribution) -> Survey:
     """On 131,072 of its quantiles; for vectors, on as many points of a Sobol sequence."""
-    if encoder.dim == 1:
-        uniforms = (np.arange(_POINTS)[:, None] + 0.5) / _POINTS
-    else:
-        from scipy.stats import qmc  # noqa: PLC0415
-
-        uniforms = qmc.Sobol(encoder.dim, seed=0).random(_POINTS) + 2.0**-31
-    readings, parts, rng = distribution.reading(uniforms), [], np.random.default_rng(0)
+    readings, parts = _surveyed_readings(distribution, encoder.dim), []
+    rng = np.random.default_rng(0)
     for start in range(0, _POINTS, _AT_ONCE):
         pmf = encoder.probabilities(readings[start : start + _AT_ONCE])
         # Unlikely pairs are sampled, not listed, which keeps the survey small and unbiased.
         points, symbols = np.nonzero(pmf > _LEAST_LISTED * rng.random(pmf.shape))
         parts.append((start + points, symbols, np.maximum(pmf[points, symbols], _LEAST_LISTED)))
     points, symbols, weights = map(np.concatenate, zip(*parts, strict=True))
-    return Survey(readings[points], symbols, weights / weights.sum())
+    return Survey(readings.take(points, axis=0), symbols, weights / weights.sum())
 
 
 @dataclass(frozen=True, eq=False)

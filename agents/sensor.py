@@ -164,6 +164,7 @@ class SensorEncoder:
     def __init__(self, design: SensorDesign, words: Callable[[int], Ints] | None = None) -> None:
         self._quantizer, self._flip_cdf = design.quantizer, cdf_of(design.flips)
         self._words = words
+        self._seeds_dither = words is not None and design.quantizer.intervals is None
         self.state: list[float] = []
         """The readings of an unfinished vector."""
         _flip_all(np.empty(0, np.int64), secret_words(0), self._flip_cdf)  # Compile now.
@@ -180,7 +181,7 @@ class SensorEncoder:
         if not count:
             return np.empty(0, np.int64)
         words = (self._words or secret_words)(count)
-        dither = np.random.default_rng(draw(words[0], 0) % 2**64) if self._words else None
+        dither = np.random.default_rng(draw(words[0], 0) % 2**64) if self._seeds_dither else None
         rows = readings[: count * dim].reshape(-1, dim)
         symbols = np.array(self._quantizer.encode(rows, dither), np.int64)
         _flip_all(symbols, words, self._flip_cdf)

@@ -1,6 +1,7 @@
 """The scenarios that are installed with the package."""
 
 import tomllib
+from functools import cache
 from pathlib import Path
 
 import scenarios
@@ -8,6 +9,7 @@ from netsim.errors import InputError, suggestion
 from netsim.io.files import user_path, write_text
 
 
+@cache
 def shipped_files() -> dict[str, Path]:
     """Each shipped scenario's file, by name."""
     root = Path(scenarios.__file__).parent

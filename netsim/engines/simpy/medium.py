@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Generator
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+import numba
 import numpy as np
 import simpy
 from pydantic import TypeAdapter
@@ -97,10 +99,11 @@ class Medium:
             )
         self.net = layout.new_net()._replace(settings=settings, fresh_nodes=nodes)
         self._accounts, self._geometry = Accounts(self.net, batch), layout.geometry
-        self._wake = specialised(protocol.wake, self.net, 0)
-        self._take_turn = specialised(protocol.take_turn, self.net, 0, 0, False)
-        self._submit = specialised(protocol.submit, self.net, 0, 0, 0, (0, 0, 0))
-        self._transition = specialised(protocol.step, self.net, 0, 0, 0)
+        net = SimpleNamespace(_numba_type_=numba.typeof(self.net))  # It is slow, so is found once.
+        self._wake = specialised(protocol.wake, net, 0)
+        self._take_turn = specialised(protocol.take_turn, net, 0, 0, False)
+        self._submit = specialised(protocol.submit, net, 0, 0, 0, (0, 0, 0))
+        self._transition = specialised(protocol.step, net, 0, 0, 0)
         # Python reads a memoryview several times as fast as an array.
         self._emitted, self._used, self._cramped = (
             self.net.progress[key].data for key in ("emitted", "used", "cramped")
