@@ -14,6 +14,8 @@ from netsim.engines.runner import choose_engine
 from netsim.estimates import Sums, share
 from netsim.scenario.model import load_model
 
+LFC_ALONE = {"centres": {"lfc": {}}}
+
 
 def agrees(estimate, exact):
     """Within twice the 95% interval, since a test makes many such comparisons."""
@@ -46,7 +48,7 @@ def test_theorem_1_holds_trial_by_trial(flip, bound):
 
 def test_loss_stretches_time_and_leaves_samples_alone():
     overrides = {"sensors.0.arrivals": "poisson", "network": {"loss": 0.4, "delay": 2}}
-    lfc = netsim.run("lossy-star", overrides, trials=50_000).centres["lfc"]
+    lfc = netsim.run("lossy-star", overrides | LFC_ALONE, trials=50_000).centres["lfc"]
     assert agrees(lfc.h0.samples, 56.6934)
     assert agrees(lfc.h0.time, 2 + 56.6934 / (100 * 0.6))  # Wald's identity
 
@@ -56,7 +58,7 @@ def test_the_first_arrival_waits_for_phase_delay_and_jitter():
         "sensors.0": {"source": {"kind": "bernoulli", "p": 1, "q": 0}, "period": 1000},
         "network": {"delay": 300, "jitter": 50},
     }
-    lfc = netsim.run("lossy-star", overrides, trials=200_000).centres["lfc"]
+    lfc = netsim.run("lossy-star", overrides | LFC_ALONE, trials=200_000).centres["lfc"]
     assert agrees(lfc.h1.time, 500 + 300 + 50)
 
 
@@ -112,7 +114,7 @@ def test_safe_thresholds_keep_the_bounds_and_claim_no_gap():
             "sensors.0.source": {"kind": "bernoulli", "p": 0.75, "q": 0.25},
             "sensors.0.flip": [1 / 3, 0],
         }
-        | {"centres.efc.thresholds": [-1e5, 1e6]},
+        | {"centres.efc.thresholds": [-1e6, 5e4]},
     ],
     ids=["total loss", "no belief", "no drift"],
 )

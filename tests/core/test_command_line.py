@@ -9,6 +9,14 @@ from matplotlib.image import imread
 
 import netsim
 
+IMPATIENT = """
+import runpy
+from netsim.cli import common
+common._PATIENCE /= 10
+runpy.run_module("netsim", run_name="__main__")
+"""
+"""The command, with its progress shown sooner."""
+
 
 def test_json_has_the_fixed_keys(cli):
     answer = json.loads(cli("run", "lossy-star", "--trials", "5e1", "--seed", 4, "--json").stdout)
@@ -82,7 +90,7 @@ def test_out_under_monitor_has_a_row_for_each_stream_and_centre(tmp_path):
 @pytest.mark.parametrize("length", [["trials=1e9"], ["monitor.duration=4e8", "trials=1"]])
 def test_ctrl_c_prints_the_result_so_far(spawn, engine, length):
     settings = [word for setting in length for word in ("--set", setting)]
-    child = spawn("-m", "netsim", "run", "lossy-star", "--json", "--engine", engine, *settings)
+    child = spawn("-c", IMPATIENT, "run", "lossy-star", "--json", "--engine", engine, *settings)
     assert any(line.startswith("Running") for line in child.stderr)
     child.send_signal(signal.SIGINT)
     answer = json.loads(child.communicate(timeout=60)[0])

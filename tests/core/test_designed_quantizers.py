@@ -35,7 +35,7 @@ def test_a_sensors_table_is_what_encoding_real_readings_gives(file):
 
 
 def test_a_source_that_forms_real_readings_needs_as_many_samples(file):
-    shifted = scenario(file, {"kind": "gaussian"})
+    shifted = scenario(file, {"kind": "gaussian"}, centres={"lfc": {}})
     custom = netsim.Custom(sources={"sensor": lambda _, h, u: NormalDist(h).inv_cdf(u)})
     formed = netsim.run(shifted, trials=300, custom=custom).centres["lfc"].h1.samples
     tabulated = netsim.run(shifted).centres["lfc"].h1.samples.value

@@ -1,6 +1,7 @@
 """Invented readings with memory, and a way to feed symbols to a live centre without a broker."""
 
 from copy import copy
+from functools import cache
 
 import numpy as np
 from scipy.signal import lfilter
@@ -30,7 +31,9 @@ def flipped(bits, seed=0):
 
 
 def save(path, **columns):
-    rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
+    arrays = map(np.asarray, columns.values())
+    cells = [(each.astype(str) if each.dtype.kind == "M" else each).tolist() for each in arrays]
+    rows = (",".join(map(str, row)) for row in zip(*cells, strict=True))
     path.write_text("\n".join([",".join(columns), *rows]) + "\n")
     return path
 
@@ -45,6 +48,8 @@ class Live:
     def __init__(self, given):
         self.model = load_model(given)
         self.record = records_of(self.model)["lfc"]
+        registry = self.model.registry
+        self.sender = cache(lambda meter: (name := registry.id_of(meter), registry.require(name)))
         self.reset()
 
     def reset(self, **changes):
@@ -64,8 +69,8 @@ class Live:
         batches = []
         for meter, symbols in reports:
             seq = self.seqs.get(meter, 0)
-            self.seqs[meter], name = seq + len(symbols), self.model.registry.id_of(meter)
-            group, content = self.model.registry.require(name), np.uint8(symbols).tobytes()
+            self.seqs[meter], (name, group) = seq + len(symbols), self.sender(meter)
+            content = np.asarray(symbols, np.uint8).tobytes()
             batches.append(SymbolBatch(name, "boot", group, seq, 0, 0.0, content))
         return decisions_of([self.centre], batches)
 

@@ -58,7 +58,8 @@ def test_what_sensors_share_widens_the_thresholds(tmp_path):
         h0, h1 = (
             {f"s{n}": (h + noise[h, n * (not shared)]).round(3) for n in range(8)} for h in (0, 1)
         )
-        centre = netsim.run(scenario(recorded(tmp_path, h0, h1), 8), trials=3000).centres["lfc"]
+        given = scenario(recorded(tmp_path, h0, h1), 8, centres={"lfc": {}})
+        centre = netsim.run(given, trials=3000).centres["lfc"]
         upper[shared] = centre.thresholds[1]
         assert centre.h0.error.value <= 0.012
     assert upper[True] > 3 * upper[False]
@@ -149,15 +150,14 @@ def test_the_bound_shown_holds_for_trials_that_start_anywhere(tmp_path, changed)
 
 
 def test_intervals_cover_what_other_readings_give(tmp_path):
-    covered = []
+    covered, others = [], flipped(wandering(99, 120_000) >= 1).reshape(-1, 200)
     for seed in range(20):
         h0, h1 = ((2 * h + wandering(2 * seed + h, 6000)).round(2) for h in (0, 1))
         given = scenario(
             recorded(tmp_path, h0, h1), 1, 0.2, centres={"lfc": {}}, group={"quantizer": {"at": 1}}
         )
         found = netsim.run(given, trials=5000).centres["lfc"].h0
-        live, others = Live(given), flipped(wandering(99, 120_000) >= 1).reshape(-1, 200)
-        firsts = live.reset(tolerance=None).first_decisions(others)
+        firsts = Live(given).reset(tolerance=None).first_decisions(others)
         truths = np.mean([(each.hypothesis, each.samples) for each in firsts], axis=0)
         pairs = zip((found.error, found.samples), truths, strict=True)
         covered.append([estimate.low <= truth <= estimate.high for estimate, truth in pairs])

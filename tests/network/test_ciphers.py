@@ -1,5 +1,7 @@
 """The two ciphers in simulation."""
 
+from functools import cache, lru_cache
+
 import numpy as np
 import pytest
 
@@ -16,19 +18,30 @@ def run(cipher, trials=4000, centres=EAVESDROPPERS, **settings):
     return netsim.run("paper/plain", keys, trials=trials)
 
 
-def gains(correlation, size=2_000_000):
-    rng = np.random.default_rng(1)
-    one, noise = rng.normal(size=(2, size)) + 1j * rng.normal(size=(2, size))
-    return abs(one) ** 2 / 2, abs(correlation * one + np.sqrt(1 - correlation**2) * noise) ** 2 / 2
+@pytest.fixture(scope="module")
+def gains():
+    """From a correlation to the quantiles of the powers of Rayleigh fading at two places."""
+    normals = np.random.default_rng(1).normal(size=(2, 2, 2_000_000))
+    one, noise = normals[:, 0], normals[:, 1]
+
+    def quantiles(real, imaginary):
+        return -np.expm1(-(real**2 + imaginary**2) / 2)
+
+    @lru_cache(maxsize=1)
+    def at(correlation):
+        return sensor, quantiles(*correlation * one + np.sqrt(1 - correlation**2) * noise)
+
+    sensor = quantiles(*one)
+    return at
 
 
-def ranges(powers, count):
-    return (-np.expm1(-powers) * count).astype(int)
+def ranges(quantiles, count):
+    return (quantiles * count).astype(np.int8)
 
 
-@pytest.mark.parametrize("correlation", [0.3, 0.9, 0.99, 0.9999])
 @pytest.mark.parametrize("levels", [2, 4])
-def test_the_chance_of_a_wrong_key_is_that_of_real_fading(correlation, levels):
+@pytest.mark.parametrize("correlation", [0.3, 0.9, 0.99, 0.9999])
+def test_the_chance_of_a_wrong_key_is_that_of_real_fading(gains, correlation, levels):
     sensor, centre = gains(correlation)
     wrong = np.bincount(
         (ranges(sensor, levels) - ranges(centre, levels)) % levels, minlength=levels
@@ -49,35 +62,39 @@ def test_the_wire_tells_nothing_and_the_legitimate_centre_loses_nothing(cipher):
     assert for_h1[0] == pytest.approx(for_h1[1], abs=0.04)
 
 
-@pytest.mark.parametrize("cipher", ["keyed", "channel"])
-def test_retries_under_fading_give_nothing_away(cipher):
-    class Ones:
-        def __init__(self):
-            self.symbols = []
+class Ones:
+    def __init__(self):
+        self.symbols = []
 
-        def update(self, packet):
-            self.symbols.append(packet.symbol)
-            return int(sum(self.symbols) > 7) if len(self.symbols) == 15 else None
+    def update(self, packet):
+        self.symbols.append(packet.symbol)
+        return int(sum(self.symbols) > 7) if len(self.symbols) == 15 else None
 
-    centres = {"lfc": {}, "efc": {"kind": "informed", "position": [30, 0]}}
+
+@cache
+def error_of_counting_ones(cipher):
     keys = {
         "network": FADING,
-        "centres": centres,
+        # A trial lasts until both have decided, and only the eavesdropper matters.
+        "centres": {
+            "lfc": {"thresholds": [-0.1, 0.1]},
+            "efc": {"kind": "informed", "position": [30, 0]},
+        },
         "sensors.0.placement": {"kind": "star", "radius": 60},
+        "sensors.0.cipher": cipher,
     }
-
-    def wrong(cipher):
-        custom = netsim.Custom(detectors={"efc": Ones})
-        efc = netsim.run(
-            "paper/plain", keys | {"sensors.0.cipher": cipher}, trials=200, custom=custom
-        ).centres["efc"]
-        return (efc.h0.error.value + efc.h1.error.value) / 2
-
-    assert wrong(None) < 0.1
-    assert wrong(cipher) == pytest.approx(0.5, abs=0.07)
+    custom = netsim.Custom(detectors={"efc": Ones})
+    efc = netsim.run("paper/plain", keys, trials=200, custom=custom).centres["efc"]
+    return (efc.h0.error.value + efc.h1.error.value) / 2
 
 
-def test_an_error_in_the_estimate_acts_as_its_bit_error():
+@pytest.mark.parametrize("cipher", ["keyed", "channel"])
+def test_retries_under_fading_give_nothing_away(cipher):
+    assert error_of_counting_ones(None) < 0.1
+    assert error_of_counting_ones(cipher) == pytest.approx(0.5, abs=0.07)
+
+
+def test_an_error_in_the_estimate_acts_as_its_bit_error(gains):
     sensor, centre = gains(0.97)
     bit_error = float(np.mean(ranges(sensor, 2) != ranges(centre, 2)))
     test = {"alpha": 0.01, "beta": 0.01}

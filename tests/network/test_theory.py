@@ -14,6 +14,7 @@ from netsim.network.state import CAUSES
 from netsim.scenario.radio.kinds import Ieee802154, Lora
 
 COIN = {"kind": "bernoulli", "p": 0.7, "q": 0.3}
+LFC_ALONE = {"centres": {"lfc": {}}}
 
 
 def stream(network, duration, centres=None, **group):
@@ -132,7 +133,8 @@ def test_the_longest_802154_frame_takes_4256_microseconds():
 
 
 def test_a_matched_centre_accounts_for_bit_errors():
-    noisy = netsim.run("paper/plain", {"network.bit_error": 0.05}, trials=100_000).centres["lfc"]
+    overrides = {"network.bit_error": 0.05} | LFC_ALONE
+    noisy = netsim.run("paper/plain", overrides, trials=100_000).centres["lfc"]
     assert noisy.thresholds == pytest.approx(
         netsim.run("paper/symmetric").centres["lfc"].thresholds
     )
@@ -145,7 +147,7 @@ def test_a_matched_centre_accounts_for_bit_errors():
 )
 def test_a_network_that_ignores_the_symbols_only_stretches_time(network):
     overrides = {"network": network, "sensors.0.arrivals": "poisson", "test": {"alpha": 1e-3}}
-    lfc = netsim.run("paper/optimal", overrides, trials=30_000).centres["lfc"]
+    lfc = netsim.run("paper/optimal", overrides | LFC_ALONE, trials=30_000).centres["lfc"]
     assert covers(lfc.h0.samples, 28.4292)
     assert covers(lfc.h1.samples, 26.9566)
     assert lfc.h0.error.low < 0.000986 < lfc.h0.error.high
