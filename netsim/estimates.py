@@ -12,8 +12,6 @@ from agents._jit import kernel, side_by_side
 from agents.arrays import Floats, Ints
 from agents.distributions import TAIL, binomial_interval
 
-_HANDFUL = 128
-"""No more values than this are summed quickest as Python's own integers."""
 _FEW = 1 << 14
 """No more values than this are worth compiling for."""
 _LIMB, _BLOCK = 27, 512
@@ -83,9 +81,6 @@ class Sums:
     @classmethod
     def of(cls, values: Ints) -> Self:
         """For fewer than 2**31 values, each smaller than 2**62 in size."""
-        if len(values) <= _HANDFUL:
-            whole = values.astype(np.int64).tolist()
-            return cls(len(whole), sum(whole), sum(each * each for each in whole))
         halves = np.zeros((4, 2), np.int64)
         if len(values) > _FEW and _limb_sums(np.ascontiguousarray(values), halves):
             total, hh, hl, ll = ((high << 32) + low for high, low in halves.tolist())
