@@ -21,7 +21,7 @@ def take_turns():
     compile_alone = Dispatcher.compile
 
     def compile_in_turn(self, signature):
-        if type(self._cache) is caching.NullCache:
+        if type(self._cache) is caching.NullCache or signature in self.overloads:
             return compile_alone(self, signature)
         byte = zlib.crc32(f"{self.__module__}.{self.__name__}{signature}".encode())
         # Callers are locked before what they call, so no two processes can wait for each other.

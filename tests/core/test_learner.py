@@ -96,10 +96,11 @@ def test_it_reads_a_sensor_that_sends_on_change(restless):
 
 def test_it_reads_the_gaps_in_a_recording(tmp_path):
     random, source = np.random.default_rng(0), {"kind": "recorded"}
-    for name, missing in (("h0", 0.05), ("h1", 0.4)):
+    for name, missing, mean in (("h0", 0.05, -0.3), ("h1", 0.4, 0.3)):  # The cipher hides the mean.
         minutes = np.flatnonzero(random.random(20_000) > missing)
         times = np.datetime64("2024-01-01T00:00") + minutes
-        rows = (f"{t},{w:.3f}" for t, w in zip(times, random.normal(size=len(times)), strict=True))
+        watts = random.normal(mean, size=len(times))
+        rows = (f"{t},{w:.3f}" for t, w in zip(times, watts, strict=True))
         source[name] = tmp_path / f"{name}.csv"
         source[name].write_text("\n".join(["time,watts", *rows]))
     keys = KEYED | {"sensors.0.source": source, "sensors.0.quantizer.at": 0}

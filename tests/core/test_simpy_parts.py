@@ -149,7 +149,9 @@ def test_a_jammer_takes_its_share_of_the_air():
             yield world.jam(0.03)
             yield world.wait(0.07)
 
-    alone = scenario({"mac": "aloha", "airtime": 0.01}, 3000, count=1, arrivals="poisson")
+    alone = scenario(
+        {"mac": "aloha", "airtime": 0.01}, 750, count=1, arrivals="poisson", period=0.25
+    )
     assert run(alone, pulses).network.delivery_ratio.value == pytest.approx(0.6, abs=0.03)
 
 

@@ -21,11 +21,11 @@ def recorded(folder, h0, h1, **more):
 
 
 def test_sensors_play_the_held_out_part_in_order_each_from_its_own_start(tmp_path):
-    ramp = np.arange(4000)
-    played = readings_of(recorded(tmp_path, ramp, ramp + 2000), 1, 1500)[0]
+    ramp, cut = np.arange(4000), {"at": 2500}
+    played = readings_of(recorded(tmp_path, ramp, ramp + 2000), 1, 1500, quantizer=cut)[0]
     assert (played.min(), played.max()) == (3000, 3999)
     assert set(np.diff(played)) == {1, -999}
-    starts = readings_of(recorded(tmp_path, np.arange(400_000), ramp), 5, 1)
+    starts = readings_of(recorded(tmp_path, np.arange(400_000), ramp), 5, 1, quantizer=cut)
     assert len(set(starts[:, 0])) == 5
 
 
@@ -45,7 +45,7 @@ def test_sensors_of_one_file_play_side_by_side(tmp_path, form):
     h1 = {key: -each if each.dtype.kind in "if" else each for key, each in tables[form].items()}
     columns = {"column": ["hall", "attic"]} if form == "named" else {}
     source = recorded(tmp_path, tables[form], h1, **columns)
-    first, second = readings_of(source, 2, 300)
+    first, second = readings_of(source, 2, 300, quantizer={"at": 0})
     assert set(abs(first - second)) == {0.5}
     with pytest.raises(netsim.InputError, match=r"count|set column"):
         netsim.run(scenario(source, 3))

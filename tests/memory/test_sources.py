@@ -21,7 +21,7 @@ def gaussian(auto=0.0, cross=0.0):
     return {"kind": "gaussian", "autocorrelation": auto, "cross_correlation": cross}
 
 
-def readings_of(source, sensors, turns, hypothesis="h0"):
+def readings_of(source, sensors, turns, hypothesis="h0", **group):
     seen = []
 
     class Spy:
@@ -33,7 +33,7 @@ def readings_of(source, sensors, turns, hypothesis="h0"):
             self.own.append(reading)
             return []
 
-    given = scenario(source, sensors, centres={"lfc": {"thresholds": "wald"}})
+    given = scenario(source, sensors, group=group, centres={"lfc": {"thresholds": "wald"}})
     custom = netsim.Custom(encoders={"m": Spy})
     overrides = {"test.max_time": turns}
     netsim.build_world(given, overrides, hypothesis=hypothesis, custom=custom).run()

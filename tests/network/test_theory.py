@@ -177,7 +177,7 @@ def test_a_battery_lasts_its_joules_over_its_mean_power():
 
 
 def test_the_first_of_random_failures_is_exponential():
-    network = netsim.run(stream({}, 200, count=10, mean_life=50), trials=20_000).network
+    network = netsim.run(stream({}, 200, count=10, mean_life=50, period=10), trials=20_000).network
     assert covers(network.lifetime, 5)
 
 
