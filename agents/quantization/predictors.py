@@ -26,6 +26,8 @@ _ROWS_A_CLASS, _ROWS_A_PARAMETER = 2, 60
 _MOST_PRODUCTS, _MOST_BUMPS, _MOST_BUMPED = 80, 24, 4
 _QUANTILES, _PLACES = 200, 256
 _ROWS_IN_CACHE = 4096
+_STRIDE, _RIDGE = 7, 0.02
+"""Curvature only steers the search, so a share of the rows will do, kept clear of zero."""
 
 
 class HistogramPredictor:
@@ -152,15 +154,16 @@ class Logistic:
             yield matrix @ raw
 
     def _train(self, pmf: Floats) -> Floats:
-        """Maximum likelihood, with each symbol's weights scaled to even out the curvature."""
+        """Maximum likelihood, with each symbol's weights transformed to even out the curvature."""
         count, shares = len(pmf), np.maximum(pmf.mean(axis=0), 1e-9)
         moments = np.sum(list(map(np.matmul, self._blocks, _in_blocks(pmf))), axis=0).T / count
-        scale = 1 / np.sqrt(np.maximum(shares, 1e-4))[:, None]
+        roots = np.asarray(np.linalg.cholesky(self._curvatures(pmf, shares)), float)
+        inverses = np.linalg.inv(roots)
         start = moments / shares[:, None] * (shares[:, None] > 1e-4)
         start[:, -1] = np.log(shares) - (start[:, :-1] ** 2).sum(axis=1) / 2
 
         def surprise(flat: Floats) -> tuple[float, Floats]:
-            weights = flat.reshape(start.shape) * scale
+            weights = _times(flat, inverses)
             total, expected, single = 0.0, np.zeros_like(weights), weights.astype(np.float32)
             for block in self._blocks:
                 scores = single @ block
@@ -169,15 +172,25 @@ class Logistic:
                 total += float((np.log(sums) + top).sum(dtype=float))
                 scores *= 1 / sums
                 expected += scores @ block.T
-            slope = (expected / count - moments) * scale
+            slope = _times(expected / count - moments, inverses.swapaxes(1, 2))
             return total / count - float((weights * moments).sum()), slope.ravel()
 
-        starts = [start] if self._weights is None else [start, self._weights]
-        flat = min(((each / scale).ravel() for each in starts), key=lambda one: surprise(one)[0])
+        flat = _times(start, roots).ravel()
+        if self._weights is not None:
+            flat = min(flat, _times(self._weights, roots).ravel(), key=lambda one: surprise(one)[0])
         options = {"maxiter": 80, "ftol": 2e-6, "gtol": 1e-5}
         found = minimize(surprise, flat, jac=True, method="L-BFGS-B", options=options)
-        self._weights = np.asarray(found.x.reshape(start.shape) * scale)
+        self._weights = _times(found.x, inverses)
         return self._weights
+
+    def _curvatures(self, pmf: Floats, shares: Floats) -> Floats:
+        """Roughly each symbol's block of the Hessian: the features' moments where it occurs."""
+        features = np.hstack([block[:, ::_STRIDE] for block in self._blocks])
+        features.clip(-10, 10, out=features)  # An outlier's rounding error would swamp the ridge.
+        weights = np.vstack([part[::_STRIDE] for part in _in_blocks(pmf)], dtype=np.float32).T
+        moments = np.array([(features * each) @ features.T for each in weights]) / weights.shape[1]
+        ridge = _RIDGE * np.maximum(shares, 1e-4)[:, None, None] * np.eye(len(features))
+        return np.asarray(moments + ridge)
 
     def fitted(self, pmf: Floats) -> Floats:
         """The prediction for each training row, from their pmfs."""
@@ -207,6 +220,11 @@ def predictor(side: Floats, levels: int) -> Predictor:
         if np.prod([float(len(np.unique(column))) for column in rows.T]) > _MOST_PATTERNS:
             return Logistic(side, levels)
     return HistogramPredictor(side, _MOST_PATTERNS)
+
+
+def _times(rows: Floats, matrices: Floats) -> Floats:
+    """Each row times its own matrix."""
+    return np.asarray(rows.reshape(len(matrices), 1, -1) @ matrices)[:, 0]
 
 
 def _in_blocks(rows: Floats) -> list[Floats]:
