@@ -6,9 +6,10 @@ looked at. A pass needs evidence too: the same kind of ratio against the nearest
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
-from scipy.special import betaln, entr, gammaln, logsumexp, rel_entr, xlogy
+from scipy.special import entr, gammaln, rel_entr, xlogy
 
 from agents.arrays import Floats, Ints
 from netsim.mqtt.bench.subject import Law
@@ -43,6 +44,12 @@ def judge_symbols(law: Law, symbols: Ints, numbers: Ints) -> dict[str, Verdict]:
 def _likelihood(counts: Floats, pmf: Floats) -> float:
     """Its logarithm. The floor keeps differences defined where a symbol is impossible."""
     return float(counts @ np.log(np.maximum(pmf, 1e-300)))
+
+
+def _log_mean_exp(logs: Floats | list[float]) -> float:
+    """The log likelihood under an even mixture."""
+    most = np.max(logs)
+    return float(most + np.log(np.exp(logs - most).mean()))
 
 
 def _any_law(counts: Floats) -> float:
@@ -117,7 +124,7 @@ def _share(law: Law, counts: Floats) -> str:
 
 def _flip_rate(law: Law, counts: Floats) -> Verdict:
     wrong = [_likelihood(counts, law.scaled(factor)) for factor in _WRONG_FACTORS]
-    mixture = np.logaddexp(logsumexp(wrong) - math.log(len(wrong)), _any_law(counts)) - math.log(2)
+    mixture = np.logaddexp(_log_mean_exp(wrong), _any_law(counts)) - math.log(2)
     if mixture - _likelihood(counts, law.pmf) >= TO_FAIL:
         hint = "; check the flips and the threshold, and give a steady reading with --reading"
         return Verdict("failed", _share(law, counts) + hint * (not law.steady))
@@ -136,7 +143,7 @@ def _no_pattern(law: Law, symbols: Ints, numbers: Ints) -> Verdict:
         # Against the best fixed rate, so that a wrong rate alone is no pattern.
         patterns = _patterns(rare, numbers) | _quotas(rare, numbers, 1 - law.pmf[common])
         fixed = -total * _entropy(count / total)
-        if logsumexp([*patterns.values()]) - math.log(len(patterns)) - fixed >= TO_FAIL:
+        if _log_mean_exp([*patterns.values()]) - fixed >= TO_FAIL:
             hint = "; the readings must be independent too, or steady and given with --reading"
             best = max(patterns, key=patterns.__getitem__)
             return Verdict("failed", f"symbols can be told from {best}" + hint * (not law.steady))
@@ -156,47 +163,59 @@ def _entropy(chance: float) -> float:
     return float(entr(chance) + entr(1 - chance))
 
 
-def _learnt(hits: Floats, trials: Floats) -> Floats:
-    """The log likelihood of bits under Jeffreys' mixture of all rates."""
-    return np.asarray(betaln(hits + 0.5, trials - hits + 0.5) - math.log(math.pi))
+def _remainders(numbers: Ints, divisor: int) -> Ints:
+    """NumPy vectorises `//` by one number, and not `%`."""
+    return numbers - numbers // divisor * divisor
 
 
 def _quotas(bits: Ints, numbers: Ints, rate: float) -> dict[str, float]:
     """Like `_patterns`, for bits dealt from a shuffled block that holds just its share of ones."""
     before, places, blocks = bits.cumsum() - bits, np.arange(len(bits)), []
+    zeros = 1.0 - bits
     for size in range(2, _LONGEST_PERIOD + 1):
-        dealt = numbers % size
-        left = round(size * rate) - before + before[np.maximum(places - dealt, 0)]
-        chances = np.clip(left / (size - dealt), _SLIP, 1 - _SLIP)
-        blocks.append(np.log(np.where(bits, chances, 1 - chances)).sum())
+        dealt = _remainders(numbers, size)
+        left = round(size * rate) - before + before.take(places - dealt, mode="clip")
+        chances = (left / (size - dealt)).clip(_SLIP, 1 - _SLIP)
+        blocks.append(np.log(abs(zeros - chances)).sum())
     best = f"the count so far in their block of {np.argmax(blocks) + 2}"
-    return {best: logsumexp(blocks) - math.log(len(blocks))}
+    return {best: _log_mean_exp(blocks)}
 
 
 def _patterns(bits: Ints, numbers: Ints) -> dict[str, float]:
     """The log likelihood of the bits under each family of patterns, named after its best."""
-    total, count, weights = len(bits), float(bits.sum()), bits.astype(float)
+    total, ones, places = len(bits), np.flatnonzero(bits), np.arange(len(bits))
+    whole = np.arange(total + 1)
+    halves, factorials = gammaln(whole + 0.5) - gammaln(0.5), gammaln(whole + 1)
 
-    def apart(hits: Floats, trials: Floats) -> Floats:
+    def learnt(hits: Ints, trials: Ints) -> Floats:
+        """The log likelihood of bits under Jeffreys' mixture of all rates."""
+        return np.asarray(halves[hits] + halves[trials - hits] - factorials[trials])
+
+    def apart(hits: Ints, trials: Ints) -> Floats:
         """With one rate for these bits, and another for the rest."""
-        return _learnt(hits, trials) + _learnt(count - hits, total - trials)
+        return learnt(hits, trials) + learnt(len(ones) - hits, total - trials)
 
-    def by_context(contexts: Ints) -> float:
+    def by_context(families: Iterable[Ints]) -> Floats:
         """With a rate for each context, or one for a single context and another for the rest."""
-        hits, trials = (np.bincount(contexts, each).astype(float) for each in (weights, None))
-        single = np.logaddexp.reduce(apart(hits, trials)) - math.log(_LONGEST_PERIOD + 1)
-        return float(np.logaddexp(_learnt(hits, trials).sum(), single) - math.log(2))
+        all_hits, all_trials = [], []
+        for contexts in families:
+            all_trials.append(seen := np.bincount(contexts))
+            all_hits.append(np.bincount(contexts[ones], minlength=len(seen)))
+        starts = np.cumsum([0, *map(len, all_trials[:-1])])
+        hits, trials = np.concatenate(all_hits), np.concatenate(all_trials)
+        single = np.logaddexp.reduceat(apart(hits, trials), starts) - math.log(_LONGEST_PERIOD + 1)
+        each = np.add.reduceat(learnt(hits, trials), starts)
+        return np.asarray(np.logaddexp(each, single) - math.log(2))
 
-    periods = np.array([by_context(numbers % n) for n in range(2, _LONGEST_PERIOD + 1)])
-    spectrum = np.fft.rfft(weights, size := 1 << (total + _LONGEST_LAG).bit_length())
-    both = np.rint(np.fft.irfft(abs(spectrum) ** 2, size)[1 : _LONGEST_LAG + 1])
-    before = np.concatenate([[0], weights.cumsum()])
+    periods = by_context(_remainders(numbers, n) for n in range(2, _LONGEST_PERIOD + 1))
+    spectrum = np.fft.rfft(bits.astype(float), size := 1 << (total + _LONGEST_LAG).bit_length())
+    both = np.rint(np.fft.irfft(abs(spectrum) ** 2, size)[1 : _LONGEST_LAG + 1]).astype(int)
+    before = np.concatenate([[0], bits.cumsum()])
     lags = apart(both, before[np.maximum(total - np.arange(1, _LONGEST_LAG + 1), 0)])
-    places = np.arange(total)
     latest = np.maximum.accumulate(np.where(bits, places, -1))
     since = np.minimum(places - np.concatenate([[-1], latest[:-1]]), _LONGEST_RUN)
     return {
-        f"their number modulo {periods.argmax() + 2}": logsumexp(periods) - math.log(len(periods)),
-        f"the symbol {lags.argmax() + 1} before": logsumexp(lags) - math.log(len(lags)),
-        "the length of the run before them": by_context(since),
+        f"their number modulo {periods.argmax() + 2}": _log_mean_exp(periods),
+        f"the symbol {lags.argmax() + 1} before": _log_mean_exp(lags),
+        "the length of the run before them": float(by_context([since])[0]),
     }
