@@ -9,7 +9,7 @@ from agents.arrays import Floats
 from agents.meters import homes as simulation
 from agents.meters.faults import Fault
 from netsim.errors import InputError
-from netsim.io.duck import connect, literal
+from netsim.io.duck import literal, workspace
 from netsim.io.files import File, check_free, writing
 from netsim.io.tables.times import DAY_MS, HOUR_MS, LATEST, MINUTE_MS, duration, iso_time
 from netsim.meters.monitoring import named_fault
@@ -91,7 +91,7 @@ def _write(path: Path, columns: dict[str, Floats], start: int, step: int) -> Non
     form = "parquet" if name.endswith(".parquet") else "csv"
     form += ", COMPRESSION gzip" * name.endswith(".gz")
     rows = {"n": np.arange(homes * slots)} | {key: v.ravel() for key, v in columns.items()}
-    with connect() as database:
+    with workspace() as database:
         database.register("readings", rows)
         database.execute(f"""COPY (
             SELECT 'synthetic-' || lpad((n // {slots} + 1)::VARCHAR, {digits}, '0') AS meter,

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from netsim.errors import InputError
-from netsim.io.tables.table import read_column, read_columns
+from netsim.io import duck
+from netsim.io.tables.table import open_table, read_column, read_columns
 
 
 @pytest.mark.parametrize(
@@ -108,3 +109,23 @@ def test_a_bad_first_reading_keeps_its_place(saved, form, column, bad):
 )
 def test_blank_rows_and_titles_are_no_readings(saved, text, column):
     assert read_column(saved(text), column, keep_empty=True).tolist() == [1, 2]
+
+
+def test_tables_that_are_open_at_once_stay_apart_and_leave_nothing(saved):
+    with open_table(saved("a\n1\n", "a.csv")) as one, open_table(saved("a\n2\n", "b.csv")) as two:
+        one.keep()
+        two.keep()
+        assert [each.numbers([0]).tolist() for each in (one, two)] == [[[1]], [[2]]]
+    with duck.workspace() as database:
+        assert database.sql("FROM duckdb_tables()").fetchall() == []
+
+
+def test_a_fork_reads_tables_as_its_parent_did(saved, spawn):
+    code = (
+        "import os, sys; from netsim.io.tables.table import read_column\n"
+        "read_column(sys.argv[1], 'a')\n"
+        "if os.fork(): sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))\n"
+        "print(read_column(sys.argv[1], 'a'))"
+    )
+    child = spawn("-c", code, saved("a\n1\n2\n"))
+    assert (child.communicate(120)[0], child.returncode) == ("[1. 2.]\n", 0)

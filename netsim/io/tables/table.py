@@ -17,7 +17,7 @@ import numpy as np
 
 from agents.arrays import Floats
 from netsim.errors import InputError, suggestion
-from netsim.io.duck import Database, connect, literal
+from netsim.io.duck import Database, literal, workspace
 from netsim.io.files import File, user_path
 from netsim.io.tables import cells, formats, layout
 from netsim.io.tables.cells import Kind, plain
@@ -320,7 +320,7 @@ def open_table(
     try:
         with ExitStack() as stack:
             folder = cache(lambda: Path(stack.enter_context(TemporaryDirectory(prefix="netsim-"))))
-            with connect() as database:
+            with workspace() as database:
                 yield TableFile(
                     database,
                     file,
