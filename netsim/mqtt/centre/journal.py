@@ -14,7 +14,7 @@ Invariants:
 import json
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -266,13 +266,17 @@ def decision_row(decision: Decision) -> dict[str, Any]:
 
 def tally(decisions: Sequence[Decision]) -> Counter[str]:
     """Decisions as entries for the table of counts."""
+    alike = defaultdict(list)
+    for each in decisions:
+        if each.hypothesis is not None:
+            alike[each.centre, each.hypothesis, each.doubt].append(each.samples)
     counts: Counter[str] = Counter()
-    for decision in (each for each in decisions if each.hypothesis is not None):
-        counts[f"{decision.centre}.h{decision.hypothesis}"] += 1
-        counts[f"{decision.centre}.samples"] += decision.samples
-        if decision.doubt:
-            counts[f"{decision.centre}.doubtful"] += 1
-            counts[f"{decision.centre}.doubt.{decision.doubt}"] += 1
+    for (centre, hypothesis, doubt), samples in alike.items():
+        counts[f"{centre}.h{hypothesis}"] += len(samples)
+        counts[f"{centre}.samples"] += sum(samples)
+        if doubt:
+            counts[f"{centre}.doubtful"] += len(samples)
+            counts[f"{centre}.doubt.{doubt}"] += len(samples)
     return counts
 
 

@@ -181,7 +181,7 @@ def decisions_of(centres: Sequence[LiveCentre], batches: Sequence[SymbolBatch]) 
         return decisions
     starts = [start for start, _ in doubts]
     return [
-        each._replace(doubt=doubts[max(bisect_left(starts, each.reading) - 1, 0)][1])
+        Decision(*each[:-1], doubts[max(bisect_left(starts, each.reading) - 1, 0)][1])
         for each in decisions
     ]
 

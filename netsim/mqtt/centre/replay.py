@@ -112,7 +112,7 @@ def _same(decision: Decision, stored: Decision | None) -> bool:
     """A stored verdict's coverage is rounded, and no doubt is stored."""
     if decision.verdict and stored and stored.verdict:
         return decision[:7] == stored[:7] and decision.verdict.to_dict() == stored.verdict.to_dict()
-    return decision._replace(doubt="") == stored
+    return stored is not None and decision[:-1] == stored[:-1]
 
 
 def _records(
