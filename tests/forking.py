@@ -109,6 +109,7 @@ def _become(arguments, cwd, stdout, stderr, env, prepare):
     # These still describe the server's outputs, which could be sought, or were a terminal.
     sys.stdout, sys.stderr = os.fdopen(1, "w"), os.fdopen(2, "w", 1, errors="backslashreplace")
     if prepare:
+        sys.dont_write_bytecode = True  # Under a limit on files, Python leaves it cut short.
         prepare()
     how, what, *rest = arguments
     sys.argv = [how, *rest]

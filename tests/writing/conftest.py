@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from tests import forking
+from tests.writing import namespaces
 
 
 def _available(*call):
@@ -19,8 +20,10 @@ def _available(*call):
 
 @pytest.fixture(scope="session")
 def as_user():
-    """The start of a call to which files' modes apply, as they do not to root."""
-    return _available("unshare", "--user") if os.geteuid() == 0 else []
+    """Prepares a fork to which files' modes apply, as they do not to root."""
+    if os.geteuid() == 0:
+        _available("unshare", "--user")
+    return namespaces.obey_modes
 
 
 @pytest.fixture(scope="session")

@@ -42,9 +42,9 @@ class Project:
     def edit(self, value):
         (self.package / "inner.py").write_text(f"{HEADER}@rule\ndef inner(): return {value}")
 
-    def start(self, before=(), env=()):
+    def start(self, env=()):
         env = os.environ | {"NUMBA_CACHE_DIR": str(self.cache)} | dict(env)
-        call = [*before, sys.executable, "-B", "-c", PROGRAM]
+        call = [sys.executable, "-B", "-c", PROGRAM]
         return subprocess.Popen(call, cwd=self.folder, env=env, stdout=subprocess.PIPE)
 
     def answer_and_hits(self, child=None, **options):
@@ -96,18 +96,18 @@ def test_a_cache_that_cannot_be_written_is_still_read(project, as_user):
     project.forked()
     for folder in (project.cache, *project.cache.iterdir()):
         folder.chmod(0o500)
-    assert project.answer_and_hits(before=as_user) == [7, 1]
+    assert project.forked(prepare=as_user) == [7, 1]
     project.edit(2)
-    assert project.answer_and_hits(before=as_user) == [2, 0]
+    assert project.forked(prepare=as_user) == [2, 0]
 
 
 def test_unlike_processors_that_compile_at_once_each_keep_their_own(project):
     plain = {"NUMBA_CPU_NAME": "generic"}
     children = [project.start(env=env) for env in ({}, {}, plain)]
     assert [project.answer_and_hits(child)[0] for child in children] == [7, 7, 7]
-    assert project.answer_and_hits() == project.answer_and_hits(env=plain) == [7, 1]
+    assert project.forked() == project.answer_and_hits(env=plain) == [7, 1]
     first, second = project.files("outer")
     swapped = second.read_bytes(), first.read_bytes()
     for file, code in zip((first, second), swapped, strict=True):
         file.write_bytes(code)
-    assert project.answer_and_hits() == project.answer_and_hits(env=plain) == [7, 0]
+    assert project.forked() == project.answer_and_hits(env=plain) == [7, 0]

@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import time
 from contextlib import closing
+from functools import partial
 
 import duckdb
 import pytest
@@ -14,6 +15,7 @@ import pytest
 import netsim
 from netsim.io.files import together, write_text, writing
 from tests.mqtt.test_journal import SAMPLE, unpack
+from tests.writing.namespaces import mount_read_only
 
 
 def names(folder):
@@ -165,7 +167,7 @@ def test_a_pipe_is_never_replaced(tmp_path):
 
 def test_a_read_only_folder_is_refused_before_the_work(command, as_user, tmp_path):
     (tmp_path / "shut").mkdir(0o500)
-    done = command("run lossy-star --trials 1e9 --out shut/o", as_user)
+    done = command("run lossy-star --trials 1e9 --out shut/o", prepare=as_user)
     assert (done.returncode, done.stdout) == (2, "")
     assert "shut is read-only" in done.stderr
 
@@ -183,13 +185,13 @@ def test_status_reads_a_journal_that_cannot_be_written(command, request, tmp_pat
     if not left:
         shutil.copy(tmp_path / "j", folder)
     if how == "modes":
-        before = request.getfixturevalue("as_user")
+        prepare = request.getfixturevalue("as_user")
         for path in [*folder.iterdir(), folder]:
             path.chmod(0o500)
     else:
-        script = 'mount --bind -o ro shut shut && "$@"'
-        before = [*request.getfixturevalue("own_mounts"), "sh", "-c", script, "sh"]
-    done = command("mqtt status shut/j --json", before)
+        request.getfixturevalue("own_mounts")
+        prepare = partial(mount_read_only, folder)
+    done = command("mqtt status shut/j --json", prepare=prepare)
     assert done.returncode == 0, done.stderr
     printed = json.loads(done.stdout)
     assert (printed["readings"], printed["repeats"]) == (len(SAMPLE), 77)

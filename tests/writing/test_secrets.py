@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,7 @@ def test_every_output_is_at_home_and_private_under_an_open_umask(home):
 
 @pytest.mark.parametrize("verb", ["run", "sweep"])
 def test_a_tight_umask_does_not_shut_the_owner_out(command, as_user, tmp_path, verb):
-    done = command(f"{verb} lossy-star --set trials=3 --out a/b", as_user, umask=0o277)
+    done = command(f"{verb} lossy-star --set trials=3 --out a/b", prepare=partial(as_user, 0o277))
     assert done.returncode == 0, done.stderr
     assert {path.stat().st_mode & 0o777 for path in tmp_path.glob("a/b/*")} == {0o600}
 
