@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import json
 import os
@@ -32,6 +33,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Workers take turns at a file, so that one compiles it and the rest load its bytecode."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as source:
+        fcntl.flock(source, fcntl.LOCK_EX)
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):
@@ -92,6 +103,9 @@ def browser(tmp_path_factory):
     options.binary_location = programs[0]
     flags = "headless disable-gpu disable-quic no-first-run disable-sync"
     flags += " disable-background-networking disable-component-update"
+    # The window's own controls, and a fresh renderer for each page, would double the work.
+    flags += " kiosk disable-extensions disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"
+    flags += ",SpareRendererForSitePerProcess,RenderDocument,BackForwardCache"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     for flag in [*flags.split(), f"user-data-dir={tmp_path_factory.mktemp('profile')}"]:
         options.add_argument(f"--{flag}")

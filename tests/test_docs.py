@@ -82,7 +82,9 @@ def test_the_public_api_is_typed(tmp_path):
         "import netsim\nfrom netsim import mqtt\n"
         "reveal_type(netsim.run('x').packets.sent)\nmqtt.replay('j', centre=1)\n"
     )
-    call = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "user.py"]
+    # Other libraries' types are most of mypy's work, and `make lint` checks netsim against them.
+    options = "--config-file=", "--no-site-packages", f"--cache-dir={os.devnull}"
+    call = [sys.executable, "-m", "mypy", "--follow-imports=silent", *options, tmp_path / "user.py"]
     said = subprocess.run(call, cwd=ROOT, capture_output=True, text=True).stdout
     assert re.search(r'Revealed type is "(builtins.)?int"', said)
     assert 'Argument "centre" to "replay" has incompatible type' in said
