@@ -12,6 +12,8 @@ from agents._jit import kernel, side_by_side
 from agents.arrays import Floats, Ints
 from agents.distributions import TAIL, binomial_interval
 
+_HANDFUL = 128
+"""Python sums so many values sooner than NumPy starts to."""
 _FEW = 1 << 14
 """No more values than this are worth compiling for."""
 _LIMB, _BLOCK = 27, 512
@@ -81,6 +83,9 @@ class Sums:
     @classmethod
     def of(cls, values: Ints) -> Self:
         """For fewer than 2**31 values, each smaller than 2**62 in size."""
+        if len(values) <= _HANDFUL:
+            listed = values.astype(np.int64).tolist()
+            return cls(len(listed), sum(listed), sum(each * each for each in listed))
         halves = np.zeros((4, 2), np.int64)
         if len(values) > _FEW and _limb_sums(np.ascontiguousarray(values), halves):
             total, hh, hl, ll = ((high << 32) + low for high, low in halves.tolist())

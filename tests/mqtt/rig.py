@@ -54,11 +54,11 @@ def by_hand(symbols, lead):
     return decisions
 
 
-def eventually(check, seconds=60):
+def eventually(check, seconds=60, pause=0.01):
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 

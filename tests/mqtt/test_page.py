@@ -58,7 +58,7 @@ class Page:
         self.says("link", "Live")
 
     def says(self, where, text):
-        eventually(lambda: text in self.run(f"return byId('{where}').innerText"))
+        eventually(lambda: text in self.run(f"return byId('{where}').innerText"), pause=0.1)
 
     def rows(self, where):
         rows = f"[...document.querySelectorAll('#{where} tbody tr')]"
