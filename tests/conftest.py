@@ -14,12 +14,15 @@ from tests import compiling, forking
 ROOT = Path(__file__).parent.parent
 # Files that compute alternate with files that wait, so that the cores stay busy.
 LONGEST = """
-    core/test_engines_agree mqtt/test_brokers test_extending analysis/test_design
-    mqtt/test_page studies/test_compare mqtt/test_centre
-    quantizers/test_reference_values mqtt/test_contract network/test_peers bench/test_live
-    test_fingerprints mqtt/test_operators network/test_radios mqtt/test_outbox
-    test_docs mqtt/test_side core/test_designed_quantizers studies/test_report mqtt/test_keyed
-    analysis/test_reproduce_paper mqtt/test_aio writing/test_failures mqtt/test_meters
+    core/test_engines_agree mqtt/test_brokers analysis/test_design mqtt/test_contract
+    studies/test_compare mqtt/test_centre network/test_peers bench/test_live
+    core/test_learner mqtt/test_page test_docs mqtt/test_outbox
+    studies/test_report_reading mqtt/test_operators test_extending mqtt/test_keyed
+    quantizers/test_reference_values memory/test_sources mqtt/test_meters
+    core/test_designed_quantizers memory/test_recordings mqtt/test_aio
+    writing/test_failures core/test_answers bench/test_plugin mqtt/test_gateway
+    network/test_ciphers bench/test_judge mqtt/test_many_devices
+    test_coverage writing/test_cost mqtt/test_home_assistant studies/test_report_page
 """
 
 gc.set_threshold(50_000)  # Importing and compiling make many objects that last.
