@@ -275,7 +275,14 @@ def test_websockets(own_mosquitto, scheme):
     payloads = [bytes([number]) * 200_000 for number in range(3)]
     for payload in payloads:
         connection.publish([("t", payload)])
-    eventually(lambda: heard.extend(connection.poll(0.05)) or len(heard) == 3, 30)
+    peer = rig.peer()
+
+    def all_heard():
+        peer.send("other", "")  # An idle Mosquitto serves its WebSockets only ten times a second.
+        heard.extend(connection.poll(0.005))
+        return len(heard) == 3
+
+    eventually(all_heard, 30)
     assert [each.payload for each in heard] == payloads
 
     async def report():

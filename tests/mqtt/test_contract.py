@@ -164,8 +164,9 @@ def test_state_survives_a_round_trip(simulated):
     assert decisions == simulated.decisions
 
 
-def test_simpy_equals_live_equals_replay(simulated, live):
+def test_simpy_equals_live_equals_replay(simulated, live, monkeypatch):
     """The live centre is stopped and resumed twice on the way."""
+    monkeypatch.setattr("netsim.mqtt.centre.fuse.ASKING_SECONDS", 0.05)  # There is no other.
     peer, seqs, found, packets = live.peer("unused"), {}, [], simulated.packets
     live.scenario = simulated.file
     options = {"custom": simulated.custom, "on_decision": found.append}
