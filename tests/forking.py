@@ -10,6 +10,7 @@ import runpy
 import signal
 import subprocess
 import sys
+from ast import literal_eval
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, suppress
 from multiprocessing import forkserver
@@ -17,12 +18,29 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+_SHARED = "NETSIM_TEST_FORK_SERVER"
 
 
 def start_server():
+    """Or use the one that a parent shares, for which `multiprocessing` has no public way."""
+    if shared := os.environ.get(_SHARED):
+        vars(forkserver._forkserver).update(
+            literal_eval(shared),
+            _forkserver_alive_fd=os.open(os.devnull, os.O_WRONLY),  # The parent keeps it alive.
+            ensure_running=lambda: None,
+        )
+        return
     forkserver.set_forkserver_preload(["tests.preloaded"])
     with chdir(ROOT):
         forkserver.ensure_running()
+
+
+def share_server():
+    """Start one server for all the processes that this one starts later."""
+    start_server()
+    known = vars(forkserver._forkserver)
+    names = known.keys() & {"_forkserver_address", "_forkserver_authkey"}
+    os.environ[_SHARED] = repr({name: known[name] for name in names})
 
 
 class Fork:
