@@ -49,7 +49,7 @@ def _likelihood(counts: Floats, pmf: Floats) -> float:
 def _log_mean_exp(logs: Floats | list[float]) -> float:
     """The log likelihood under an even mixture."""
     most = np.max(logs)
-    return float(most + np.log(np.exp(logs - most).mean()))
+    return float(most + np.log(np.exp(np.subtract(logs, most)).mean()))
 
 
 def _any_law(counts: Floats) -> float:
