@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import json
 import os
@@ -13,12 +14,15 @@ from tests import compiling, forking
 ROOT = Path(__file__).parent.parent
 # Files that compute alternate with files that wait, so that the cores stay busy.
 LONGEST = """
-    core/test_engines_agree mqtt/test_brokers test_extending analysis/test_design
-    mqtt/test_page studies/test_compare mqtt/test_centre
-    quantizers/test_reference_values mqtt/test_contract network/test_peers bench/test_live
-    test_fingerprints mqtt/test_operators network/test_radios mqtt/test_outbox
-    test_docs mqtt/test_side core/test_designed_quantizers studies/test_report mqtt/test_keyed
-    analysis/test_reproduce_paper mqtt/test_aio writing/test_failures mqtt/test_meters
+    core/test_engines_agree mqtt/test_brokers analysis/test_design mqtt/test_contract
+    studies/test_compare mqtt/test_centre network/test_peers bench/test_live
+    core/test_learner mqtt/test_page test_docs mqtt/test_outbox
+    studies/test_report_reading mqtt/test_operators test_extending mqtt/test_keyed
+    quantizers/test_reference_values memory/test_sources mqtt/test_meters
+    core/test_designed_quantizers memory/test_recordings mqtt/test_aio
+    writing/test_failures core/test_answers bench/test_plugin mqtt/test_gateway
+    network/test_ciphers bench/test_judge mqtt/test_many_devices
+    test_coverage writing/test_cost mqtt/test_home_assistant studies/test_report_page
 """
 
 gc.set_threshold(50_000)  # Importing and compiling make many objects that last.
@@ -32,6 +36,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    forking.share_server()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Workers take turns at a file, so that one compiles it and the rest load its bytecode."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as source:
+        fcntl.flock(source, fcntl.LOCK_EX)
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):
@@ -92,6 +111,9 @@ def browser(tmp_path_factory):
     options.binary_location = programs[0]
     flags = "headless disable-gpu disable-quic no-first-run disable-sync"
     flags += " disable-background-networking disable-component-update"
+    # The window's own controls, and a fresh renderer for each page, would double the work.
+    flags += " kiosk disable-extensions disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"
+    flags += ",SpareRendererForSitePerProcess,RenderDocument,BackForwardCache"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     for flag in [*flags.split(), f"user-data-dir={tmp_path_factory.mktemp('profile')}"]:
         options.add_argument(f"--{flag}")
