@@ -239,9 +239,10 @@ def test_lanes_agree_with_windows_over_many_trials(scenario):
 FOUR_LEVELS = {"kind": "file", "path": Path(__file__).parent / "stored/q4.json"}
 
 
-def unlike(groups):
+def unlike(groups, count=1):
     shifts = np.linspace(0.6, 1.4, groups).tolist()
-    return [{"source": {"kind": "gaussian", "shift": s}, "flip": [0.01, 0.1]} for s in shifts]
+    common = {"flip": [0.01, 0.1], "count": count}
+    return [{"source": {"kind": "gaussian", "shift": s}, **common} for s in shifts]
 
 
 @pytest.mark.parametrize(
@@ -253,6 +254,12 @@ def unlike(groups):
         {"sensors.0.source.shift": -1},
         {"sensors.0.count": 33, "sensors.0.period": 1e-6},  # phases tie
         {"sensors.0.count": 400, "sensors.0.period": 1e6},  # only their top bits do
+        {"sensors.0.count": 1000},  # from here on, only the first to report are listed
+        {"sensors.0.count": 1000, "test.max_time": 0.07},  # a cap before the list's end
+        {"sensors.0.count": 1000, "test.max_time": 0.16},  # and one after it
+        {"sensors.0.count": 300, "sensors.0.period": 1e-6},
+        {"sensors.0.count": 16_384, "test": {"alpha": 0.1, "beta": 0.1}},
+        {"sensors": unlike(3, 300), "network": {"loss": 0.3, "delay": 0.02}},
         {"test.max_time": 5.55},
         {"test.max_time": 3270},  # the last cap whose counts fit 16 bits
         {"test.max_time": 1e5},

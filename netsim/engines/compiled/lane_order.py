@@ -20,8 +20,14 @@ _SORTED_AT_ONCE = 128
 
 
 @inner
-def put_in_turn(lanes: Lanes, first: int, width: int) -> bool:
-    """Fill in `roots` and `turns`. True if two sensors of some trial may report at one instant."""
+def turn_entry(root: int, name: int, sensor: int, mask: int) -> int:
+    """What stands for a sensor in `turns`."""
+    return (phase_fraction(stream_key(root, name, TIMING)) >> PHASE_BITS - 32) & ~mask | sensor
+
+
+@inner
+def list_everyone(lanes: Lanes, first: int, width: int) -> None:
+    """Fill in `roots` and `turns` for successive trials."""
     roots, mask, seed, hypothesis = lanes.roots, lanes.sensor_mask, lanes.seed, lanes.hypothesis
     for lane in range(width):
         roots[lane] = trial_key(seed, first + lane, hypothesis)
@@ -29,9 +35,13 @@ def put_in_turn(lanes: Lanes, first: int, width: int) -> bool:
     for sensor in range(len(lanes.turns)):
         turns, name = lanes.turns[sensor], lanes.names[sensor]
         for lane in range(width):
-            fraction = phase_fraction(stream_key(roots[lane], name, TIMING))
-            turns[lane] = (fraction >> PHASE_BITS - 32) & ~mask | sensor
+            turns[lane] = turn_entry(roots[lane], name, sensor, mask)
             side_by_side(16)
+
+
+@inner
+def put_in_turn(lanes: Lanes, width: int) -> bool:
+    """Sort `turns`. True if two sensors of some trial may report at one instant."""
     for start in range(0, width, _SORTED_AT_ONCE):
         count = min(_SORTED_AT_ONCE, width - start)
         for pair in range(len(lanes.comparators)):

@@ -65,6 +65,8 @@ class Lanes(NamedTuple):
     """The `sums` of the trials that have ended."""
     trials: Ints
     """Each lane's trial. From here on, the last lanes move into the places of those that end."""
+    own_roots: Ints
+    """The key of each lane's trial."""
     senders: Ints
     """[field, lane], 32 bits: each turn's reading key in two halves, and its group if several."""
     link_keys: Ints
@@ -79,19 +81,20 @@ class Lanes(NamedTuple):
     heard: Ints
     """[centre, step of the stride, lane]"""
     running: Ints
+    picked: Ints
     kept: Ints
     ended: Ints
 
 
-def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]]) -> Lanes:
-    """Lanes whose codes and sums have this type."""
+def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]], turns: int) -> Lanes:
+    """Lanes whose codes and sums have this type, for so many of each trial's sensors."""
     fleet, config, centres = plan.fleet, plan.config, len(plan.tests)
     group_of = np.repeat(np.arange(len(fleet.periods)), np.diff(fleet.first))
     sensors, period = len(group_of), int(fleet.periods[0])
     lossy = centres * any(link.loss_threshold for link in plan.links)
     mask, sums = (1 << (sensors - 1).bit_length()) - 1, (centres, 4 if lossy else 2)
     most = _MOST_LANES if integer is np.int16 else _MOST_WIDE_LANES
-    block = min(max(_CACHED_KEYS // sensors // VECTOR * VECTOR, _LEAST_LANES), most)
+    block = min(max(_CACHED_KEYS // turns // VECTOR * VECTOR, _LEAST_LANES), most)
     row = block + _SPARE
     return Lanes(
         block,
@@ -105,20 +108,22 @@ def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]]) -> La
         bit_cdf=narrow_cdf(fleet, hypothesis),
         names=fleet.name_offsets[group_of] + np.arange(sensors),
         group_of=group_of,
-        comparators=merge_exchange(sensors),
+        comparators=merge_exchange(turns),
         **_in_one_piece(
             roots=(np.int64, row),
-            turns=(np.uint32, sensors, row),
+            turns=(np.uint32, turns, row),
             finals=(integer, *sums, row),
             trials=(np.uint32, row),
-            senders=(np.uint32, sensors * (2 + (len(fleet.periods) > 1)), row),
-            link_keys=(np.int64, lossy * sensors, row),
+            own_roots=(np.int64, row),
+            senders=(np.uint32, turns * (2 + (len(fleet.periods) > 1)), row),
+            link_keys=(np.int64, lossy * turns, row),
             sums=(integer, *sums, row),
             listening=(integer, centres, row),
             codes=(integer, STRIDE, PITCH),
             wide=(np.int64, STRIDE, PITCH),
             heard=(np.int64, lossy, STRIDE, PITCH),
             running=(integer, row),
+            picked=(np.uint32, row),
             kept=(np.int64, row),
             ended=(np.int64, row),
         ),

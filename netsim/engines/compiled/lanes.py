@@ -4,7 +4,7 @@ Where every report is a bit of one kind, and none is lost, a statistic follows f
 ones. Then the lanes count in 16 bits, and nothing else is compiled.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,7 +14,14 @@ from agents.rng import READING, stream_key
 from agents.sequential import LLRS, LOWER, MODE, SPRT, UNDECIDED, UPPER, verdict
 from netsim.engines import batch as fields
 from netsim.engines.batch import DECISION, DELIVERED, END, SENT, STOP, TIME, Batch
-from netsim.engines.compiled.lane_order import find_times, put_in_turn, settle_ends
+from netsim.engines.compiled.lane_order import find_times, list_everyone, put_in_turn, settle_ends
+from netsim.engines.compiled.lane_shortlist import (
+    GROWTH,
+    cut_off,
+    first_length,
+    in_whole_vectors,
+    shortlist,
+)
 from netsim.engines.compiled.lane_state import (
     ARRIVED,
     RECEIVED,
@@ -35,7 +42,11 @@ from netsim.engines.compiled.lane_steps import (
 )
 from netsim.engines.plan import EVERYONE, Plan
 
-_MOST_SENSORS = 400
+_MOST_TURNS, _MOST_SENSORS = 640, 1 << 14
+_MOST_MOVED = 32
+"""With more sensors, a lane that moves makes its keys again, as it needs them."""
+_LISTED = -1
+"""In place of the first trial's number: there is one block, and `shortlist` has filled it in."""
 _LONGEST_PERIOD = 1 << 53
 _MOST_COUNTED, _LARGEST_COUNTED_LLR = (1 << 15) - 1, 1 << 46
 
@@ -51,6 +62,7 @@ def suits(plan: Plan) -> bool:
         and (fleet.periods == fleet.periods[0]).all()
         and fleet.periods[0] < _LONGEST_PERIOD
         and fleet.first[-1] <= _MOST_SENSORS
+        and first_length(plan) <= _MOST_TURNS
         and (plan.tests[:, MODE] == SPRT).all()
         and plan.config.focus == EVERYONE
     )
@@ -58,15 +70,43 @@ def suits(plan: Plan) -> bool:
 
 def simulate(plan: Plan, batch: Batch) -> None:
     """Fill in a batch."""
-    rest = batch.first, batch.records, batch.traffic, batch.controls
     one_bit = len(narrow_cdf(plan.fleet, batch.hypothesis)) > 0
     bands = _bands(plan) if one_bit else None
-    lanes = new_lanes(plan, batch.hypothesis, np.int64 if bands is None else np.int16)
-    start, general = 0, one_bit if bands is None else None
-    while (start := _run(lanes, bands, general, start, *rest)) < len(batch):
-        settle_ends(
-            lanes, start, min(lanes.block, len(batch) - start), batch.records, batch.traffic
-        )
+    with_turns = partial(new_lanes, plan, batch.hypothesis, np.int64 if bands is None else np.int16)
+    run = partial(_run_and_settle, bands, one_bit if bands is None else None, batch.controls)
+    sensors, length = int(plan.fleet.first[-1]), first_length(plan)
+    if length == sensors:
+        run(with_turns(sensors), batch.first, batch.records, batch.traffic)
+        return
+    left, entries = np.arange(len(batch)), np.empty((2, sensors), np.uint32)
+    while len(left):
+        (limit, until), horizon = cut_off(plan, length), plan.config.horizon
+        lanes, again = with_turns(length)._replace(horizon=min(until, horizon)), []
+        for trials in np.split(left, range(lanes.block, len(left), lanes.block)):
+            records = np.empty((*batch.records.shape[:2], len(trials)), np.int64)
+            traffic, fitted = np.empty((3, len(trials)), np.int64), np.empty(lanes.block, bool)
+            shortlist(lanes, in_whole_vectors(batch.first + trials), limit, entries, fitted)
+            run(lanes, _LISTED, records, traffic)
+            if batch.controls[STOP]:
+                return
+            batch.records[..., trials], batch.traffic[:, trials] = records, traffic
+            in_time = (traffic[END] < until) | (horizon <= until)
+            again.append(trials[~(fitted[: len(trials)] & in_time)])
+        left, length = np.concatenate(again), min(GROWTH * length, sensors)
+
+
+def _run_and_settle(
+    bands: Ints | None,
+    one_bit: bool | None,
+    controls: Ints,
+    lanes: Lanes,
+    first: int,
+    records: Ints,
+    traffic: Ints,
+) -> None:
+    start, trials = 0, traffic.shape[1]
+    while (start := _run(lanes, bands, one_bit, start, first, records, traffic, controls)) < trials:
+        settle_ends(lanes, start, min(lanes.block, trials - start), records, traffic)
         start += lanes.block
 
 
@@ -117,14 +157,19 @@ def _run(
     sensors, trials = len(lanes.turns), traffic.shape[1]
     for start in range(resume, trials, lanes.block):
         live = count = min(lanes.block, trials - start)
-        tied = put_in_turn(lanes, first + start, _width_for(count))
-        _start_block(lanes, one_bit, _width_for(count))
-        turn = counter = 0
+        if first != _LISTED:
+            list_everyone(lanes, first + start, _width_for(count))
+        tied = put_in_turn(lanes, _width_for(count))
+        _start_block(lanes, _width_for(count))
+        turn, counter, unkeyed = 0, 0, sensors
         while live:
             if controls[STOP]:
                 return int(trials)
             width, made = _width_for(live), counter * sensors + turn
             for step in range(STRIDE):
+                if unkeyed:
+                    _key_turn(lanes, one_bit, turn, width, live < count)
+                    unkeyed -= 1
                 _report(lanes, one_bit, step, turn, counter, width)
                 turn, counter = (turn + 1, counter) if turn + 1 < sensors else (0, counter + 1)
                 side_by_side(1)
@@ -135,7 +180,8 @@ def _run(
                     add_llrs(lanes, centre, width)
             running = _mark_running(lanes, live, counter * lanes.period < lanes.horizon)
             if not running or (5 * running <= 3 * live and _width_for(running) < width):
-                _retire(lanes, live, running)
+                unkeyed = sensors if sensors > _MOST_MOVED else unkeyed
+                _retire(lanes, live, running, unkeyed < sensors)
                 live = running
         if _record(lanes, bands, start, count, records, traffic) or tied or lanes.delay:
             if one_bit is None:
@@ -150,37 +196,39 @@ def _width_for(live: int) -> int:
 
 
 @inner
-def _start_block(lanes: Lanes, one_bit: bool | None, width: int) -> None:
-    """Clear the sums, and key each turn's streams."""
-    roots, trials, mask, sensors = lanes.roots, lanes.trials, lanes.sensor_mask, len(lanes.turns)
+def _start_block(lanes: Lanes, width: int) -> None:
+    trials, roots, own_roots = lanes.trials, lanes.roots, lanes.own_roots
     for lane in range(width):
-        trials[lane] = lane
+        trials[lane], own_roots[lane] = lane, roots[lane]
         side_by_side(8)
     for centre in range(len(lanes.sums)):
         lanes.listening[centre][:] = 1
         for field in range(lanes.sums.shape[1]):
             lanes.sums[centre, field][:] = 0
-    for turn in range(sensors):
-        turns, name = lanes.turns[turn], lanes.names[0]
-        highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
-        if one_bit is not None:
-            _key_any(lanes, turn, width)
-            continue
-        for lane in range(width):
-            key = stream_key(roots[lane], name + (turns[lane] & mask), READING)
-            highs[lane], lows[lane] = key >> 32, key
-            side_by_side(16)
 
 
 @inner
-def _key_any(lanes: Lanes, turn: int, width: int) -> None:
-    """The same for one turn, where there may be groups and loss."""
-    roots, turns, mask, sensors = (
-        lanes.roots,
-        lanes.turns[turn],
-        lanes.sensor_mask,
-        len(lanes.turns),
-    )
+def _key_turn(lanes: Lanes, one_bit: bool | None, turn: int, width: int, moved: bool) -> None:
+    """Key the streams of the sensor that has this turn in each lane."""
+    turns, trials, picked, roots = lanes.turns[turn], lanes.trials, lanes.picked, lanes.own_roots
+    for lane in range(width if moved else 0):
+        picked[lane] = turns[trials[lane]]
+        side_by_side(1)
+    turns, mask, name = picked if moved else turns, lanes.sensor_mask, lanes.names[0]
+    highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
+    if one_bit is not None:
+        _key_any(lanes, turn, turns, width)
+        return
+    for lane in range(width):
+        key = stream_key(roots[lane], name + (turns[lane] & mask), READING)
+        highs[lane], lows[lane] = key >> 32, key
+        side_by_side(16)
+
+
+@inner
+def _key_any(lanes: Lanes, turn: int, turns: Ints, width: int) -> None:
+    """The same, where there may be groups and loss."""
+    roots, mask, sensors = lanes.own_roots, lanes.sensor_mask, len(lanes.turns)
     names, by_sensor, group_of = lanes.kept, lanes.names, lanes.group_of
     highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
     for lane in range(width):
@@ -239,10 +287,10 @@ def _count(marks: Ints, lanes: int) -> int:
 
 
 @inner
-def _retire(lanes: Lanes, live: int, left: int) -> None:
+def _retire(lanes: Lanes, live: int, left: int, with_keys: bool) -> None:
     """Keep the sums of the trials that have ended, and move the last of the rest to their lanes."""
     running, kept, ended, trials = lanes.running, lanes.kept, lanes.ended, lanes.trials
-    stay = 0
+    roots, stay = lanes.own_roots, 0
     for lane in range(live):
         runs = running[lane]
         kept[unsigned(stay)] = ended[unsigned(lane - stay)] = lane
@@ -269,11 +317,13 @@ def _retire(lanes: Lanes, live: int, left: int) -> None:
                 side_by_side(1)
         _move(sums, movers, ended)
     for index in range(holes):
-        trials[unsigned(ended[index])] = trials[unsigned(movers[index])]
+        source, target = unsigned(movers[index]), unsigned(ended[index])
+        trials[target], roots[target] = trials[source], roots[source]
         side_by_side(1)
     _move(lanes.listening, movers, ended)
-    _move(lanes.senders, movers, ended)
-    _move(lanes.link_keys, movers, ended)
+    if with_keys:
+        _move(lanes.senders, movers, ended)
+        _move(lanes.link_keys, movers, ended)
 
 
 @inner

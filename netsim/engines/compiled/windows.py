@@ -2,7 +2,6 @@
 
 Nothing that a sensor does depends on another, so all reports of a window are made together, and
 each centre's arrivals are sorted and read. Packets still in flight wait for the next window.
-An inbox is an array [field, packet], whose packets arrive in order of (time, sensor, counter).
 """
 
 import math
@@ -29,6 +28,8 @@ from netsim.engines.batch import (
     Batch,
     record_decision,
 )
+from netsim.engines.compiled.inbox import CODE, TAG, WHEN, count_before, keep_later, sort_due
+from netsim.engines.compiled.marks import MARKS, first_mark, marks_under
 from netsim.engines.plan import (
     EVERYONE,
     Fleet,
@@ -50,81 +51,6 @@ from netsim.engines.trial import (
 )
 from netsim.network.links import gap_before, phase, transit
 
-WHEN, TAG, CODE = range(3)
-"""A packet's TAG is its sensor's number, shifted by COUNTER_BITS, plus its counter."""
-
-
-@kernel
-def sort_due(inbox: Ints, size: int, before: int, scratch: Ints) -> int:
-    """Count the packets that arrive before a time, and list their places in order in scratch[0].
-
-    Arrivals are spread about evenly, so dealing them into as many buckets as there are packets
-    leaves an insertion sort almost nothing to do.
-    """
-    times, tags = inbox[WHEN], inbox[TAG]
-    order, ordered_times, buckets, starts = scratch[0], scratch[1], scratch[2], scratch[3]
-    earliest, due = NEVER, 0
-    for packet in range(size):
-        earliest, due = min(earliest, times[packet]), due + (times[packet] < before)
-        side_by_side(4)
-    if not due:
-        return 0
-    scale = (due - 1) / (before - earliest)
-    for packet in range(size):
-        time = times[packet]
-        buckets[packet] = int((min(time, before) - earliest) * scale) if time < before else due
-        side_by_side(4)
-    starts[: due + 2] = 0
-    for packet in range(size):
-        starts[unsigned(buckets[packet] + 1)] += 1
-        side_by_side(1)
-    total = 0
-    for bucket in range(due + 1):
-        total += starts[bucket]
-        starts[bucket] = total
-        side_by_side(1)
-    for packet in range(size):
-        bucket = unsigned(buckets[packet])
-        place = unsigned(starts[bucket])
-        order[place], ordered_times[place] = packet, times[packet]
-        starts[bucket] += 1
-        side_by_side(1)
-    for index in range(1, due):
-        time = ordered_times[index]
-        if ordered_times[index - 1] >= time:
-            packet, hole = order[index], index
-            while hole and (
-                ordered_times[hole - 1] > time
-                or (ordered_times[hole - 1] == time and tags[order[hole - 1]] > tags[packet])
-            ):
-                order[hole], ordered_times[hole] = order[hole - 1], ordered_times[hole - 1]
-                hole -= 1
-            order[hole], ordered_times[hole] = packet, time
-    return due
-
-
-@kernel
-def keep_later(inbox: Ints, size: int, start: int) -> int:
-    """Keep only the packets that will arrive from `start` on, and count them."""
-    times, tags, codes, kept = inbox[WHEN], inbox[TAG], inbox[CODE], 0
-    for packet in range(size):
-        time, place = times[packet], unsigned(kept)
-        times[place], tags[place], codes[place] = time, tags[packet], codes[packet]
-        kept += (time >= start) & (time != NEVER)
-        side_by_side(1)
-    return kept
-
-
-@inner
-def _count_before(times: Ints, before: int) -> int:
-    count = 0
-    for index in range(len(times)):
-        count += times[index] < before
-        side_by_side(4)
-    return count
-
-
-_SENSORS_AT_ONCE = 32
 _CACHED_REPORTS = 2048
 """A window of this many reports stays in the processor's nearest caches."""
 
@@ -261,8 +187,8 @@ def _run(
                 traffic[END, trial] = until
             cutoff = until if listening else traffic[END, trial] + 1
             arrivals = work.inboxes[config.reference, WHEN, : work.sizes[config.reference]]
-            traffic[SENT, trial] += _count_before(work.reports[WHEN, :made], cutoff)
-            traffic[DELIVERED, trial] += _count_before(arrivals, cutoff)
+            traffic[SENT, trial] += count_before(work.reports[WHEN, :made], cutoff)
+            traffic[DELIVERED, trial] += count_before(arrivals, cutoff)
             for centre in range(len(links) if listening else 0):
                 work.sizes[centre] = keep_later(work.inboxes[centre], work.sizes[centre], until)
             controls[CLOCK] = now = until
@@ -288,7 +214,7 @@ def _start(fleet: Fleet, work: _Work, general: bool | None, root: int) -> None:
         else:
             for index in range(len(due)):
                 due[index] = phase(stream_key(root, name + index, TIMING), period)
-                side_by_side(8)
+                side_by_side(16)
     work.sizes[:] = 0
     work.counters[:] = 0
 
@@ -307,22 +233,22 @@ def _poisson_gaps(root: int, offset: int, period: int, tags: Ints, later: int, g
 def _schedule(fleet: Fleet, work: _Work, general: bool | None, root: int, until: int) -> int:
     """List the reports made before `until`, and count them; -1 if there is no room.
 
-    Whether a report is due is a coin toss to the processor, so each is written regardless, and
-    then counted or overwritten.
+    Whether a report is due is a coin toss to the processor. So a sensor's first is a bit in a word,
+    and each later one is written regardless, and then counted or overwritten.
     """
     times, tags, made = work.reports[WHEN], work.reports[TAG], 0
     for group in range(len(fleet.periods)):
         done, end = made, fleet.first[group + 1]
-        for lowest in range(fleet.first[group], end, _SENSORS_AT_ONCE):
-            due = work.due[lowest : min(lowest + _SENSORS_AT_ONCE, end)]
+        for lowest in range(fleet.first[group], end, MARKS):
+            due = work.due[lowest : min(lowest + MARKS, end)]
             if made + len(due) > len(times):
                 return -1
-            for index in range(len(due) if _count_before(due, until) else 0):
-                sensor, place = lowest + index, unsigned(made)
-                times[place] = due[index]
+            marks = marks_under(due, until)
+            while marks:
+                sensor, place = lowest + first_mark(marks), unsigned(made)
+                times[place] = work.due[unsigned(sensor)]
                 tags[place] = sensor << COUNTER_BITS | work.counters[unsigned(sensor)]
-                made += due[index] < until
-                side_by_side(1)
+                marks, made = marks & marks - 1, made + 1
         period, poisson = fleet.periods[group], fleet.poisson[group] != 0
         next_due, counters, gaps, drawn = work.due, work.counters, work.scratch[0], done
         while done < made:
