@@ -11,8 +11,8 @@ from netsim.errors import InputError, suggestion
 from netsim.io.files import File
 from netsim.io.tables.columns import NoTimes, Options
 from netsim.io.tables.readings import Readings, read
-from netsim.io.tables.table import read_columns
 from netsim.io.tables.times import as_datetime, spoken
+from netsim.io.tables.values import read_columns
 
 MOST_CELLS = 400_000_000
 

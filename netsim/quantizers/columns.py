@@ -6,7 +6,8 @@ import numpy as np
 
 from agents.arrays import Floats
 from netsim.errors import InputError
-from netsim.io.tables.table import checked_numbers, column_of, open_table, whole_rows
+from netsim.io.tables.table import open_table
+from netsim.io.tables.values import checked_numbers, column_of, whole_rows
 
 
 def read(path: str | Path, *columns: str | None, skip_empty: bool = False) -> list[Floats]:

@@ -22,7 +22,7 @@ def _from_file(given: Any, info: ValidationInfo) -> Any:
         raise ValueError('expected a list, a file\'s name, or { file = "...", column = "..." }')
     path: Path = TypeAdapter(InputFile).validate_python(given["file"], context=info.context)
     if "column" in given:
-        from netsim.io.tables.table import read_texts  # noqa: PLC0415
+        from netsim.io.tables.values import read_texts  # noqa: PLC0415
 
         return read_texts(path, str(given["column"]))
     try:

@@ -88,7 +88,8 @@ class Coordinates(Table):
 
     def read(self) -> tuple[Floats, list[str] | None]:
         """[sensor, axis], and the ids if there are any."""
-        from netsim.io.tables.table import checked_numbers, open_table  # noqa: PLC0415
+        from netsim.io.tables.table import open_table  # noqa: PLC0415
+        from netsim.io.tables.values import checked_numbers  # noqa: PLC0415
 
         with open_table(self.path, expected=[self.x, self.y]) as table:
             named = [column for name in _ID_COLUMNS for column in table.called(name)][:1]

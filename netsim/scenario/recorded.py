@@ -73,7 +73,7 @@ def _distributions(
     source: Recorded, sensors: int, digests: tuple[str, ...]
 ) -> tuple[Discrete, Discrete]:
     """Remembered by content, so that a sweep parses each file once."""
-    from netsim.io.tables.table import read_column  # noqa: PLC0415
+    from netsim.io.tables.values import read_column  # noqa: PLC0415
 
     if source.order == "recorded":
         parts = _recording(source, sensors, digests).learnt

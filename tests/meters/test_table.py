@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from netsim.errors import InputError
-from netsim.io.tables.table import read_column, read_columns
+from netsim.io.tables.values import read_column, read_columns
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from netsim.io.files import File
 from netsim.io.tables.cells import Kind
 from netsim.io.tables.columns import Columns, NoTimes, Options, choose, counts_steps
 from netsim.io.tables.readings import readings_of
-from netsim.io.tables.table import TableFile, Wording, checked_numbers, column_of, open_table
+from netsim.io.tables.table import TableFile, Wording, open_table
+from netsim.io.tables.values import checked_numbers, column_of
 
 MAX_CELLS = 2e8
 

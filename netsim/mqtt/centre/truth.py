@@ -72,12 +72,13 @@ def label(journal: Journal, truth: Truth | str | Path) -> Labels:
 
 def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
     from netsim.io.tables import columns, readings, table  # noqa: PLC0415
+    from netsim.io.tables.values import checked_numbers, column_of  # noqa: PLC0415
 
     expected = [truth.column] if truth.column else []
     with table.open_table(truth.file, expected=expected, wording=_WORDING) as file:
         file.keep()
-        column = table.column_of(file, truth.column)
-        values = table.checked_numbers(file, [column])[:, 0]
+        column = column_of(file, truth.column)
+        values = checked_numbers(file, [column])[:, 0]
         by_row, events = len(values) == len(sensors), None
         try:
             roles = columns.choose(file, {"value": file.names[column]})
