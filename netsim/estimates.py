@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from agents.distributions import TAIL, binomial_interval
 
 _FEW = 1 << 14
 """No more values than this are worth compiling for."""
+_SHORT_LIMB = 24
+"""So few products of limbs with so many bits cannot overflow their sum."""
 _LIMB, _BLOCK = 27, 512
 """So many products of limbs with so many bits cannot overflow their sum."""
 _FOR_SKEW = 4.5
@@ -87,11 +90,13 @@ class Sums:
             return cls(len(values), total, (hh << 2 * _LIMB) + (hl << _LIMB + 1) + ll)
         total = squares = 0
         for start in range(0, len(values), _FEW):
-            part, mask = values[start : start + _FEW].astype(np.int64), (1 << 21) - 1
-            limbs = np.array([part & mask, part >> 21 & mask, part >> 42])
-            scales = np.array([1, 1 << 21, 1 << 42], object)
-            total += scales @ limbs.sum(axis=1).astype(object)
-            squares += scales @ (limbs @ limbs.T).astype(object) @ scales
+            part = values[start : start + _FEW].astype(np.int64, copy=False)
+            *lower, top = range(0, int(abs(part).max()).bit_length() or 1, _SHORT_LIMB)
+            limbs = {shift: part >> shift & (1 << _SHORT_LIMB) - 1 for shift in lower}
+            limbs[top] = part >> top
+            total += sum(int(limb.sum()) << shift for shift, limb in limbs.items())
+            for one, other in combinations_with_replacement(limbs, 2):
+                squares += int(limbs[one] @ limbs[other]) << one + other + (one != other)
         return cls(len(values), total, squares)
 
     def __add__(self, other: Self) -> Self:

@@ -174,8 +174,9 @@ def test_intervals_equal_scipys():
         assert (share(hits, 50).low, share(hits, 50).high) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("size", [2**26, 2**53 - 1, 2**53, 2**54, 2**62 - 1])
+@pytest.mark.parametrize("size", [2**24 - 1, 2**26, 2**48 - 1, 2**53 - 1, 2**53, 2**54, 2**62 - 1])
 def test_sums_are_exact_where_their_limbs_are_fullest(size):
-    for values in ([size] * 20_000, [-size] * 20_000, [size, -size, 1] * 7000, [size], []):
+    full = [[each] * count for each in (size, -size) for count in (2**14, 20_000)]
+    for values in (*full, [size, -size, 1] * 7000, [size], []):
         expected = Sums(len(values), sum(values), sum(v * v for v in values))
         assert Sums.of(np.array(values, np.int64)) == expected
