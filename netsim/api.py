@@ -64,6 +64,8 @@ def run(
             from netsim.reports.output import RunFolder  # noqa: PLC0415
 
             folder = stack.enter_context(RunFolder(user_path(out), plan))
+            if trace and threads > 1:
+                folder.start_trace()
 
         def digest(batch: Batch) -> tuple[Tally, Batch | None]:
             return Tally.of(plan, batch), deepcopy(batch) if folder else None
@@ -78,7 +80,9 @@ def run(
         if not tally.trials:
             raise KeyboardInterrupt
         try:
-            result = summarise(plan, tally, chosen.name, interrupted=not whole, custom=custom)
+            result = summarise(
+                plan, tally, chosen.name, interrupted=not whole, custom=custom, threads=threads
+            )
         except KeyboardInterrupt:  # among a network's replicates
             result = summarise(plan, tally, chosen.name, interrupted=True, custom=custom)
         if rare and not result.interrupted:

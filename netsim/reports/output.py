@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 
 from agents.arrays import Ints
 from netsim.engines import batch as fields
-from netsim.engines.batch import Batch, new_controls
+from netsim.engines.batch import STOP, Batch, new_controls
 from netsim.engines.custom import Custom
 from netsim.engines.history import with_history
 from netsim.engines.plan import Plan
@@ -42,6 +43,8 @@ _KIND, _VERSION = "run", 2
 _FILES = ["result.json", "scenario.toml", "trials.parquet", "statistics.png", "report.html"]
 _FILES += ["nodes.parquet", "packets.parquet", "verdicts.parquet", "incidents.parquet", "map.svg"]
 _IDS_IN_A_LIST = 2000
+_LISTED_SUBSETS = 8
+"""Of up to so many centres, every subset is made once, and looked up for each row."""
 _HYPOTHESIS = "(['h0', 'h1']::ENUM('h0', 'h1')[])[hypothesis + 1] AS hypothesis"
 _PARTS = "read_parquet($parts, hive_partitioning = false)"
 _TRIAL_COLUMNS = {
@@ -68,6 +71,8 @@ class RunFolder:
         self._columns = _STREAM_COLUMNS if plan.config.monitoring else _TRIAL_COLUMNS
         self._histograms = Histograms()
         self._failure: InputError | None = None
+        self._trace: Future[list[str]] | None = None
+        self._trace_controls = new_controls()
 
     def __enter__(self) -> Self:
         make_folder(self._folder)
@@ -100,8 +105,17 @@ class RunFolder:
                 self._trials[batch.hypothesis].add(columns)
         except InputError as error:
             self._failure = error
-            for part in self._spill.glob("*.parquet"):  # which leaves room for the result
-                part.unlink()
+            self._trace_controls[STOP] = 1
+            _remove(self._spill, "*.parquet")
+
+    def start_trace(self) -> Future[list[str]]:
+        """Begin to replay the first trial on a thread of its own, unless that is under way."""
+        if not self._trace:
+            pool = self._resources.enter_context(ThreadPoolExecutor(1))
+            self._resources.callback(self._trace_controls.put, STOP, 1)
+            arguments = self._database.cursor(), self._plan, self._spill, self._trace_controls
+            self._trace = pool.submit(_spool_trace, *arguments)
+        return self._trace
 
     def finish(
         self, result: Result, tally: Tally, custom: Custom | None, *, rare: bool, trace: bool
@@ -125,7 +139,7 @@ class RunFolder:
             # A stream's trace would replay all that the user has just cut short.
             if trace and not (result.interrupted and plan.config.monitoring):
                 with self._writing("packets.parquet") as file:
-                    _write_trace(self._database, plan, self._spill, file)
+                    _write_trace(self._database, plan, self.start_trace().result(), file)
 
     def _write_data(self, result: Result, tally: Tally) -> None:
         texts = {
@@ -224,7 +238,8 @@ def _write_nodes(database: Database, plan: Plan, tally: Tally, file: Path) -> No
     )
 
 
-def _write_trace(database: Database, plan: Plan, spill: Path, file: Path) -> None:
+def _spool_trace(database: Database, plan: Plan, spill: Path, controls: Ints) -> list[str]:
+    """Replay the first trial, and return the files that hold its transmissions."""
     from netsim.engines.compiled import events  # noqa: PLC0415
 
     spool = Spool(database, spill / "trace")
@@ -233,19 +248,42 @@ def _write_trace(database: Database, plan: Plan, spill: Path, file: Path) -> Non
         columns = dict(zip(TRACE_COLUMNS, rows.T.copy(), strict=True))
         spool.add(columns | {"hypothesis": np.full(len(rows), hypothesis)})
 
-    for hypothesis in plan.hypotheses:
-        batch = Batch.blank(plan, hypothesis, range(1), new_controls())
-        taught = with_history(plan, events.simulate, hypothesis, range(1))
-        events.simulate(taught, batch, partial(take, hypothesis))
-    centres = _names(list(plan.model.scenario.centres))
+    try:
+        for hypothesis in plan.hypotheses:
+            batch = Batch.blank(plan, hypothesis, range(1), controls)
+            taught = with_history(plan, events.simulate, hypothesis, range(1), controls)
+            events.simulate(taught, batch, partial(take, hypothesis))
+        return spool.parts()
+    except Exception:
+        _remove(spill, "trace-*")
+        raise
+
+
+def _remove(spill: Path, pattern: str) -> None:
+    """After the disk has failed, this leaves room for the result."""
+    for part in spill.glob(pattern):
+        part.unlink(missing_ok=True)
+
+
+def _write_trace(database: Database, plan: Plan, parts: list[str], file: Path) -> None:
     database.execute(
         f"COPY (SELECT {_HYPOTHESIS}, time / 1e9 AS time, "
         f"{_ids(plan, sender='sender', receiver='receiver', origin='origin')}, counter, attempt, "
         f"{_names([*CAUSES, 'received'])}[outcome + 1] AS outcome, "
-        f"list_filter({centres}, lambda name, place: (heard_by >> (place - 1)) & 1 = 1) "
-        f"AS heard_by FROM {_PARTS}) TO $file (FORMAT parquet)",
-        {"parts": spool.parts(), "file": str(file)},
+        f"{_subset(list(plan.model.scenario.centres), 'heard_by')} AS heard_by "
+        f"FROM {_PARTS}) TO $file (FORMAT parquet)",
+        {"parts": parts, "file": str(file)},
     )
+
+
+def _subset(names: list[str], bits: str) -> str:
+    """SQL for the list of those names whose bits are set."""
+    looked_up = len(names) <= _LISTED_SUBSETS
+    is_set = f"({'bits' if looked_up else bits} >> (place - 1)) & 1 = 1"
+    chosen = f"list_filter({_names(names)}, lambda name, place: {is_set})"
+    if not looked_up:
+        return chosen
+    return f"[{chosen} FOR bits IN range({1 << len(names)})][{bits} + 1]"
 
 
 def _names(names: Sequence[str | None]) -> str:

@@ -92,10 +92,10 @@ def network_figures(
     )
 
 
-def network_notes(plan: Plan, tally: Tally, replicates: Replicates | None) -> Iterator[str]:
+def network_notes(plan: Plan, tally: Tally, lacks_replicates: bool) -> Iterator[str]:
     """What a reader must know about the intervals of a network run."""
     scenario = plan.model.scenario
-    if plan.network and not replicates:
+    if plan.network and lacks_replicates:
         figures = "Latency has" if tally.trials > 1 else "Delivery and latency have"
         yield f"{figures} no interval: packets are not independent, and no replicates were run."
     if plan.network:

@@ -7,6 +7,7 @@ Replicates have random streams of their own, and give only the width of an inter
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,8 @@ _SLIGHT, _BUDGET = 1e5, 1e6
 """Reports that the replicates of any run may make; and the most, where fewer would not serve."""
 _SHARE_OF_THE_RUN = 1 / 50
 """What those of a longer run may add to its work."""
+_MOST_THREADS = 4
+"""Each holds a network of its own."""
 _FEWEST_PERIODS = 10
 _MOST_IN_FLIGHT = 0.01
 """Past this share of the reports, queues may be growing, so that length matters."""
@@ -54,7 +57,7 @@ def phases_matter(plan: Plan) -> bool:
     return bool(network.collides or network.routing == "tree") and not plan.fleet.poisson.all()
 
 
-def replicate(plan: Plan, tally: Tally) -> Replicates | None:
+def replicate(plan: Plan, tally: Tally, threads: int = 1) -> Replicates | None:
     """Replicates for the run in a tally; None without a network, or if they would cost too much."""
     if not plan.network:
         return None
@@ -69,12 +72,16 @@ def replicate(plan: Plan, tally: Tally) -> Replicates | None:
         horizon=plan.config.horizon if length == 1 else int(plan.config.horizon * length),
     )
     other, engine = replace(plan, config=config), choose_engine(plan)
-    tallies = [Tally() for _ in range(REPLICATES)]
+
+    def one(number: int) -> Tally:
+        found, trials = Tally(), range(number * size, (number + 1) * size)
+        for hypothesis in plan.hypotheses:
+            found.add(Tally.of(other, engine.simulate(other, hypothesis, trials)))
+        return found
+
     try:
-        for number, each in enumerate(tallies):
-            trials = range(number * size, (number + 1) * size)
-            for hypothesis in plan.hypotheses:
-                each.add(Tally.of(other, engine.simulate(other, hypothesis, trials)))
+        with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+            tallies = list((pool.map if threads > 1 else map)(one, range(REPLICATES)))
     except KeyboardInterrupt:  # the run itself is whole, and worth keeping
         return None
     # What a trial draws once does not average out along a stream, however long it is.

@@ -34,10 +34,16 @@ def summarise(
     interrupted: bool = False,
     custom: Custom | None = None,
     widened: bool = True,
+    replicated: bool = True,
+    threads: int = 1,
 ) -> result.Result:
-    """The result of the trials in a tally. If `widened`, it allows for short recordings."""
+    """The result of the trials in a tally. If `widened`, it allows for short recordings.
+
+    Only if `replicated` does it make the further runs behind the intervals of delivery and latency.
+    """
     model, centres = plan.model, {}
-    replicates = None if custom or interrupted else replicate(plan, tally)
+    replicated_now = replicated and not (custom or interrupted)
+    replicates = replicate(plan, tally, threads) if replicated_now else None
     tests = {
         index: centre
         for index, centre in enumerate(model.centres)
@@ -89,7 +95,7 @@ def summarise(
         network=network,
         notes=[
             *_notes(plan, tally, tests, interrupted, bool(custom)),
-            *network_notes(plan, tally, replicates),
+            *network_notes(plan, tally, replicated and not replicates),
         ],
         interrupted=interrupted,
         scenario=model.scenario,

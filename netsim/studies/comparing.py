@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from netsim.analysis.designing import checked_budget, design
 from netsim.analysis.spec import remove_design
-from netsim.api import run
 from netsim.clock import SECOND
 from netsim.engines.importance import prepare
+from netsim.engines.runner import choose_engine, run_trials, thread_count
 from netsim.errors import InputError
 from netsim.estimates import Estimate, share, weighted_sum
 from netsim.io.files import (
@@ -22,7 +23,9 @@ from netsim.io.files import (
     write_text,
 )
 from netsim.results.lead import by_priors, overall
-from netsim.results.result import Interrupted, Outcome, Result
+from netsim.results.result import Outcome, Result
+from netsim.results.summary import summarise
+from netsim.results.tally import Tally
 from netsim.scenario.files import ScenarioLike, as_table, as_toml, load, naming, validated
 from netsim.scenario.schema import Scenario
 from netsim.studies.comparison import Comparison, Contender, Scheme
@@ -188,10 +191,12 @@ def _runs(protected: Scenario, given: Scenario) -> Iterator[tuple[str, Result]]:
     learnt = own.model_dump(include={"history", "outcomes"})
     for label, kind in EAVESDROPPERS.items():
         keys = {"kind": kind} | (learnt if kind == "learning" else {})
-        try:
-            yield label, run(protected, {f"centres.{name}.{key}": v for key, v in keys.items()})
-        except Interrupted:  # One run's figures are no part of a comparison.
-            raise KeyboardInterrupt from None
+        plan = prepare(protected, {f"centres.{name}.{key}": v for key, v in keys.items()})
+        engine, tally, trials = choose_engine(plan), Tally(), range(protected.trials)
+        digest = partial(Tally.of, plan)
+        if not run_trials(plan, engine, trials, thread_count(None), digest, tally.add):
+            raise KeyboardInterrupt  # One run's figures are no part of a comparison.
+        yield label, summarise(plan, tally, engine.name, replicated=False)
 
 
 def _scheme(description: str, results: dict[str, Result], unprotected: Scheme | None) -> Scheme:

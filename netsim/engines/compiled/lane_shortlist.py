@@ -6,6 +6,7 @@ longer list.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def cut_off(plan: Plan, length: int) -> tuple[int, int]:
 
 
 @kernel
-def shortlist(lanes: Lanes, numbers: Ints, limit: int, entries: Ints, fitted: Ints) -> None:
+def shortlist(lanes: Lanes, numbers: Ints, limit: int, entries: Any, fitted: Ints) -> None:
     """Fill in `roots` and `turns` for these trials, and say whose early sensors all had room.
 
     Later sensors fill what is left. `entries` is two rows of scratch, as long as the fleet.
