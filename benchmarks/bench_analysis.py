@@ -32,8 +32,6 @@ def analyses() -> None:
     for case, (keys, target) in cases.items():
         seconds = best_seconds(partial(analyze, "paper/optimal", keys))
         report(f"analyze, {case}", f"{seconds * 1e3:.1f} ms", target)
-    usage = min(command("analyze", "paper/optimal") for _ in range(3))
-    report("netsim analyze, whole process", f"{usage.seconds:.2f} s, {usage.megabytes:.0f} MB")
 
 
 def designs() -> None:
@@ -54,9 +52,8 @@ def designs() -> None:
     with tempfile.TemporaryDirectory() as empty:
         usage = command(*DESIGN, env={"NUMBA_CACHE_DIR": empty})
         report("netsim design, first time", f"{usage.seconds:.2f} s", "5 s")
-    for shift in (0.3, 0.095):
-        work = partial(design, "paper/plain", BUDGET, shifted(shift), margin=0.01)
-        report(f"design, shift {shift}", f"{best_seconds(work, 1):.2f} s")
+    work = partial(design, "paper/plain", BUDGET, shifted(0.095), margin=0.01)
+    report("design, 5,000 samples a decision", f"{best_seconds(work, 1):.2f} s")
 
 
 def recordings() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import netsim
-from benchmarks.harness import DATA, against, baseline_rate, best_seconds, command, report
+from benchmarks.harness import DATA, against, baseline_rate, best_seconds, report
 from tests.memory.homes import Live, flipped, save, scenario, wandering
 
 MODELS = {"autocorrelation 0.5": (0.5, 0), "autocorrelation 0.9": (0.9, 0), "cross 0.3": (0, 0.3)}
@@ -20,6 +20,14 @@ ROUGH = {"loss": 0.3, "jitter": 2.0}
 
 def gaussian(auto: float, cross: float) -> dict[str, Any]:
     return {"kind": "gaussian", "autocorrelation": auto, "cross_correlation": cross}
+
+
+def wandering_files(folder: Path, readings: int) -> dict[str, Any]:
+    """A recorded source with memory."""
+    return {"kind": "recorded"} | {
+        f"h{h}": save(folder / f"h{h}-{readings}.csv", watts=(h + wandering(h, readings)).round(3))
+        for h in (0, 1)
+    }
 
 
 def errors() -> None:
@@ -43,18 +51,10 @@ def errors() -> None:
 
 def speed(folder: Path) -> None:
     lean = baseline_rate("simpy-lean", 100)
-    files = {
-        f"h{h}": save(folder / f"{h}.csv", watts=(h + wandering(h, 250_000)).round(3))
-        for h in (0, 1)
-    }
     sources = {name: gaussian(*each) for name, each in MODELS.items()} | {
         "markov": {"kind": "markov", "h0": [0.05, 0.1], "h1": [0.1, 0.05]},
-        "recorded": {"kind": "recorded", **files},
+        "recorded": wandering_files(folder, 250_000),
     }
-    (folder / "a.toml").write_text(netsim.as_toml(scenario(sources["recorded"])))
-    command("run", str(folder / "a.toml"), "--trials", "1")
-    whole = command("run", str(folder / "a.toml"), "--trials", "1").seconds
-    report("Calibrating on two files of 250,000, whole process", f"{whole:.1f} s", "under 5 s")
     for name, source in sources.items():
         start, given = time.perf_counter(), scenario(source, 10)
         netsim.run(given, trials=1)

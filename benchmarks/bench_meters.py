@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import DATA, Usage, best_seconds, command, process, report
+from benchmarks.harness import DATA, Usage, command, process, report
 from netsim import meters
 from netsim.io.duck import connect, literal
 
@@ -43,10 +43,6 @@ def apart(work, *arguments):
         return pool.submit(work, *arguments).result()
 
 
-def seconds_to_read(file: str) -> float:
-    return best_seconds(lambda: meters.read(file), 1)
-
-
 def warm(file: Path) -> None:
     meters.check(meters.train(file), file)
 
@@ -69,9 +65,6 @@ def write(folder: Path, homes: int, spelling: str) -> str:
 
 
 def reading(folder: Path) -> None:
-    small = apart(write, folder, 50, "long")
-    report(f"inspect, {50 * YEAR:,} rows", used(command("meters", "inspect", small)))
-    report("  the same in Python", f"{apart(seconds_to_read, small):.2f} s")
     for spelling in SPELLINGS:
         file = apart(write, folder, 575, spelling)
         usage = command("meters", "inspect", file)

@@ -22,7 +22,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 
-from benchmarks.harness import DATA, best_seconds, command, report
+from benchmarks.harness import DATA, report
 from netsim import mqtt
 from tests.mqtt import sealed
 from tests.mqtt.rig import MOSQUITTO, Rig, eventually, free_port
@@ -57,11 +57,14 @@ def packet(kind: int, body: bytes) -> bytes:
     return bytes([kind]) + length + bytes([size]) + body
 
 
+CONNECT = packet(0x10, b"\0\4MQTT\4\2\0\0\0\5burst")
+
+
 def burst(
     messages: int, batch: int, qos: int, meters: int = METERS, keys: dict | None = None
 ) -> bytes:
     """A whole client's bytes, made beforehand: no Python publisher is as fast as a subscriber."""
-    packets, chance = [packet(0x10, b"\0\4MQTT\4\2\0\0\0\5burst")], random.Random(1)
+    packets, chance = [CONNECT], random.Random(1)
     pool = [chance.choices((0, 1), (0.72, 0.28), k=batch) for _ in range(997)]
     for index in range(messages):
         topic = f"netsim/reports/{(meter := f'meter-{index % meters}')}".encode()
@@ -134,14 +137,20 @@ def throughput() -> None:
             )
 
 
+def with_keys(rig: Rig) -> tuple[Path, dict]:
+    """Make the rig's scenario keyed, and give its keyring and the keys in it."""
+    rig.scenario.write_text(sealed.keyed(rig.scenario.read_text()))
+    mqtt.keygen(rig.scenario, keyring := rig.folder / "keys.json")
+    return keyring, sealed.keys_in(keyring)
+
+
 def keyed_rate(messages: int, batch: int, meters: int, cipher: bool) -> tuple[float, float]:
     """Readings in a second of the clock, and in one of the legitimate centre's processor time."""
     with bench(meters) as rig:
         options, keys, last = ["--centre", "lfc"], None, f"meter-{meters - 1}"
         if cipher:
-            rig.scenario.write_text(sealed.keyed(rig.scenario.read_text()))
-            mqtt.keygen(rig.scenario, keyring := rig.folder / "keys.json")
-            options, keys = [*options, "--keyring", keyring], sealed.keys_in(keyring)
+            keyring, keys = with_keys(rig)
+            options += ["--keyring", keyring]
         centre = rig.command("fuse", "--journal", rig.journal, *options).ready()
         peer, data = rig.peer(f"netsim/acks/{last}"), burst(messages, batch, 0, meters, keys)
         before, start, following = centre.cpu_seconds(), send(rig, data), 0
@@ -159,11 +168,11 @@ def keyed() -> None:
     """With 2,000 meters no two reports of one turn share an answer, which is the worst case."""
     for messages, batch, meters in ((40_000, 1, METERS), (40_000, 1, 2000), (10_000, 256, 2000)):
         runs = [[keyed_rate(messages, batch, meters, c) for c in (False, True)] for _ in range(3)]
-        plain, with_keys = np.max(runs, axis=0)
-        shares = with_keys / plain
+        plain, ciphered = np.max(runs, axis=0)
+        shares = ciphered / plain
         report(
             f"keyed fuse, {meters:,} meters, {batch} a message",
-            f"{with_keys[0]:,.0f} readings/s, {shares[0]:.0%} of the plain {plain[0]:,.0f}; "
+            f"{ciphered[0]:,.0f} readings/s, {shares[0]:.0%} of the plain {plain[0]:,.0f}; "
             f"{shares[1]:.0%} by processor time",
             "70%",
         )
@@ -184,28 +193,6 @@ def leakage() -> None:
                 found, examples = auc(rig, cipher)
             label, target = ("keyed", "0.48 to 0.52") if cipher else ("plain", "")
             report(f"{name}, {label}", f"AUC {found:.3f} on {examples:,} examples", target)
-
-
-def review() -> None:
-    """Runs first and times Python last: a child's peak memory starts from its parent's."""
-    with bench() as rig:
-        journals = {symbols: rig.folder / f"{symbols}.db" for symbols in (10_000, 100_000)}
-        for symbols, journal in journals.items():
-            centre = rig.command("fuse", "--journal", journal).ready()
-            fleet = rig.command("meters", "--flat-out", "--symbols", symbols, "--json")
-            assert fleet.wait(300) == centre.stop() == 0
-            sent = json.loads(fleet.stdout)
-            size, batch = f"{sent['made']:,} readings", sent["made"] / sent["messages"]
-            report(
-                f"meters flat out into fuse, {size}",
-                f"{sent['rate']:,.0f}/s, {batch:.0f} a message",
-            )
-            for name in ("status", "replay"):
-                seconds, megabytes = command("mqtt", name, str(journal))
-                report(f"  netsim mqtt {name}", f"{seconds:.2f} s, {megabytes:.0f} MB")
-        for symbols, journal in journals.items():
-            seconds = best_seconds(partial(mqtt.replay, journal), repeats=1)
-            report(f"replay from Python, {symbols * METERS:,} readings", f"{seconds:.2f} s")
 
 
 def latency() -> None:
@@ -341,7 +328,7 @@ def page(meters: int = 10_000, reports: int = 7, pairs: int = 4) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", help="review, throughput, latency, keyed, leakage, page, hold, gateway"
+        "cases", nargs="*", help="throughput, latency, keyed, leakage, page, hold, gateway"
     )
     parser.add_argument("--hold", type=float, default=300, metavar="SECONDS")
     parser.add_argument("--plain", type=int, nargs=3, help=argparse.SUPPRESS)
@@ -352,7 +339,7 @@ def main() -> None:
     if not MOSQUITTO:
         report("MQTT", "skipped: needs Mosquitto")
         return
-    cases = {"review": review, "throughput": throughput, "latency": latency}
+    cases = {"throughput": throughput, "latency": latency}
     cases |= {"keyed": keyed, "leakage": leakage, "page": page}
     cases["hold"] = lambda: hold(options.hold)
     cases["gateway"] = lambda: gateway(options.hold)

@@ -32,12 +32,9 @@ def text(usage: Usage) -> str:
 
 def grids(folder: Path) -> None:
     swept(folder / "warm")
-    report("One point, whole process", text(swept(folder / "one")))
-    for points in (100, 1000):
-        first, again = (swept(folder / str(points), *flips(points)) for _ in range(2))
-        targets = ("15 s", "2 s") if points == 1000 else ("", "")
-        report(f"{points:,} points of 10,000 trials, whole process", text(first), targets[0])
-        report(f"Resuming those {points:,} when finished", text(again), targets[1])
+    first, again = (swept(folder / "1000", *flips(1000)) for _ in range(2))
+    report("1,000 points of 10,000 trials, whole process", text(first), "15 s")
+    report("Resuming them when finished", text(again), "2 s")
 
 
 def growth_with_trials(folder: Path) -> None:

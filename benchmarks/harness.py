@@ -35,15 +35,23 @@ class Usage(NamedTuple):
     megabytes: float
 
 
+class Feature(NamedTuple):
+    """How to measure it through the command, if it has one, and its seconds through Python."""
+
+    command: Callable[[], Usage] | None
+    python: Callable[[], float]
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """The least wall time of some runs, after one that warms caches."""
     work()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(seconds_of(work) for _ in range(repeats))
 
 
 def process(*arguments: str, env: Mapping[str, str] | None = None) -> Usage:
