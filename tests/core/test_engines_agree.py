@@ -258,6 +258,7 @@ def unlike(groups, count=1):
         {"sensors.0.count": 1000, "test.max_time": 0.07},  # a cap before the list's end
         {"sensors.0.count": 1000, "test.max_time": 0.16},  # and one after it
         {"sensors.0.count": 300, "sensors.0.period": 1e-6},
+        {"sensors.0.count": 5000, "sensors.0.period": 1e-5},  # several tie in their top bits
         {"sensors.0.count": 16_384, "test": {"alpha": 0.1, "beta": 0.1}},
         {"sensors": unlike(3, 300), "network": {"loss": 0.3, "delay": 0.02}},
         {"test.max_time": 5.55},

@@ -47,13 +47,14 @@ def put_in_turn(lanes: Lanes, width: int) -> bool:
         for pair in range(len(lanes.comparators)):
             low, high = lanes.comparators[pair, 0], lanes.comparators[pair, 1]
             _order_pairs(lanes.turns[low], lanes.turns[high], unsigned(start), unsigned(count))
-    tied = False
+    # An exact step moves sensors' numbers, which could make a difference of entries negative.
+    tied, rough = False, np.uint32(~lanes.sensor_mask)
     for turn in range(1, len(lanes.turns)):
         earlier, later, least = lanes.turns[turn - 1], lanes.turns[turn], np.uint32(0xFFFFFFFF)
         for lane in range(width):
-            least = min(least, np.uint32(later[lane] - earlier[lane]))
+            least = min(least, np.uint32(later[lane] - (earlier[lane] & rough)))
         for lane in range(width if least <= lanes.near else 0):
-            if np.uint32(later[lane] - earlier[lane]) <= lanes.near:
+            if np.uint32(later[lane] - (earlier[lane] & rough)) <= lanes.near:
                 tied |= _order_exactly(lanes, lane, turn)
     return tied
 

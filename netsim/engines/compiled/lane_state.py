@@ -65,8 +65,6 @@ class Lanes(NamedTuple):
     """The `sums` of the trials that have ended."""
     trials: Ints
     """Each lane's trial. From here on, the last lanes move into the places of those that end."""
-    own_roots: Ints
-    """The key of each lane's trial."""
     senders: Ints
     """[field, lane], 32 bits: each turn's reading key in two halves, and its group if several."""
     link_keys: Ints
@@ -81,7 +79,6 @@ class Lanes(NamedTuple):
     heard: Ints
     """[centre, step of the stride, lane]"""
     running: Ints
-    picked: Ints
     kept: Ints
     ended: Ints
 
@@ -114,7 +111,6 @@ def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]], turns
             turns=(np.uint32, turns, row),
             finals=(integer, *sums, row),
             trials=(np.uint32, row),
-            own_roots=(np.int64, row),
             senders=(np.uint32, turns * (2 + (len(fleet.periods) > 1)), row),
             link_keys=(np.int64, lossy * turns, row),
             sums=(integer, *sums, row),
@@ -123,7 +119,6 @@ def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]], turns
             wide=(np.int64, STRIDE, PITCH),
             heard=(np.int64, lossy, STRIDE, PITCH),
             running=(integer, row),
-            picked=(np.uint32, row),
             kept=(np.int64, row),
             ended=(np.int64, row),
         ),

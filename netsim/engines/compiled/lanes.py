@@ -43,8 +43,6 @@ from netsim.engines.compiled.lane_steps import (
 from netsim.engines.plan import EVERYONE, Plan
 
 _MOST_TURNS, _MOST_SENSORS = 640, 1 << 14
-_MOST_MOVED = 32
-"""With more sensors, a lane that moves makes its keys again, as it needs them."""
 _LISTED = -1
 """In place of the first trial's number: there is one block, and `shortlist` has filled it in."""
 _LONGEST_PERIOD = 1 << 53
@@ -160,16 +158,13 @@ def _run(
         if first != _LISTED:
             list_everyone(lanes, first + start, _width_for(count))
         tied = put_in_turn(lanes, _width_for(count))
-        _start_block(lanes, _width_for(count))
-        turn, counter, unkeyed = 0, 0, sensors
+        _start_block(lanes, one_bit, _width_for(count))
+        turn = counter = 0
         while live:
             if controls[STOP]:
                 return int(trials)
             width, made = _width_for(live), counter * sensors + turn
             for step in range(STRIDE):
-                if unkeyed:
-                    _key_turn(lanes, one_bit, turn, width, live < count)
-                    unkeyed -= 1
                 _report(lanes, one_bit, step, turn, counter, width)
                 turn, counter = (turn + 1, counter) if turn + 1 < sensors else (0, counter + 1)
                 side_by_side(1)
@@ -180,8 +175,7 @@ def _run(
                     add_llrs(lanes, centre, width)
             running = _mark_running(lanes, live, counter * lanes.period < lanes.horizon)
             if not running or (5 * running <= 3 * live and _width_for(running) < width):
-                unkeyed = sensors if sensors > _MOST_MOVED else unkeyed
-                _retire(lanes, live, running, unkeyed < sensors)
+                _retire(lanes, live, running)
                 live = running
         if _record(lanes, bands, start, count, records, traffic) or tied or lanes.delay:
             if one_bit is None:
@@ -196,39 +190,37 @@ def _width_for(live: int) -> int:
 
 
 @inner
-def _start_block(lanes: Lanes, width: int) -> None:
-    trials, roots, own_roots = lanes.trials, lanes.roots, lanes.own_roots
+def _start_block(lanes: Lanes, one_bit: bool | None, width: int) -> None:
+    """Clear the sums, and key each turn's streams."""
+    roots, trials, mask, sensors = lanes.roots, lanes.trials, lanes.sensor_mask, len(lanes.turns)
     for lane in range(width):
-        trials[lane], own_roots[lane] = lane, roots[lane]
+        trials[lane] = lane
         side_by_side(8)
     for centre in range(len(lanes.sums)):
         lanes.listening[centre][:] = 1
         for field in range(lanes.sums.shape[1]):
             lanes.sums[centre, field][:] = 0
+    for turn in range(sensors):
+        turns, name = lanes.turns[turn], lanes.names[0]
+        highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
+        if one_bit is not None:
+            _key_any(lanes, turn, width)
+            continue
+        for lane in range(width):
+            key = stream_key(roots[lane], name + (turns[lane] & mask), READING)
+            highs[lane], lows[lane] = key >> 32, key
+            side_by_side(16)
 
 
 @inner
-def _key_turn(lanes: Lanes, one_bit: bool | None, turn: int, width: int, moved: bool) -> None:
-    """Key the streams of the sensor that has this turn in each lane."""
-    turns, trials, picked, roots = lanes.turns[turn], lanes.trials, lanes.picked, lanes.own_roots
-    for lane in range(width if moved else 0):
-        picked[lane] = turns[trials[lane]]
-        side_by_side(1)
-    turns, mask, name = picked if moved else turns, lanes.sensor_mask, lanes.names[0]
-    highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
-    if one_bit is not None:
-        _key_any(lanes, turn, turns, width)
-        return
-    for lane in range(width):
-        key = stream_key(roots[lane], name + (turns[lane] & mask), READING)
-        highs[lane], lows[lane] = key >> 32, key
-        side_by_side(16)
-
-
-@inner
-def _key_any(lanes: Lanes, turn: int, turns: Ints, width: int) -> None:
-    """The same, where there may be groups and loss."""
-    roots, mask, sensors = lanes.own_roots, lanes.sensor_mask, len(lanes.turns)
+def _key_any(lanes: Lanes, turn: int, width: int) -> None:
+    """The same for one turn, where there may be groups and loss."""
+    roots, turns, mask, sensors = (
+        lanes.roots,
+        lanes.turns[turn],
+        lanes.sensor_mask,
+        len(lanes.turns),
+    )
     names, by_sensor, group_of = lanes.kept, lanes.names, lanes.group_of
     highs, lows = lanes.senders[2 * turn], lanes.senders[2 * turn + 1]
     for lane in range(width):
@@ -287,10 +279,10 @@ def _count(marks: Ints, lanes: int) -> int:
 
 
 @inner
-def _retire(lanes: Lanes, live: int, left: int, with_keys: bool) -> None:
+def _retire(lanes: Lanes, live: int, left: int) -> None:
     """Keep the sums of the trials that have ended, and move the last of the rest to their lanes."""
     running, kept, ended, trials = lanes.running, lanes.kept, lanes.ended, lanes.trials
-    roots, stay = lanes.own_roots, 0
+    stay = 0
     for lane in range(live):
         runs = running[lane]
         kept[unsigned(stay)] = ended[unsigned(lane - stay)] = lane
@@ -317,13 +309,11 @@ def _retire(lanes: Lanes, live: int, left: int, with_keys: bool) -> None:
                 side_by_side(1)
         _move(sums, movers, ended)
     for index in range(holes):
-        source, target = unsigned(movers[index]), unsigned(ended[index])
-        trials[target], roots[target] = trials[source], roots[source]
+        trials[unsigned(ended[index])] = trials[unsigned(movers[index])]
         side_by_side(1)
     _move(lanes.listening, movers, ended)
-    if with_keys:
-        _move(lanes.senders, movers, ended)
-        _move(lanes.link_keys, movers, ended)
+    _move(lanes.senders, movers, ended)
+    _move(lanes.link_keys, movers, ended)
 
 
 @inner

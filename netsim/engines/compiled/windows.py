@@ -214,7 +214,7 @@ def _start(fleet: Fleet, work: _Work, general: bool | None, root: int) -> None:
         else:
             for index in range(len(due)):
                 due[index] = phase(stream_key(root, name + index, TIMING), period)
-                side_by_side(16)
+                side_by_side(8)
     work.sizes[:] = 0
     work.counters[:] = 0
 

@@ -323,11 +323,12 @@ class TrafficSource:
 
 def _parts(traffic: Traffic, meters: int, has_memory: bool) -> list[Floats]:
     """Each meter's readings: its own column, or else a consecutive part. NaN is a gap."""
-    from netsim.io.tables import series, values  # noqa: PLC0415
+    from netsim.io.tables import series  # noqa: PLC0415
+    from netsim.io.tables.values import read_column  # noqa: PLC0415
 
     path, column = str(traffic.recording), traffic.column
     if not has_memory:
-        return np.array_split(values.read_column(path, column), meters)
+        return np.array_split(read_column(path, column), meters)
     values = series.read_series(path, [column] if column else [], None, meters, 1)
     if values.shape[1] == meters:
         return list(values.T)
