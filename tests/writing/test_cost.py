@@ -47,6 +47,21 @@ def test_a_long_trace_is_whole_in_order_and_in_flat_memory(tmp_path):
     assert rows.aggregate("count(DISTINCT (origin, counter))").fetchall() == [(len(times),)]
 
 
+@pytest.mark.parametrize(("centres", "threads"), [(3, 2), (9, 1)])
+def test_a_trace_lists_who_heard_each_frame(tmp_path, centres, threads):
+    scenario = netsim.Scenario(
+        sensors=[{"count": 3}],
+        centres={f"c{n}": {"link": {"loss": n / 10}} for n in range(centres)},
+        network={"mac": "aloha", "airtime": 1e-6},
+        monitor={"duration": 100},
+    )
+    netsim.run(scenario, out=tmp_path, trace=True, threads=threads)
+    frames, nodes = (duckdb.read_parquet(f"{tmp_path}/{t}.parquet") for t in ("packets", "nodes"))
+    for name in scenario.centres:
+        listed = frames.filter(f"list_contains(heard_by, '{name}')").count("*").fetchone()
+        assert listed == nodes.sum(f"heard_by_{name}").fetchone() > (0,)
+
+
 @pytest.mark.parametrize("own_first", [True, False])
 def test_tables_name_sensors_by_their_ids(tmp_path, own_first):
     source = netsim.Gaussian()

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from agents._jit import kernel, side_by_side
+from agents._jit import count_ones, kernel, side_by_side
 from agents.arrays import Ints, unsigned
 from agents.rng import HALF_RANGE, trial_key
 from netsim.engines.compiled.lane_order import turn_entry
 from netsim.engines.compiled.lane_state import VECTOR, Lanes
-from netsim.engines.compiled.marks import MARKS, first_mark, marks_under
 from netsim.engines.plan import Plan
 
 GROWTH = 3
@@ -56,11 +55,13 @@ def shortlist(lanes: Lanes, numbers: Ints, limit: int, entries: Any, fitted: Int
             drawn[sensor] = turn_entry(root, names[sensor], sensor, mask)
             side_by_side(32)
         count = 0
-        for lowest in range(0, len(names), MARKS):
-            some = drawn[lowest : lowest + MARKS]
-            marks = marks_under(some, limit)
+        for lowest in range(0, len(names), 64):  # a vector pass marks the few to visit, as bits
+            some, marks = drawn[lowest : lowest + 64], 0
+            for index in range(len(some)):
+                marks |= (some[index] < limit) << index
+                side_by_side(8)
             while marks:
-                listed[unsigned(count)] = some[unsigned(first_mark(marks))]
+                listed[unsigned(count)] = some[unsigned(count_ones(~marks & marks - 1))]
                 marks, count = marks & marks - 1, count + 1
         fitted[lane], sensor = count <= length, 0
         while count < length:

@@ -29,7 +29,6 @@ from netsim.engines.batch import (
     record_decision,
 )
 from netsim.engines.compiled.inbox import CODE, TAG, WHEN, count_before, keep_later, sort_due
-from netsim.engines.compiled.marks import MARKS, first_mark, marks_under
 from netsim.engines.plan import (
     EVERYONE,
     Fleet,
@@ -51,6 +50,7 @@ from netsim.engines.trial import (
 )
 from netsim.network.links import gap_before, phase, transit
 
+_SENSORS_AT_ONCE = 32
 _CACHED_REPORTS = 2048
 """A window of this many reports stays in the processor's nearest caches."""
 
@@ -233,22 +233,22 @@ def _poisson_gaps(root: int, offset: int, period: int, tags: Ints, later: int, g
 def _schedule(fleet: Fleet, work: _Work, general: bool | None, root: int, until: int) -> int:
     """List the reports made before `until`, and count them; -1 if there is no room.
 
-    Whether a report is due is a coin toss to the processor. So a sensor's first is a bit in a word,
-    and each later one is written regardless, and then counted or overwritten.
+    Whether a report is due is a coin toss to the processor, so each is written regardless, and
+    then counted or overwritten.
     """
     times, tags, made = work.reports[WHEN], work.reports[TAG], 0
     for group in range(len(fleet.periods)):
         done, end = made, fleet.first[group + 1]
-        for lowest in range(fleet.first[group], end, MARKS):
-            due = work.due[lowest : min(lowest + MARKS, end)]
+        for lowest in range(fleet.first[group], end, _SENSORS_AT_ONCE):
+            due = work.due[lowest : min(lowest + _SENSORS_AT_ONCE, end)]
             if made + len(due) > len(times):
                 return -1
-            marks = marks_under(due, until)
-            while marks:
-                sensor, place = lowest + first_mark(marks), unsigned(made)
-                times[place] = work.due[unsigned(sensor)]
+            for index in range(len(due) if count_before(due, until) else 0):
+                sensor, place = lowest + index, unsigned(made)
+                times[place] = due[index]
                 tags[place] = sensor << COUNTER_BITS | work.counters[unsigned(sensor)]
-                marks, made = marks & marks - 1, made + 1
+                made += due[index] < until
+                side_by_side(1)
         period, poisson = fleet.periods[group], fleet.poisson[group] != 0
         next_due, counters, gaps, drawn = work.due, work.counters, work.scratch[0], done
         while done < made:
