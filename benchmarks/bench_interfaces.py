@@ -3,7 +3,7 @@
 python -m benchmarks.bench_interfaces [ROW[=SIZE] ...]
 
 A command's time is that of its whole process. Python's is that of one call, after a first on the
-small input, whose calibration it may reuse.
+small input, and may reuse a calibration or a file of links that the process has seen.
 ROW=SIZE takes that size in place of the large one.
 """
 
@@ -245,7 +245,7 @@ ROWS = {
     "run": Row("trials", 10**4, 10**7, paper),
     "large-fleet": Row("trials", 1000, 300_000, partial(paper, count=1000)),
     "simpy": Row("trials", 20, 400, lambda n: run("lossy-star", engine="simpy", trials=n)),
-    "own-centre": Row("trials", 20, 1000, own_centre),
+    "own-centre": Row("trials", 20, 400, own_centre),
     "sweep": Row("points", 10, 100, sweep),
     "out-trials": Row("trials", 1000, 500_000, lambda n: run("paper/optimal", trials=n, out=OUT)),
     "out-sensors": Row(
@@ -273,8 +273,8 @@ ROWS = {
     "keyed-cipher": Row("trials", 10, 2000, partial(paper, network=RADIO, cipher="keyed")),
     "learner": Row("trials", 100, 10_000, lambda n: run("paper/optimal", LEARNER, trials=n)),
     "analyze": Row("samples", 45, 5000, analyze),
-    "design": Row("samples", 45, 500, design),
-    "compare": Row("trials", 20, 2000, partial(compare, "paper/optimal")),
+    "design": Row("samples", 45, 200, design),
+    "compare": Row("trials", 20, 1000, partial(compare, "paper/optimal")),
     "compare-radio": Row("trials", 10, 100, partial(compare, "network/retries")),
     "csv": Row("homes", 25, 200, lambda n: inspect(homes(n))),
     "zip": Row("homes", 25, 100, lambda n: inspect(saved(zipped(a=homes(n).read_text()), ".zip"))),
@@ -304,9 +304,9 @@ LIVE_ROWS = {
 def measure(name: str, row: Row) -> None:
     for size in (row.small, row.large):
         feature = row.feature(size)
-        whole = bench_meters.used(feature.command()) if feature.command else "Python only"
         if size == row.small:
-            feature.python()
+            feature.python()  # which also compiles what the command needs
+        whole = bench_meters.used(feature.command()) if feature.command else "Python only"
         print(f"| {name} | {size:,} {row.unit} | {whole} | {feature.python():.2f} s |", flush=True)
 
 

@@ -58,8 +58,8 @@ def test_a_trace_lists_who_heard_each_frame(tmp_path, centres, threads):
     netsim.run(scenario, out=tmp_path, trace=True, threads=threads)
     frames, nodes = (duckdb.read_parquet(f"{tmp_path}/{t}.parquet") for t in ("packets", "nodes"))
     for name in scenario.centres:
-        listed = frames.filter(f"list_contains(heard_by, '{name}')").count("*").fetchone()
-        assert listed == nodes.sum(f"heard_by_{name}").fetchone() > (0,)
+        listed = frames.filter(f"list_contains(heard_by, '{name}')").count("*").fetchall()
+        assert listed == nodes.sum(f"heard_by_{name}").fetchall() > [(0,)]
 
 
 @pytest.mark.parametrize("own_first", [True, False])
