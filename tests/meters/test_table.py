@@ -6,7 +6,8 @@ import pytest
 
 from netsim.errors import InputError
 from netsim.io import duck
-from netsim.io.tables.table import open_table, read_column, read_columns
+from netsim.io.tables.table import open_table
+from netsim.io.tables.values import read_column, read_columns
 
 
 @pytest.mark.parametrize(

@@ -83,15 +83,15 @@ class Lanes(NamedTuple):
     ended: Ints
 
 
-def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]]) -> Lanes:
-    """Lanes whose codes and sums have this type."""
+def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]], turns: int) -> Lanes:
+    """Lanes whose codes and sums have this type, for so many of each trial's sensors."""
     fleet, config, centres = plan.fleet, plan.config, len(plan.tests)
     group_of = np.repeat(np.arange(len(fleet.periods)), np.diff(fleet.first))
     sensors, period = len(group_of), int(fleet.periods[0])
     lossy = centres * any(link.loss_threshold for link in plan.links)
     mask, sums = (1 << (sensors - 1).bit_length()) - 1, (centres, 4 if lossy else 2)
     most = _MOST_LANES if integer is np.int16 else _MOST_WIDE_LANES
-    block = min(max(_CACHED_KEYS // sensors // VECTOR * VECTOR, _LEAST_LANES), most)
+    block = min(max(_CACHED_KEYS // turns // VECTOR * VECTOR, _LEAST_LANES), most)
     row = block + _SPARE
     return Lanes(
         block,
@@ -105,14 +105,14 @@ def new_lanes(plan: Plan, hypothesis: int, integer: type[np.integer[Any]]) -> La
         bit_cdf=narrow_cdf(fleet, hypothesis),
         names=fleet.name_offsets[group_of] + np.arange(sensors),
         group_of=group_of,
-        comparators=merge_exchange(sensors),
+        comparators=merge_exchange(turns),
         **_in_one_piece(
             roots=(np.int64, row),
-            turns=(np.uint32, sensors, row),
+            turns=(np.uint32, turns, row),
             finals=(integer, *sums, row),
             trials=(np.uint32, row),
-            senders=(np.uint32, sensors * (2 + (len(fleet.periods) > 1)), row),
-            link_keys=(np.int64, lossy * sensors, row),
+            senders=(np.uint32, turns * (2 + (len(fleet.periods) > 1)), row),
+            link_keys=(np.int64, lossy * turns, row),
             sums=(integer, *sums, row),
             listening=(integer, centres, row),
             codes=(integer, STRIDE, PITCH),

@@ -4,7 +4,7 @@ Where every report is a bit of one kind, and none is lost, a statistic follows f
 ones. Then the lanes count in 16 bits, and nothing else is compiled.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,7 +14,14 @@ from agents.rng import READING, stream_key
 from agents.sequential import LLRS, LOWER, MODE, SPRT, UNDECIDED, UPPER, verdict
 from netsim.engines import batch as fields
 from netsim.engines.batch import DECISION, DELIVERED, END, SENT, STOP, TIME, Batch
-from netsim.engines.compiled.lane_order import find_times, put_in_turn, settle_ends
+from netsim.engines.compiled.lane_order import find_times, list_everyone, put_in_turn, settle_ends
+from netsim.engines.compiled.lane_shortlist import (
+    GROWTH,
+    cut_off,
+    first_length,
+    in_whole_vectors,
+    shortlist,
+)
 from netsim.engines.compiled.lane_state import (
     ARRIVED,
     RECEIVED,
@@ -35,7 +42,9 @@ from netsim.engines.compiled.lane_steps import (
 )
 from netsim.engines.plan import EVERYONE, Plan
 
-_MOST_SENSORS = 400
+_MOST_TURNS, _MOST_SENSORS = 640, 1 << 14
+_LISTED = -1
+"""In place of the first trial's number: there is one block, and `shortlist` has filled it in."""
 _LONGEST_PERIOD = 1 << 53
 _MOST_COUNTED, _LARGEST_COUNTED_LLR = (1 << 15) - 1, 1 << 46
 
@@ -51,6 +60,7 @@ def suits(plan: Plan) -> bool:
         and (fleet.periods == fleet.periods[0]).all()
         and fleet.periods[0] < _LONGEST_PERIOD
         and fleet.first[-1] <= _MOST_SENSORS
+        and first_length(plan) <= _MOST_TURNS
         and (plan.tests[:, MODE] == SPRT).all()
         and plan.config.focus == EVERYONE
     )
@@ -58,15 +68,43 @@ def suits(plan: Plan) -> bool:
 
 def simulate(plan: Plan, batch: Batch) -> None:
     """Fill in a batch."""
-    rest = batch.first, batch.records, batch.traffic, batch.controls
     one_bit = len(narrow_cdf(plan.fleet, batch.hypothesis)) > 0
     bands = _bands(plan) if one_bit else None
-    lanes = new_lanes(plan, batch.hypothesis, np.int64 if bands is None else np.int16)
-    start, general = 0, one_bit if bands is None else None
-    while (start := _run(lanes, bands, general, start, *rest)) < len(batch):
-        settle_ends(
-            lanes, start, min(lanes.block, len(batch) - start), batch.records, batch.traffic
-        )
+    with_turns = partial(new_lanes, plan, batch.hypothesis, np.int64 if bands is None else np.int16)
+    run = partial(_run_and_settle, bands, one_bit if bands is None else None, batch.controls)
+    sensors, length = int(plan.fleet.first[-1]), first_length(plan)
+    if length == sensors:
+        run(with_turns(sensors), batch.first, batch.records, batch.traffic)
+        return
+    left, entries = np.arange(len(batch)), np.empty((2, sensors), np.uint32)
+    while len(left):
+        (limit, until), horizon = cut_off(plan, length), plan.config.horizon
+        lanes, again = with_turns(length)._replace(horizon=min(until, horizon)), []
+        for trials in np.split(left, range(lanes.block, len(left), lanes.block)):
+            records = np.empty((*batch.records.shape[:2], len(trials)), np.int64)
+            traffic, fitted = np.empty((3, len(trials)), np.int64), np.empty(lanes.block, bool)
+            shortlist(lanes, in_whole_vectors(batch.first + trials), limit, entries, fitted)
+            run(lanes, _LISTED, records, traffic)
+            if batch.controls[STOP]:
+                return
+            batch.records[..., trials], batch.traffic[:, trials] = records, traffic
+            in_time = (traffic[END] < until) | (horizon <= until)
+            again.append(trials[~(fitted[: len(trials)] & in_time)])
+        left, length = np.concatenate(again), min(GROWTH * length, sensors)
+
+
+def _run_and_settle(
+    bands: Ints | None,
+    one_bit: bool | None,
+    controls: Ints,
+    lanes: Lanes,
+    first: int,
+    records: Ints,
+    traffic: Ints,
+) -> None:
+    start, trials = 0, traffic.shape[1]
+    while (start := _run(lanes, bands, one_bit, start, first, records, traffic, controls)) < trials:
+        settle_ends(lanes, start, min(lanes.block, trials - start), records, traffic)
         start += lanes.block
 
 
@@ -117,7 +155,9 @@ def _run(
     sensors, trials = len(lanes.turns), traffic.shape[1]
     for start in range(resume, trials, lanes.block):
         live = count = min(lanes.block, trials - start)
-        tied = put_in_turn(lanes, first + start, _width_for(count))
+        if first != _LISTED:
+            list_everyone(lanes, first + start, _width_for(count))
+        tied = put_in_turn(lanes, _width_for(count))
         _start_block(lanes, one_bit, _width_for(count))
         turn = counter = 0
         while live:
