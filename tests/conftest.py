@@ -12,17 +12,17 @@ from hypothesis import HealthCheck, settings
 from tests import compiling, forking
 
 ROOT = Path(__file__).parent.parent
-# Files that compute alternate with files that wait, so that the cores stay busy.
+# Files that compute alternate with files that wait, so that the cores stay busy. Networks come
+# late, as the first file compiles every kind of them for half the cost of doing so apart.
 LONGEST = """
     core/test_engines_agree mqtt/test_brokers analysis/test_design mqtt/test_contract
-    studies/test_compare mqtt/test_centre network/test_peers bench/test_live
-    core/test_learner mqtt/test_page test_docs mqtt/test_outbox
-    studies/test_report_reading mqtt/test_operators test_extending mqtt/test_keyed
-    quantizers/test_reference_values memory/test_sources mqtt/test_meters
-    core/test_designed_quantizers memory/test_recordings mqtt/test_aio
-    writing/test_failures core/test_answers bench/test_plugin mqtt/test_gateway
-    network/test_ciphers bench/test_judge mqtt/test_many_devices
-    test_coverage writing/test_cost mqtt/test_home_assistant studies/test_report_page
+    quantizers/test_reference_values mqtt/test_centre test_extending bench/test_live
+    mqtt/test_page bench/test_judge mqtt/test_outbox memory/test_sources mqtt/test_operators
+    core/test_designed_quantizers mqtt/test_keyed memory/test_recordings mqtt/test_meters
+    studies/test_compare mqtt/test_aio core/test_learner bench/test_plugin test_docs
+    network/test_peers mqtt/test_gateway studies/test_report_reading mqtt/test_many_devices
+    writing/test_failures core/test_answers mqtt/test_home_assistant network/test_ciphers
+    test_coverage writing/test_cost studies/test_report_page
 """
 
 gc.set_threshold(50_000)  # Importing and compiling make many objects that last.

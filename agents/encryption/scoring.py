@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload, overload_method, register_jitable
 
-from agents._inlining import _Pipeline
+from agents._compiler import NotAssembling
 from agents._jit import compiled
 from agents.calibration import exponents, lattice, thresholds
 from agents.calibration.lattice import Passage, Walk, ruin_probability
@@ -25,7 +25,7 @@ from agents.encryption.stopping import lattice_work, ruin_samples, stoppings
 from agents.sequential import CERTAIN, MAX_THRESHOLD, UNIT, fixed_threshold
 
 _SMALL_LATTICE = 2e7
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Pipeline}
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": NotAssembling}
 _RESOLUTION = thresholds.Side._field_defaults["resolution"]
 _error, _root, _sum_lattice = thresholds._error, exponents._root, lattice._sum_lattice
 

@@ -3,6 +3,7 @@
 Times are nanoseconds. A gain is a received power as a multiple of the radio's sensitivity.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +90,7 @@ CODE, MADE_AT, COUNTER, ORIGIN = range(4)
 """The fields of a report within a packet."""
 
 
+@cache
 def latency_edges() -> Floats:
     """The least latency of each bin in nanoseconds, and the end of the last."""
     octave, part = np.divmod(np.arange(LATENCY_BINS + 1), BINS_IN_OCTAVE)

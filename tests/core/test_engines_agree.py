@@ -180,6 +180,8 @@ def radios(draw):
     ]
     sites = [None, [(0, 0), (metres, 0), (0, -metres)]]
     centres = {name: {"thresholds": "wald"} | some(gateways=sites) for name in ("lfc", "efc")}
+    if not lora and draw(st.booleans()):
+        centres["learner"] = {"kind": "learning", "history": 2, "thresholds": "wald"}
     table = {"sensors": groups, "centres": centres, "network": network} | some(seed=range(99))
     length = (
         some(monitor=[{"duration": 5 * unit}])
@@ -201,13 +203,6 @@ def assert_same(plan, one, other, trials):
             np.testing.assert_array_equal(first.traffic[SENT], first.traffic[DELIVERED] + settled)
 
 
-@settings(max_examples=200)
-@given(scenarios())
-def test_both_engines_write_the_same_record_of_every_trial(scenario):
-    plan = make_plan(load_model(scenario))
-    assert_same(plan, choose_engine(plan, "simpy"), choose_engine(plan, "compiled"), range(5, 8))
-
-
 @settings(max_examples=250)
 @given(networks() | radios())
 def test_both_engines_agree_on_shared_networks_and_account_for_every_report(plan):
@@ -218,6 +213,13 @@ def test_both_engines_agree_on_shared_networks_and_account_for_every_report(plan
         strict=True,
     ):
         assert 0 <= spent <= 1e9 * plan.network.groups["battery"][group] + 1
+
+
+@settings(max_examples=200)
+@given(scenarios())
+def test_both_engines_write_the_same_record_of_every_trial(scenario):
+    plan = make_plan(load_model(scenario))
+    assert_same(plan, choose_engine(plan, "simpy"), choose_engine(plan, "compiled"), range(5, 8))
 
 
 def test_the_event_queue_gives_independent_links_the_same_fates():

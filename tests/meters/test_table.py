@@ -123,7 +123,7 @@ def test_tables_that_are_open_at_once_stay_apart_and_leave_nothing(saved):
 
 def test_a_fork_reads_tables_as_its_parent_did(saved, spawn):
     code = (
-        "import os, sys; from netsim.io.tables.table import read_column\n"
+        "import os, sys; from netsim.io.tables.values import read_column\n"
         "read_column(sys.argv[1], 'a')\n"
         "if os.fork(): sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))\n"
         "print(read_column(sys.argv[1], 'a'))"
