@@ -54,9 +54,30 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 @unbox(Reference)  # type: ignore[untyped-decorator]
 def _unbox(kind: Reference, value: Any, context: Any) -> Any:
-    native = context.unbox(kind.target, value)
-    address = cgutils.alloca_once_value(context.builder, native.value)
-    return NativeValue(address, native.is_error, native.cleanup)
+    builder, python = context.builder, context.pyapi
+    address = cgutils.alloca_once(builder, context.context.get_value_type(kind.target))
+    failed = _fill(address, kind.target, value, context)
+    with cgutils.if_unlikely(builder, failed):
+        python.err_set_string("PyExc_TypeError", "a field is not of the type that was compiled for")
+    return NativeValue(address, failed)
+
+
+def _fill(address: Any, kind: Any, value: Any, context: Any) -> Any:
+    """Unbox in place, and say if that failed. numba would build the whole tuple in registers."""
+    builder, python = context.builder, context.pyapi
+    if isinstance(kind, types.Array):
+        error = python.numba_array_adaptor(value, builder.bitcast(address, python.voidptr))
+        return cgutils.is_not_null(builder, error)
+    if not isinstance(kind, types.BaseNamedTuple):
+        native = context.unbox(kind, value)
+        builder.store(native.value, address)
+        return native.is_error
+    failed = cgutils.false_bit
+    for index, field in enumerate(kind.types):
+        place = cgutils.gep_inbounds(builder, address, 0, index)
+        item = python.tuple_getitem(value, index)
+        failed = builder.or_(failed, _fill(place, field, item, context))
+    return failed
 
 
 @infer_getattr
