@@ -11,7 +11,7 @@ from copy import copy
 from typing import Any
 
 from numba import types
-from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core import base, codegen, compiler, ir, typed_passes, untyped_passes
 
 _ONLY_FOR_ALLOCATING = (
     untyped_passes.InlineClosureLikes,
@@ -20,8 +20,10 @@ _ONLY_FOR_ALLOCATING = (
 )
 """They inline closures and comprehensions, fuse array expressions, and mark where to free."""
 _ARITHMETIC = {*map(vars(operator).get, operator.__all__), abs, bool, float, int, len, max, min}
-_resolve = types.Function.get_call_type
+_resolve, _measure = types.Function.get_call_type, base.BaseContext.get_abi_sizeof
+_list_variables = ir.Inst._rec_list_vars
 _resolved: dict[Any, Any] = {}
+_sizes: dict[tuple[str, str], int] = {}
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -82,19 +84,45 @@ class NotAssembling(_Compiler):
 
 @contextmanager
 def _hurried() -> Iterator[None]:
-    """Collecting garbage and typing the same sums again would each take a tenth of the time.
+    """Swap in quicker equals of three slow methods, and stop collecting garbage.
 
     numba holds its global lock meanwhile, so no other thread is compiling.
     """
-    collecting, resolve = gc.isenabled(), types.Function.get_call_type
+    quicker = {
+        (types.Function, "get_call_type"): _resolve_once,
+        (ir.Inst, "_rec_list_vars"): _variables_in,
+        (base.BaseContext, "get_abi_sizeof"): _measure_once,
+    }
+    collecting, usual = gc.isenabled(), {place: getattr(*place) for place in quicker}
     gc.disable()
-    types.Function.get_call_type = _resolve_once
     try:
+        for place, method in quicker.items():
+            setattr(*place, method)
         yield
     finally:
-        types.Function.get_call_type = resolve
+        for place, method in usual.items():
+            setattr(*place, method)
         if collecting:
             gc.enable()
+
+
+def _variables_in(instruction: Any, value: Any) -> Any:
+    if type(value) is not dict:
+        return _list_variables(instruction, value)
+    found = []
+    for field in value.values():
+        if type(field) is ir.Var:
+            found.append(field)
+        elif type(field) not in (ir.Loc, str):
+            found += _list_variables(instruction, field)
+    return found
+
+
+def _measure_once(context: Any, kind: Any) -> int:
+    key = str(context.target_data), str(kind)
+    if key not in _sizes:
+        _sizes[key] = _measure(context, kind)
+    return _sizes[key]
 
 
 def _resolve_once(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:

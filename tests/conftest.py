@@ -25,7 +25,7 @@ LONGEST = """
     test_coverage writing/test_cost studies/test_report_page
 """
 
-gc.set_threshold(50_000)  # Importing and compiling make many objects that last.
+gc.set_threshold(500_000)  # Importing and compiling make many objects that last.
 compiling.take_turns()
 
 settings.register_profile(

@@ -111,3 +111,19 @@ def test_unlike_processors_that_compile_at_once_each_keep_their_own(project):
     for file, code in zip((first, second), swapped, strict=True):
         file.write_bytes(code)
     assert project.forked() == project.answer_and_hits(env=plain) == [7, 0]
+
+
+def test_a_users_own_numba_can_call_a_rule_and_is_left_as_it_was():
+    import numba
+    from numba.core import base, ir
+
+    from agents._jit import rule
+    from agents.rng import draw, draw_reading
+
+    def methods():
+        measure = base.BaseContext.get_abi_sizeof
+        return numba.types.Function.get_call_type, ir.Inst._rec_list_vars, measure
+
+    assert rule(lambda key: draw(key, 0))(0) % 2**64 == 0xE220A8397B1DCDAF  # SplitMix64's first
+    assert all(method.__module__.startswith("numba.") for method in methods())
+    assert numba.njit(lambda key: draw_reading(key, 3))(5) == draw_reading(5, 3)
