@@ -45,6 +45,10 @@ class _Unassembled(_Library):
     def _finalize_final_module(self) -> None:
         self._finalize_dynamic_globals()
         self._finalized = True
+        self._shared_module = self._final_module  # numba would copy it, to keep one to assemble
+        for function in self._shared_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"
 
     @property
     def codegen(self) -> Any:

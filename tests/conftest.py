@@ -25,7 +25,7 @@ LONGEST = """
     test_coverage writing/test_cost studies/test_report_page
 """
 
-gc.set_threshold(500_000)  # Importing and compiling make many objects that last.
+gc.set_threshold(100_000)  # Importing and compiling make many objects that last.
 compiling.take_turns()
 
 settings.register_profile(
@@ -36,6 +36,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+class OnlyDoctests:
+    """Of the source, collect just the modules that have examples."""
+
+    def pytest_ignore_collect(self, collection_path):
+        source = collection_path.suffix == ".py" and ROOT / "tests" not in collection_path.parents
+        return (source and b">>>" not in collection_path.read_bytes()) or None
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(OnlyDoctests())
 
 
 @pytest.hookimpl(optionalhook=True)
