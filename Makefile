@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 4
+WORKERS ?= 5
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: .venv/installed
 	$(BIN)/netsim run paper/optimal
 
-# The MQTT tests mostly wait, so even two cores keep four workers busy. Idle BLAS threads would spin
+# The MQTT tests mostly wait, so even two cores keep five workers busy. Idle BLAS threads would spin
 # against them, and without bytecode on disk each would compile the sources again.
 test: .venv/installed-test
 	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest \
