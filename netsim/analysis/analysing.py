@@ -70,7 +70,7 @@ def _obstacles(model: Model) -> Iterator[str]:
     if scenario.race:
         yield "a [race] cuts the tests short"
     if scenario.garbles:
-        yield "stuck or inverted sensors change the law of the symbols"
+        yield "stuck or inverted sensors change the distribution of the symbols"
     for name, centre in scenario.centres.items():
         if centre.rule != "sprt":
             yield f'{name} has rule = "{centre.rule}", not an SPRT'

@@ -248,11 +248,11 @@ def _notes(spec: DesignSpec, choice: Choice, exact: bool, slowdown: Floats) -> I
     encrypted = choice.flip.any() or choice.secret is not None
     if max(0.5 - highest, lowest - 0.5) > spec.margin + 1e-9 and encrypted:
         yield (
-            f"To keep {spec.names[1]}'s statistic drifting, the chance of the symbol for H1 was "
+            f"To keep {spec.names[1]}'s statistic drifting, the probability of H1's symbol was "
             f"held to at most {highest:.4g} under H0 and at least {lowest:.4g} under H1."
         )
     if spec.labels.step < 0:
-        yield "A 1 speaks for H0 here, so the margin keeps its chance below one half under H1."
+        yield "A 1 speaks for H0 here, so the margin keeps its probability below 0.5 under H1."
     scenario = spec.plain.scenario
     if scenario.race or any(group.faults for group in scenario.sensors):
         yield "The figures leave out faults and any race; `netsim run` measures those."

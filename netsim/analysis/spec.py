@@ -135,7 +135,7 @@ class DesignSpec:
         q, p = self.plain.sensors[0].public_pmf[:, 1]
         return InputError(
             f"the source itself does not meet the margin of {self.margin:g} from one half: with no "
-            f"encryption a 1 has chance {q:.6g} under H0 and {p:.6g} under H1; "
+            f"encryption a 1 has probability {q:.6g} under H0 and {p:.6g} under H1; "
             + (", or ".join(remedies) or "a design needs one of them on each side of the margin")
         )
 

@@ -166,7 +166,7 @@ class Fits:
         lines.append(text_table(["law", "K-S", "held out"], rows))
         if self.not_positive:
             lines.append(
-                f"{self.not_positive:,} are not positive, which no positive law can match."
+                f"{self.not_positive:,} are not positive, which no positive distribution can match."
             )
         if source := self.best.source():
             lines += ["For a scenario, with the readings halved under H1:", source]

@@ -43,7 +43,7 @@ def binary_limit(
 ) -> RatePoint:
     """Proposition 2.5: X is a fair bit, Y is X with erasures, and Z is X with flips."""
     if not (0 <= erasure <= 1 and 0 <= crossover <= 1):
-        raise InputError("erasure and crossover are chances, from 0 to 1")
+        raise InputError("erasure and crossover are probabilities, from 0 to 1")
     rate, equivocation = _bounds(rate, equivocation, limits.binary_entropy(crossover))
 
     def excess(alpha: float) -> float:
@@ -78,9 +78,9 @@ def finite_limit(
 
 def joint_table(x: ArrayLike, y: ArrayLike, w: ArrayLike, pmf: ArrayLike) -> Floats:
     """A joint pmf from outcomes and their probabilities. Y and W share one list of values."""
-    values = numbers(np.array([x, y, w, pmf]), "the joint law").T
+    values = numbers(np.array([x, y, w, pmf]), "the joint distribution").T
     if (values[:, 3] < 0).any():
-        raise InputError("the joint law holds a negative chance")
+        raise InputError("the joint distribution holds a negative probability")
     rows, others = (
         np.unique(part, return_inverse=True)[1] for part in (values[:, 0], values[:, 1:3])
     )
@@ -101,7 +101,7 @@ def _check_size(shape: tuple[int, ...]) -> None:
 def _joint(joint: ArrayLike) -> Floats:
     table = np.asarray(joint, float)
     if table.ndim not in (2, 3) or not (np.isfinite(table) & (table >= 0)).all() or not table.any():
-        raise InputError("joint must be a table [x, y] or [x, y, w] of chances or counts")
+        raise InputError("joint must be a table [x, y] or [x, y, w] of probabilities or counts")
     _check_size(table.shape)
     table = np.atleast_3d(table)
     return np.asarray(table[table.any(axis=(1, 2))] / table.sum())

@@ -60,7 +60,7 @@ def _line(quantizer: Quantizer, axes: Axes) -> None:
     pmf = quantizer.probabilities(readings).T
     labels = [f"symbol {symbol}" for symbol in range(quantizer.levels)]
     axes.stackplot(readings, pmf, colors=_colours(quantizer.levels).tolist(), labels=labels)
-    axes.set(xlabel="reading", ylabel="chance of each symbol", ylim=(0, 1), xmargin=0)
+    axes.set(xlabel="reading", ylabel="probability of each symbol", ylim=(0, 1), xmargin=0)
     if quantizer.levels <= 8:
         axes.legend(loc="center right")
 

@@ -111,7 +111,7 @@ def _recording(source: Recorded, sensors: int, _: tuple[str, ...]) -> Recording:
             raise InputError(
                 f"{path}: {count} readings under H{hypothesis} are too few to learn "
                 'from and to hold some out; record more, or set order = "shuffled" to take them '
-                "as the law"
+                "as the distribution"
             )
     return recording
 

@@ -90,7 +90,7 @@ def _not_stuck(law: Law, symbols: Ints, numbers: Ints) -> Verdict:
         return Verdict(
             "failed",
             f"{length:,} symbols in a row from number {numbers[start]} are {symbols[start]}, "
-            f"which should have a chance of {chances[worst]:.3g}",
+            f"which should have a probability of {chances[worst]:.3g}",
         )
     if len(starts) > 1:
         return Verdict("passed", f"the longest run of one symbol is {lengths.max():,}")
