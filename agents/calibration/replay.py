@@ -127,11 +127,11 @@ class _Replay:
         self._real, self._belief, self._hypothesis = real, belief, hypothesis
         sensors = real.simulated if real.shared else 1
         self._tape = real.learnt(hypothesis, symbols, sensors, "calibration")
-        self._lossy = received(self._tape, None, _LOSS, "calibration")
         self._whole = self._steps(self._tape)
         self.plain = _heard(self._whole)
         """All the sensors that depend on each other, with nothing lost."""
-        self.streams = [self.plain, _heard(self._steps(self._lossy))]
+        lossy = received(self._tape, None, _LOSS, "calibration")
+        self.streams = [self.plain, _heard(self._steps(lossy))]
         if real.recorded and real.shared:
             self.streams.append(_heard(self._whole.T))
         elif real.recorded and real.sensors > 1:
@@ -143,10 +143,10 @@ class _Replay:
         """NaN where nothing came. Each part of a recording meets the LLRs of the other parts."""
         codes = codes_of(tape, self._belief.bits, episode or len(tape))
         if not (self._real.recorded and crossed):
-            return self._table(self._belief.pmf).take(codes)
+            return np.asarray(self._table(self._belief.pmf)[codes])
         parts = np.split(codes, fold_edges(self._tape)[1:-1])
         tables = map(self._table, self._belief.folds)
-        return np.concatenate([table.take(part) for table, part in zip(tables, parts, strict=True)])
+        return np.concatenate([table[part] for table, part in zip(tables, parts, strict=True)])
 
     def _table(self, pmf: Floats) -> Floats:
         llrs = np.log(pmf[1 - self._hypothesis] / pmf[self._hypothesis])

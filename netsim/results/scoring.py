@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agents.arrays import Ints
 from agents.calibration.replay import design_effect
@@ -46,7 +47,7 @@ class Score(Figures):
         )
 
 
-def score(truth: Ints, ends: Ints, hypotheses: Ints) -> Score:
+def score(truth: NDArray[np.integer], ends: Ints, hypotheses: Ints) -> Score:
     """From each symbol's truth (0, 1 or UNKNOWN), and how many had come at each decision."""
     starts = np.append(0, ends[:-1])[: len(ends)]
     parts, whole = [], np.zeros(len(ends), bool)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agents.arrays import Ints, Tape
 from agents.memory.contexts import REACH
@@ -34,12 +35,12 @@ class Truth:
 class Labels(NamedTuple):
     """Each of a journal's symbols, in its order."""
 
-    streams: Ints
+    streams: NDArray[np.int32]
     """A number for its sensor and boot."""
-    sensors: Ints
+    sensors: NDArray[np.int32]
     seqs: Ints
-    symbols: Ints
-    truth: Ints
+    symbols: NDArray[np.uint8]
+    truth: NDArray[np.int8]
 
 
 def label(journal: Journal, truth: Truth | str | Path) -> Labels:
@@ -60,17 +61,18 @@ def label(journal: Journal, truth: Truth | str | Path) -> Labels:
     if not rows:
         raise InputError(f"{journal.path}: it holds no symbols")
     lengths = np.array(list(map(len, parts)))
-    *numbers, times = (np.repeat(column, lengths) for column in zip(*rows, strict=True))
-    numbers[2] += np.arange(len(times)) - np.repeat(lengths.cumsum() - lengths, lengths)
-    symbols = np.frombuffer(b"".join(parts), np.uint8).astype(np.int64)
+    numbers, firsts, seqs, times = map(np.array, zip(*rows, strict=True))
+    stream_of, sensors = (each.astype(np.int32).repeat(lengths) for each in (numbers, firsts))
+    seqs = (seqs - lengths.cumsum() + lengths).repeat(lengths) + np.arange(len(sensors))
     if truth in ("h0", "h1"):
-        known = np.full(len(times), int(truth == "h1"))
+        known = np.full(len(sensors), truth == "h1", np.int8)
     else:
-        known = _read(truth if isinstance(truth, Truth) else Truth(truth), numbers[1], times)
-    return Labels(numbers[0], numbers[1], numbers[2], symbols, known)
+        truth = truth if isinstance(truth, Truth) else Truth(truth)
+        known = _read(truth, sensors, times.repeat(lengths)).astype(np.int8)
+    return Labels(stream_of, sensors, seqs, np.frombuffer(b"".join(parts), np.uint8), known)
 
 
-def _read(truth: Truth, sensors: Ints, times: Any) -> Ints:
+def _read(truth: Truth, sensors: NDArray[np.int32], times: Any) -> Ints:
     from netsim.io.tables import columns, readings, table  # noqa: PLC0415
     from netsim.io.tables.values import checked_numbers, column_of  # noqa: PLC0415
 
@@ -139,15 +141,14 @@ def _tape(labels: Labels, chosen: Ints) -> Tape:
     from netsim.io.tables.series import with_short_gaps  # noqa: PLC0415
 
     chosen = chosen[np.argsort(labels.streams[chosen], kind="stable")]
-    streams, columns = np.unique(labels.streams[chosen], return_inverse=True)
-    seqs = labels.seqs[chosen]
-    used, rows = np.unique(seqs, return_inverse=True)
-    in_step = len(streams) == len(np.unique(labels.sensors[chosen]))
-    if in_step and 2 * len(chosen) > len(used) * len(streams):
-        rows = with_short_gaps(used, REACH)[rows]
+    starts, seqs = np.diff(labels.streams[chosen], prepend=-1) != 0, labels.seqs[chosen]
+    sensors, used = labels.sensors[chosen[starts]], np.sort(seqs)
+    used = used[np.append(True, used[1:] != used[:-1])]
+    if len(sensors) == len(np.unique(sensors)) and 2 * len(chosen) > len(used) * len(sensors):
+        rows, columns = with_short_gaps(used, REACH)[used.searchsorted(seqs)], starts.cumsum() - 1
     else:
-        steps = np.where(np.diff(columns), REACH + 1, np.diff(seqs))
-        rows, columns = with_short_gaps(np.append(0, steps.cumsum()), REACH), 0 * columns
+        steps = np.where(starts[1:], REACH + 1, np.diff(seqs))
+        rows, columns = with_short_gaps(np.append(0, steps.cumsum()), REACH), np.zeros(1, np.int64)
     tape = np.full((rows.max() + 1, columns.max() + 1), MISSING, np.int16)
     tape[rows, columns] = labels.symbols[chosen]
     return tape
