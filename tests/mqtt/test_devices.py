@@ -415,6 +415,25 @@ def test_the_state_of_a_version_1_outbox_is_taken_up():
     assert bench.play(more).symbols == before.play(more[1:]).symbols[6:]
 
 
+@pytest.mark.parametrize("held", [1, 2])
+@pytest.mark.parametrize("reading_step", [HALF_HOUR, HALF_HOUR // 3])
+def test_the_open_slot_of_a_version_1_outbox_keeps_its_readings(held, reading_step):
+    values, slot = [1, 2, 9, 5, 5, 5, 7], int(UNIX_TEN * 1000) // HALF_HOUR
+    bench = home(reading_step=reading_step)
+    memory, time = bench.adapter.state["encoder"][0], slot * HALF_HOUR + (held - 1) * 600_000
+    bench.adapter.state = {"encoder": [memory, slot, held, sum(values[:held]), time]}
+    bench.play(stamped(10 * n, value) for n, value in enumerate(values) if n >= held)
+    assert bench.slots == pytest.approx({0: 4, 30: 5})
+
+
+def test_the_open_slot_of_a_version_1_outbox_keeps_a_registers_use():
+    bench, slot = home(register=True), int(UNIX_TEN * 1000) // HALF_HOUR
+    memory = bench.adapter.state["encoder"][0]
+    bench.adapter.state = {"encoder": [memory, slot, 10, 20.0, slot * HALF_HOUR + 600_000]}
+    bench.play(stamped(minute, 500 + 2 * minute) for minute in range(11, 65))
+    assert bench.slots == pytest.approx({0: 60, 30: 60})
+
+
 # Clocks
 
 EIGHT_SLOTS = dict.fromkeys(range(0, 240, 30), 4)

@@ -213,6 +213,11 @@ class Adapter:
             for name, part in self._parts.items():
                 part.state = own[name]
             self.forget()
+        elif self._home and (open_slot := (state.get("encoder") or [])[1:]) and open_slot[1]:
+            slot, count, total, time = open_slot  # as an outbox of version 1 keeps it
+            summed = self.device.register
+            self._means.reopen(slot, time, total if summed else total / count, summed)
+            self.forget()
 
     def take(self, payload: Payload, arrival: float) -> list[int]:
         """The symbols that a message completes. It raises `Dropped` if the message is skipped."""

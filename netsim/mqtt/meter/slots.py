@@ -49,6 +49,16 @@ class SlotMeans:
         for name, value in zip(_KEPT, state[1:], strict=True):
             setattr(self, name, value)
 
+    def reopen(self, slot: int, until: int, value: float, summed: bool) -> None:
+        """Take up a slot that is known until this time, by its samples' mean or else its use."""
+        self._until = start = slot * self._slots.step
+        until = min(until, start + self._slots.step - 1)
+        if not summed:
+            self._last = [until, value]
+            self._cover(start, until, value)
+        elif until > start:
+            self._cover(start, until, value * self._slots.reading_step / (until - start), summed)
+
     def interrupt(self) -> None:
         """A change may have been missed, so the last value must not stand for long."""
         self._interrupted = True
