@@ -43,7 +43,7 @@ class Estimate(Figures):
     low: float | None = None
     high: float | None = None
     bound: Bound | None = Field(default=None, exclude_if=lambda bound: bound is None)
-    """Only of a censored mean, whose trials were cut off: which bound it is on the whole mean."""
+    """Only of a censored mean, whose waits were cut off: which bound it is on the whole mean."""
 
     def censored(self, bound: Bound | None) -> Self:
         """The same figures, marked as this bound."""
@@ -158,7 +158,7 @@ def time_between(events: int, seconds: float) -> Estimate:
 
     low = seconds / float(gammaincinv(events + 1, 1 - TAIL))
     if not events:
-        return Estimate(value=low, low=low)
+        return Estimate(value=low, low=low, bound="lower")
     return Estimate(value=seconds / events, low=low, high=seconds / gammaincinv(events, TAIL))
 
 

@@ -92,6 +92,7 @@ _COLUMNS = {
     "network_died": Label("death of a node", _TRIALS),
     "network_lifetime": Label("time to the first death", "s"),
     "network_projected_lifetime": Label("projected lifetime", "s"),
+    "network_first_death": Label("seen or projected lifetime", "s"),
 }
 for _cause, _words in CAUSES_IN_WORDS.items():
     _COLUMNS[f"network_dropped_{_cause}"] = Label(f"dropped: {_words}", "reports")

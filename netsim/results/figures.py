@@ -9,6 +9,8 @@ from netsim.estimates import Estimate, weighted_sum
 from netsim.results.columns import CAUSES_IN_WORDS
 from netsim.results.frames import FlatTable
 
+LIFETIMES = ("network_first_death", "network_lifetime", "network_projected_lifetime")
+"""The first of these that a study has covers the most points."""
 _MOST_RIVALS = 3
 _OVERALL = ("samples", "time", "error", "first", "first_wrong", "undecided")
 _CUT_OFF_UNLESS_ALL = {"change_delay": "change_detected", "network_lifetime": "network_died"}
@@ -17,11 +19,12 @@ _PARTS = {"value": "", "low": "_low", "high": "_high", "bound": "_bound"}
 
 
 class FigureGrid:
-    """The table's columns, and three more kinds unless it has them already.
+    """The table's columns, and four more kinds unless it has them already.
 
     `overall_FIGURE` weights H0 and H1 by the priors. `drops_CAUSE` is a share of the reports that
     were no longer in flight, so these and the delivery ratio add up to 1. `broken` marks a
-    centre that breaks its error bounds.
+    centre that breaks its error bounds. `network_first_death` joins the lifetimes that were seen
+    to those that were projected, where a study has both.
     """
 
     def __init__(self, table: FlatTable) -> None:
@@ -43,12 +46,13 @@ class FigureGrid:
             if mean in self.columns and share in self.columns:
                 bounds = ["lower" if 0 < (each or 0) < 1 else None for each in self.columns[share]]
                 self._add(f"{mean}_bound", self.scopes[mean], bounds)
-        if lows := self.columns.get("false_alarms_mean_time_low"):
-            highs = self.columns.get("false_alarms_mean_time_high") or [None] * len(lows)
-            unseen = [
-                "lower" if low and not high else None for low, high in zip(lows, highs, strict=True)
-            ]
-            self._add("false_alarms_mean_time_bound", "centre", unseen)
+        seen, projected = (self.columns.get(figure) for figure in LIFETIMES[1:])
+        if seen and projected:
+            either = [b if a is None else a for a, b in zip(seen, projected, strict=True)]
+            self._add(LIFETIMES[0], "point", either)
+            self._add(
+                f"{LIFETIMES[0]}_bound", "point", self.columns.get(f"{LIFETIMES[1]}_bound", [])
+            )
 
     @cached_property
     def foremost(self) -> list[str]:

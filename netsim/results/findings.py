@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from netsim.results.columns import CAUSES_IN_WORDS
-from netsim.results.figures import FigureGrid
+from netsim.results.figures import LIFETIMES, FigureGrid
 from netsim.results.frames import FlatTable
 from netsim.results.races import Races
 from netsim.results.ranges import ranges
-from netsim.results.trends import Trend, listed, span
+from netsim.results.trends import Trend, amount, listed, span
 
 _DELIVERY = "network_delivery_ratio"
 _OF_THE_LEGITIMATE = (
@@ -46,6 +46,8 @@ _OF_A_RUN = (
     ("change_delay",),
     ("decisions_h0", "decisions_h1"),
 )
+_CLEAR_RATIO = 1.25
+"""Of lifetimes, whose projections have no intervals to tell them apart."""
 _ROOM_ABOVE_THE_CHART = 520
 """In characters, on a phone."""
 
@@ -101,16 +103,31 @@ def _main_trend(grid: FigureGrid) -> Trend | None:
         if trend.changes and not (chosen and figure in _LAST_RESORTS):
             return trend
         chosen = chosen or (trend if trend.estimates else None)
-    return chosen
+    life = Trend(grid, _lifetime(grid), legitimate, along, highest=True)
+    return life if life.length > 1 and life.ratio > _CLEAR_RATIO else chosen
+
+
+def _lifetime(grid: FigureGrid) -> str:
+    return next(filter(grid.columns.__contains__, LIFETIMES), LIFETIMES[-1])
 
 
 def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
-    opening, races = [trend.sentence(), *trend.verdict()], Races(grid, trend.where)
+    verdict = [*trend.verdict()]
+    opening, races = [trend.sentence(), *verdict], Races(grid, trend.where)
+    if trend.figure == "change_delay":  # A quick alarm is bought with false ones.
+        spacing = grid.estimates("false_alarms_mean_time", trend.centre)
+        if found := spacing.get(trend.best):
+            opening.append(
+                f"Where it is quickest, {trend.centre} averages "
+                f"{amount('false_alarms_mean_time', found)} between false alarms."
+            )
     # Each as it follows the opening, and as it stands alone.
     more = {each: _with_subject(each, trend.subject) for each in trend.other_axes()}
     other_keys = bool(more)
-    besides = [("network_projected_lifetime", grid.centres[0])]
-    if trend.figure == "overall_samples":
+    besides = [] if trend.figure in LIFETIMES else [(_lifetime(grid), grid.centres[0])]
+    if trend.figure in LIFETIMES:
+        besides += [(figure, grid.centres[0]) for figure in ("overall_time", _DELIVERY)]
+    elif trend.figure == "overall_samples":
         besides += [("gap", rival) for rival in grid.foremost[1:2]]
     elif trend.figure == "overall_time" and trend.centre == grid.centres[0]:
         besides += [(trend.figure, rival) for rival in grid.foremost[1:2]]
@@ -120,11 +137,11 @@ def _of_a_sweep(grid: FigureGrid, trend: Trend, details: list[str]) -> Finding:
             following = f"Along the same line, {other.subject} {other.course()}."
             more[other.sentence() if other_keys else following] = other.sentence()
     ending = [*races.winners(), *races.errors()]
-    if trend.figure == _DELIVERY:
+    if trend.figure in (_DELIVERY, *LIFETIMES) and "overall_time" not in grid.columns:
         ending += _commonest_cause(grid)
     while more and len(" ".join([*opening, *more, *ending])) > _ROOM_ABOVE_THE_CHART:
         details = [more.popitem()[1], *details]
-    alone = trend.contenders == [trend.best] and len(opening) > 1
+    alone = trend.contenders == [trend.best] and bool(verdict)
     chart = {"kind": "curve", "figure": trend.figure, "centre": trend.centre}
     best = {"point": trend.best, "centre": trend.centre, "highest": trend.highest}
     view = {"along": trend.along, "through": trend.through, "best": best if alone else None}

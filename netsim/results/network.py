@@ -117,6 +117,8 @@ def _condition_notes(plan: Plan, layout: "Layout", tally: Tally) -> Iterator[str
             f"Out of range: {plan.model.registry.id_of(stranded[0])}{others}, whose reports count "
             "as lost." + f" Its radio reaches {reach:.4g} m before shadowing." * (reach < math.inf)
         )
+    if tally.sums["first death", 0, 0].count:
+        yield "Some nodes died. The delivery ratio leaves out the reports that they never made."
     room = _WAITING * len(layout.nodes) * scenario.network.symbols_per_packet * tally.trials
     if plan.config.monitoring and totals["in_flight"] > max(room, totals["sent"] / 100):
         yield (
@@ -158,7 +160,7 @@ def alarm_spacing(
         return poisson.value * math.exp(sign * math.hypot(math.log(end / poisson.value), margin))
 
     low, high = widened(poisson.low, -1), widened(poisson.high, 1)
-    return Estimate(value=poisson.value if alarms else low, low=low, high=high)
+    return Estimate(value=poisson.value if alarms else low, low=low, high=high, bound=poisson.bound)
 
 
 def _delivery(plan: Plan, tally: Tally, replicates: Replicates | None) -> Estimate | None:

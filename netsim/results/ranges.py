@@ -64,6 +64,10 @@ class _Rows:
         bound = f"{name}_bound"
         return span_of(name, [(v, _cell(self.columns, bound, row)) for row, v in self.having(name)])
 
+    def lacking(self, name: str) -> "_Rows":
+        rows = [row for row in self._rows if _cell(self.columns, name, row) is None]
+        return _Rows(self.columns, rows)
+
     def deciding(self) -> "_Rows":
         """Those in which some trial was decided."""
         rows = [row for row in self._rows if _cell(self.columns, "undecided", row) != 1]
@@ -104,13 +108,16 @@ def _stream_claims(rows: _Rows) -> Iterator[str]:
         yield f"notices the change after {rows.span('change_delay')} on average"
     if detected := [share for _, share in rows.having("change_detected") if share < 1]:
         yield f"misses the change in up to {percent_text(1 - min(detected))} of streams"
-    if rows.having("false_alarms_share"):
+    if shares := rows.having("false_alarms_share"):
         seen, limit = (percent_text(rows.most(f"false_alarms_share{e}")) for e in ("", "_high"))
         aside = f" (upper 95% limit {limit})" * (limit != seen)
         yield f"raises a false alarm in up to {seen} of decisions{aside}"
-    elif times := [seconds for _, seconds in rows.having("false_alarms_mean_time_low")]:
-        yield f"goes at least {rounded_text(min(times))} s between false alarms on average"
-    else:
+    if times := rows.lacking("false_alarms_share").having("false_alarms_mean_time_low"):
+        least = rounded_text(min(seconds for _, seconds in times))
+        yield (
+            "elsewhere " * bool(shares) + f"goes at least {least} s between false alarms on average"
+        )
+    elif not shares:
         yield "makes no decision under H0"
 
 

@@ -104,7 +104,7 @@ def _share(estimate: Estimate, tests: float) -> Estimate:
 def _time_between(mean: Estimate, narrow: Estimate, wide: Estimate) -> Estimate:
     low = (mean.low or 0) * (narrow.high or 1) / (wide.high or 1)
     if mean.high is None or not wide.low:
-        return Estimate(value=low, low=low)
+        return Estimate(value=low, low=low, bound="lower")
     return Estimate(value=mean.value, low=low, high=mean.high * (narrow.low or 0) / wide.low)
 
 

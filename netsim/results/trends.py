@@ -16,7 +16,8 @@ from netsim.scenario.labels import possessive
 _Lines = dict[int, dict[int, Estimate]]
 """Along one axis: by the first point of each line, then by place."""
 
-_DAY = 86_400
+_LONG_TIMES = (86_400, 86_400, "days"), (10_000, 3600, "hours")
+"""Past so many seconds, a unit of so many, and its name."""
 _MOST_LISTED, _LONGEST_LIST = 3, 70
 _AFTER_A_RANGE: dict[Bound | None, str] = {
     None: "",
@@ -31,8 +32,9 @@ def amount(figure: str, estimate: Estimate) -> str:
     label, sign, value = column_label(figure), BOUND_SIGNS[estimate.bound], estimate.value
     if label.unit.startswith("share"):
         return sign + percent_text(value)
-    if label.unit == "s" and value > _DAY:
-        return f"{sign}{rounded_text(value / _DAY)} days"
+    for least, seconds, unit in _LONG_TIMES if label.unit == "s" else ():
+        if value > least:
+            return f"{sign}{rounded_text(value / seconds)} {unit}"
     return sign + rounded_text(value) + label.suffix
 
 
@@ -66,8 +68,8 @@ def unit_once(amounts: Sequence[str]) -> list[str]:
 
 
 def listed(texts: Sequence[str], last: str = "and") -> str:
-    """As in "a, b and c"; with semicolons if the items have commas."""
-    comma = ";" if any(", " in text for text in texts) else ","
+    """As in "a, b and c"; with semicolons if the items have commas outside brackets."""
+    comma = ";" if any(", " in re.sub(r"\[.*?]", "", text) for text in texts) else ","
     before = f"{comma} ".join(texts[:-1])
     return f"{before}{comma * (comma == ';')} {last} {texts[-1]}" if before else texts[-1]
 
@@ -157,16 +159,15 @@ class Trend:
         """What the figure does along the axis, as a verb and what follows it."""
         estimates, reaches = [self.estimates[point] for point in self._line], self._reaches
         whole = span(self.figure, estimates)
+        first, last = (amount(self.figure, estimates[end]) for end in (0, -1))
         if not self.changes:
-            if any(each.bound for each in estimates):
-                return f"is {whole}, but trials that were cut off hide any trend"
             if any(each.low is None for each in estimates):
-                first, last = (amount(self.figure, estimates[end]) for end in (0, -1))
                 if first == last == whole:
                     return f"stays at {whole}"
-                goes = self._axis.numbers and first != last
-                whole = f"goes from {first} to {last}" if goes else f"is {whole}"
-                return f"{whole} (with no intervals)"
+                goes = f"goes from {first} to {last}{self._between_the_ends()}"
+                return f"{goes if self._axis.numbers else f'is {whole}'} (with no intervals)"
+            if any(each.bound for each in estimates):
+                return f"is {whole}, but trials that were cut off hide any trend"
             return f"does not measurably change ({whole})"
         if self._axis.numbers:
             values = [each.value for each in estimates]
@@ -178,9 +179,19 @@ class Trend:
                     then = f", then {verbs[-1]} to {ends[2]}" * bool(turn)
                     return f"{verbs[0]} from {ends[0]} to {ends[1]}{then}"
             if verb := _direction([reaches[0], reaches[-1]]):
-                first, last = (amount(self.figure, estimates[end]) for end in (0, -1))
-                return f"{verb} unevenly from {first} to {last}"
+                return f"{verb} unevenly from {first} to {last}{self._between_the_ends()}"
         return f"ranges from {whole}"
+
+    def _between_the_ends(self) -> str:
+        """The peak and the dip that the two ends alone would hide."""
+        amounts = {point: amount(self.figure, self.estimates[point]) for point in self._line}
+        ends, turns = (amounts[self._line[0]], amounts[self._line[-1]]), []
+        for name, pick in (("peak", max), ("dip", min)):
+            point = pick(self._line, key=lambda point: self.estimates[point].value)
+            if amounts[point] not in ends:
+                place = self._axis.quantity(self._axis.place(point))
+                turns.append(f"a {name} of {amounts[point]} at {place}")
+        return f", with {listed(turns)}" if turns else ""
 
     def sentence(self) -> str:
         """What the axis does, with the others held."""

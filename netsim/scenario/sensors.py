@@ -100,7 +100,9 @@ class Hardware(Table):
     """Where they stand. By default, around a circle of 10 m."""
     battery: Annotated[Annotated[Number, Field(gt=0, le=1e7)] | None, Label("battery", "J")] = None
     """Each one's joules. By default they never run out."""
-    listen_share: Annotated[Probability | None, Label("listening", "share of idle time")] = None
+    listen_share: Annotated[Probability | None, Label("listening share", "share of idle time")] = (
+        None
+    )
     """The share of idle time that the radio listens. By default 1 with routing, and otherwise 0."""
     airtime_share: Annotated[
         Annotated[Number, Field(ge=1e-4, le=1)] | None, Label("duty cycle", "share of time")

@@ -24,6 +24,8 @@ from netsim.io.files import check_folder_free, file_digest, make_folder, writing
 from netsim.io.sqlite import Store
 from netsim.reports.page import ReportPage
 from netsim.reports.pictures import pictures_of
+from netsim.results.figures import FigureGrid
+from netsim.results.findings import finding
 from netsim.studies.spec import Point
 from netsim.studies.study import Study
 
@@ -107,17 +109,16 @@ def _publish(file: Path, store: SweepStore, write: Callable[[Path], object]) -> 
 def _report(study: Study, store: SweepStore) -> ReportPage:
     spec = study.spec
     finished = [number for number, point in enumerate(study.points) if not point.failure]
+    named = finding(FigureGrid(study.table)).chart.get("through")
+    some = _spread(finished, MOST_POINTS_WITH_HISTOGRAMS, named)
     return ReportPage(
         title=spec.title or "A netsim sweep",
         table=study.table,
-        histograms={
-            number: study.points[number].record["histograms"]
-            for number in _spread(finished, MOST_POINTS_WITH_HISTOGRAMS)
-        },
-        pictures=_pictures(spec.points, finished, store),
+        histograms={number: study.points[number].record["histograms"] for number in some},
+        pictures=_pictures(spec.points, finished, named, store),
         incidents={
             number: [Verdict.from_dict(each) for each in found]
-            for number in _spread(finished, MOST_POINTS_WITH_HISTOGRAMS)
+            for number in some
             if (found := study.points[number].record["result"].get("incidents"))
         },
         notes=study.notes,
@@ -128,22 +129,26 @@ def _report(study: Study, store: SweepStore) -> ReportPage:
     )
 
 
-def _spread(numbers: list[int], most: int) -> list[int]:
+def _spread(numbers: list[int], most: int, wanted: int | None = None) -> list[int]:
+    """Evenly from the first to the last, but with `wanted` in place of its nearest."""
     places = np.linspace(0, len(numbers) - 1, min(most, len(numbers))).round().astype(int)
+    if wanted in numbers and len(places):
+        place = numbers.index(wanted)
+        places[abs(places - place).argmin()] = place
     return [numbers[place] for place in places]
 
 
 def _pictures(
-    points: list[Point], finished: list[int], store: SweepStore
+    points: list[Point], finished: list[int], named: int | None, store: SweepStore
 ) -> dict[int, dict[str, Any]]:
-    """Of points spread over the grid: as many as the cost of its two ends allows."""
+    """Of the point that the answer names, and as many others as the cost of the two ends allows."""
     found: dict[int, dict[str, Any]] = {}
     for number in _spread(finished, 2):
         found[number] = _pictures_at(points[number], store)
     dearest = max((each["work"] for each in found.values()), default=1)
-    for number in _spread(finished, min(MOST_POINTS_WITH_PATHS, _WORK_FOR_PICTURES // dearest)):
-        found[number] = _pictures_at(points[number], store)
-    return found
+    most = min(MOST_POINTS_WITH_PATHS, _WORK_FOR_PICTURES // dearest)
+    chosen = _spread(finished, max(most, 3), named) if most else []
+    return {number: _pictures_at(points[number], store) for number in chosen} or found
 
 
 def _pictures_at(point: Point, store: SweepStore) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The answer to a sweep."""
 
 import json
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +17,8 @@ from netsim.results.glance import main_columns, table_html
 from netsim.results.result import Result
 from netsim.studies.spec import Point, StudySpec
 
-_MOST_NOTES = 20
+_MOST_NOTES, _MOST_ALIKE = 20, 3
+_NUMBER = re.compile(r"\b\d[\d,.]*(e[-+]?\d+)?")
 _MOST_PRINTED_ROWS = 40
 
 
@@ -118,8 +120,7 @@ class Study:
         """All that is needed from the records, which are parsed once and one at a time."""
         grid, groups = self.spec.grid, json.loads(self.points[0].point.task.table)["sensors"]
         table = FlatTable(grid.axes, grid.shape, [group["name"] for group in groups])
-        notes, versions = Counter[str](), set()
-        first_at: dict[str, int] = {}
+        notes, versions = defaultdict[str, list[int]](list), set()
         for each in self.points:
             record = each.record
             about = {"title": each.point.title or None, "precise": record.get("precise")}
@@ -131,15 +132,15 @@ class Study:
                 table.add(each.settings, _blank(each.point), {}, about | {"failure": each.failure})
             versions |= record.get("versions", {}).items()
             for note in _notes(each, record):
-                notes[note] += 1
-                first_at.setdefault(note, table.points[-1])
+                notes[note].append(table.points[-1])
         axes = [axis for axis in table.axes() if len(axis.names) > 1]
-        said = [self._placed(note, count, first_at[note], axes) for note, count in notes.items()]
+        said = [self._placed(note, points, axes) for note, points in _merged(notes).items()]
         if len(said) > _MOST_NOTES:
             said[_MOST_NOTES:] = [f"There are {len(said) - _MOST_NOTES:,} more notes on points."]
         return table, [*self._warnings(), *said], _listed(versions)
 
-    def _placed(self, note: str, count: int, first: int, axes: list[Axis]) -> str:
+    def _placed(self, note: str, points: list[int], axes: list[Axis]) -> str:
+        count, first = len(points), points[0]
         if count == len(self.points):
             return note
         others = f" and {count - 1:,} more point{'s' * (count > 2)}" * (count > 1)
@@ -154,6 +155,21 @@ class Study:
                 f"{repeats:,} of the points repeat another one exactly, noise included, so they "
                 "add no evidence. Sweep seed for independent repeats."
             )
+
+
+def _merged(notes: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Of many notes that differ only in their numbers, the first stands for the rest."""
+    families, found = defaultdict(list), dict[str, list[int]]()
+    for note in notes:
+        families[_NUMBER.sub("", note)].append(note)
+    for first, *rest in families.values():
+        others = {point for note in rest for point in notes[note]} - {*notes[first]}
+        if len(rest) < _MOST_ALIKE or len(others) < len(rest):
+            found |= {note: notes[note] for note in (first, *rest)}
+        else:
+            likewise = f"Likewise, with other figures, at {len(others):,} more points."
+            found[f"{first} {likewise}"] = notes[first]
+    return found
 
 
 def _blank(point: Point) -> dict[str, Any]:

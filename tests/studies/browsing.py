@@ -30,6 +30,12 @@ _SWEEPS = {
         {"monitor.duration": 10},
         {"sensors.0.placement.radius": [20, 100]},
     ),
+    "seeds": ("paper/plain", {"trials": 10}, {"seed": list(range(100, 130))}),
+    "batteries": (
+        "network/lifetime",
+        {"trials": 5},
+        {"sensors.0.period": [2], "sensors.0.battery": [0.05, 2400]},
+    ),
     "many": (
         "paper/plain",
         {"trials": 30, "centres": _CENTRES},

@@ -49,6 +49,7 @@ def said(times, margin=0.1, bounds=(), counts=None):
         ([5, 2, 2.05], {}, "falls from 5 s to 2.05 s. It is lowest at 20 or 30 sensors"),
         ([5, 2, 4], {"margin": 3}, "does not measurably change (2 to 5 s). The upper"),
         ([5, 3, 4, 1], {}, "falls unevenly from 5 s to 1 s. It is lowest at 40 sensors."),
+        ([5, 1, 9, 3], {}, "from 5 s to 3 s, with a peak of 9 s at 30 and a dip of 1 s at 20."),
         ([1, 5, 3], {"counts": [30, 10, 20]}, "from 10 to 30, hub's mean time to decide falls"),
         ([5, 4, 1], {"bounds": [2]}, "It is lowest at 20 or 30 sensors, which are too close"),
         ([5, 4, 1], {"bounds": [0, 1, 2]}, "1 to 5 s or more, but trials that were cut off hide"),
@@ -155,6 +156,43 @@ def test_each_sentence_stands_whatever_comes_before_it():
     _, details = raced(grid, at)
     assert "(1.25 to 10 s or more) on average" in details
     assert "lead over spy is 4 to 32 s up to the cut-off" in details
+
+
+@pytest.mark.parametrize(
+    ("lives", "expected"),
+    [
+        ([20, 35, 17], "from 20 days to 17 days, with a peak of 35 days at 8 (with no intervals)"),
+        ([37, 0.5, 38], "from 37 days to 38 days, with a dip of 12 hours at 8"),
+        ([-0.5, -2, 18], "the seen or projected lifetime goes from 12 hours to 18 days"),
+    ],
+)
+def test_a_lifetime_that_alone_changes_is_the_answer_with_its_turns(lives, expected):
+    def at(count):
+        seconds = 86_400 * lives[[4, 8, 16].index(count)]
+        seen = {"died": share(9, 9).model_dump(), "lifetime": {"value": -seconds}}
+        return {"network": {"projected_lifetime": seconds} if seconds > 0 else seen}
+
+    headline, _ = raced({COUNT: [4, 8, 16]}, at)
+    assert expected in headline.partition(". ")[0]
+
+
+def test_the_quickest_rule_stands_beside_its_false_alarms():
+    grid = {"test.alpha": [0.1, 1e-3, 1e-9], "centres.lfc.rule": ["sprt", "cusum"]}
+    monitor = {"duration": 300, "change_at": 200}
+    study = netsim.sweep("paper/plain", {"trials": 20, "monitor": monitor}, grid=grid)
+    centres = [point.result.centres["lfc"] for point in study.points]
+    spacing = min(centres, key=lambda each: each.change.delay.value).false_alarms.mean_time
+    found = finding(FigureGrid(study.table))
+    assert f"averages {spacing.value:.3g} s between false alarms" in " ".join(found.headline)
+    assert f"elsewhere goes at least {spacing.low:.3g} s between" in " ".join(found.details)
+    assert [each.false_alarms.mean_time.bound for each in centres[::4]] == [None, "lower"]
+
+
+def test_notes_that_differ_only_in_their_numbers_are_said_once():
+    study = netsim.sweep("paper/plain", {"trials": 20}, grid={"test.max_time": [1, 2, 3, 4, 5]})
+    capped = [note for note in study.notes if "was undecided" in note]
+    assert [note.split()[7] for note in capped] == ["lfc", "efc"]
+    assert all(note.endswith("with other figures, at 4 more points.") for note in capped)
 
 
 def test_notes_and_the_printed_table_give_settings_in_words():

@@ -110,6 +110,25 @@ def test_a_network_has_one_chart_of_drops_and_none_of_a_single_dot(read, reports
     assert {"Collision", "Busy channel"} <= set(texts(page, ".legend text", chart(page, drops)))
 
 
+def test_lifetimes_that_were_seen_and_projected_share_one_chart(read):
+    page = read("batteries")
+    check_wording(page)
+    name = "Seen or projected lifetime"
+    assert {title for title in titles(page) if "lifetime" in title or "death" in title} == {name}
+    assert len(chart(page, name).find_elements(CSS, ".estimate, .bound")) == 2
+    assert any("Some nodes died" in note for note in texts(page, "#notes li"))
+
+
+def test_seeds_label_their_own_axis_and_the_answers_point_is_drawn(read, reports):
+    page, data = read("seeds"), stored_data(reports["seeds"])
+    words = texts(page, "#headline svg text")
+    assert "100" in words
+    assert not any("1:" in each for each in words)
+    assert len(data["pictures"]) == 12
+    shown = menu(page, "Point (12 of the 30", "paths").first_selected_option.text
+    assert shown == f"seed {100 + data['headline']['through']}"
+
+
 def test_a_saved_chart_has_its_held_values_and_explains_its_marks(read, tmp_path, wait_for):
     page = read("flips")
     choose(page, "Packet loss", "0.2")

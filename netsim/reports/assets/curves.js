@@ -5,6 +5,7 @@ const MAIN_FIGURES = [
   "change_detected", "change_first", "false_alarms_share", "false_alarms_mean_time", "samples_per_decision", "windows_judged",
   "windows_false_alarms", "windows_caught", "incidents", "network_delivery_ratio", "heard", "network_latency_p50",
   "network_energy_per_report", "network_energy_per_decision", "network_projected_lifetime", "network_lifetime",
+  "network_first_death",
 ];
 const RARE_EVENTS = ["error", "false_alarms_share"];
 const OF_DELIVERY = /^(network_(delivery|latency|dropped)|packets_delivered)/;
@@ -35,7 +36,8 @@ function showCurves(data) {
   const drawable = data.figures.filter((column) => data.swept || marks(column) > 1);
   const isMain = ({ name, cells }) =>
     MAIN_FIGURES.includes(name) && (name !== "undecided" || cells.some(Boolean)) && (name !== "heard" || data.centres.length > 1) &&
-    (name !== "change_detected" || cells.some((share) => known(share) && share < 1));
+    (name !== "change_detected" || cells.some((share) => known(share) && share < 1)) &&
+    !(name.endsWith("_lifetime") && data.byName.has("network_first_death"));
   const ordered = (columns) => columns.filter(isMain).sort((a, b) => MAIN_FIGURES.indexOf(a.name) - MAIN_FIGURES.indexOf(b.name));
   const main = ordered(drawable);
   const view = { ...firstView(data), figures: main };

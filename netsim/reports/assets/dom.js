@@ -116,7 +116,7 @@ function addHover(picture, spots) {
 for (const event of ["scroll", "resize", "pointerdown", "keydown", "pagehide"]) addEventListener(event, hideTip, true);
 
 function savable(picture, title) {
-  const name = title.toLowerCase().replace(/[^\p{L}\p{N}.]+/gu, "-").slice(0, 120).replace(/^-|-$/g, "");
+  const name = title.toLowerCase().replace(/[^\p{L}\p{N}.]+/gu, "-").slice(0, 120).replace(/^[-.]+|[-.]+$/g, "");
   const address = () => `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(picture))}`;
   const savePng = async () => {
     const image = html("img", { src: address() });

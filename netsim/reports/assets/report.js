@@ -23,7 +23,7 @@ function showByPoint(data, id, byPoint, area, contentOf) {
   const first = points.includes(data.headline.through) ? data.headline.through : points[0];
   if (data.axes.length) {
     const total = data.firstRows.size;
-    const label = points.length < total ? `Point (${points.length} of ${total})` : "Point";
+    const label = points.length < total ? `Point (${points.length} of the ${total} are drawn)` : "Point";
     const options = points.map((point) => [point, data.pointName(point)]);
     section(id, html("div", { class: "controls" }, menu(label, options, first, show)));
   }

@@ -60,7 +60,7 @@ function categoryScale(names, start, end) {
   if (lines.every((each, n) => each.length <= 3 && each.join(" ") === names[n])) {
     return { at: labelScale(names, start, end).at, ticks: lines.map((each, n) => [n, ...each]) };
   }
-  if (names.every((name, n) => name === `#${n + 1}`)) return labelScale(names, start, end);
+  if (names.every((name) => /^#?\d+$/.test(name))) return labelScale(names, start, end);
   const key = `${names.map((name, n) => `${n + 1}:\u00a0${name}`).join("; ")}.`;
   return { ...labelScale(names.map((_, n) => String(n + 1)), start, end), key };
 }

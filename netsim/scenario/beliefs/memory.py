@@ -130,9 +130,10 @@ def _weakest(groups: Iterable[tuple[Support, ...]]) -> tuple[Support, ...]:
 
 
 def _remarks(found: Calibration, recorded: bool) -> Iterator[str]:
+    pairs = zip(_ERRORS, found.supports, strict=False)
     shown = " and ".join(
         f"{name} below {support.shown:.2g}" if support.shown < 0.5 else f"no bound on {name}"
-        for name, support in zip(_ERRORS, found.supports, strict=False)
+        for name, support in sorted(pairs, key=lambda pair: pair[1].shown >= 0.5)
     )
     if found.method == "cautious" and recorded:
         yield (
