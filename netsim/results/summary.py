@@ -238,7 +238,8 @@ def _notes(
             yield BREAKS_BOUNDS.format(centre.name)
         if undecided := _undecided(tally, index):
             cap = plan.config.horizon / SECOND
-            when = f"in {undecided:,} trials at the cap of {cap:,.6g} s (test.max_time)"
+            trials = f"{undecided:,} trial{'s' * (undecided > 1)}"
+            when = f"in {trials} at the cap of {cap:,.6g} s (test.max_time)"
             if plan.model.scenario.race and index != plan.config.reference:
                 when = "at the silence in some trials"
             yield (

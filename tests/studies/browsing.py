@@ -34,7 +34,7 @@ _SWEEPS = {
     "batteries": (
         "network/lifetime",
         {"trials": 5},
-        {"sensors.0.period": [2], "sensors.0.battery": [0.05, 2400]},
+        {"sensors.0.period": [2], "sensors.0.battery": [0.3, 2400]},
     ),
     "many": (
         "paper/plain",

@@ -116,6 +116,7 @@ def test_lifetimes_that_were_seen_and_projected_share_one_chart(read):
     name = "Seen or projected lifetime"
     assert {title for title in titles(page) if "lifetime" in title or "death" in title} == {name}
     assert len(chart(page, name).find_elements(CSS, ".estimate, .bound")) == 2
+    assert texts(page, ".y-label", chart(page, name)) == [f"{name} (days)"]
     assert any("Some nodes died" in note for note in texts(page, "#notes li"))
 
 

@@ -10,6 +10,7 @@ const MAIN_FIGURES = [
 const RARE_EVENTS = ["error", "false_alarms_share"];
 const OF_DELIVERY = /^(network_(delivery|latency|dropped)|packets_delivered)/;
 const ALL = -1;
+const DAY = 86400;
 const [LINES_AT_FIRST, LINES_BESIDE_A_RIVAL, MOST_LINES] = [6, 4, 100];
 // Tol's muted colours, for what belongs to no centre.
 const NEUTRAL = ["#332288", "#cc6677", "#117733", "#999933", "#aa4499", "#44aa99", "#882255", "#88ccee"];
@@ -91,7 +92,8 @@ function curveCharts(data, view, { name, scope, title, heading }, best) {
   const hypothesisOf = (row) => (scope === "hypothesis" && data.swept ? data.cell("hypothesis", row) : null);
   const wantsLog = RARE_EVENTS.includes(name) || (!heading.includes("(share") && spansDecades(rows.map((row) => data.cell(name, row))));
   const positive = rows.every((row) => data.cell(name, row) > 0 || (data.cell(name, row) === 0 && data.cell(`${name}_high`, row) > 0));
-  const y = { label: heading, log: positive && (view.scale === "automatic" ? wantsLog : view.scale === "logarithmic") };
+  const inDays = heading.endsWith("(s)") && rows.some((row) => data.cell(name, row) > DAY);
+  const y = { label: inDays ? `${title} (days)` : heading, log: positive && (view.scale === "automatic" ? wantsLog : view.scale === "logarithmic") };
   const evens = /^(overall_|change_)?first$/.test(name) && rows.some((row) => data.cell(name, row) > 0.35);
   const crosses = name === "lead" && rows.some((row) => data.cell(name, row) < 0);
   return [...grouped(rows, (row) => `${hypothesisOf(row)} ${apart && centreOf(row)}`).values()].map((panel) => {
@@ -105,6 +107,7 @@ function curveCharts(data, view, { name, scope, title, heading }, best) {
       const whose = [centre, setting].filter(Boolean).join(", ");
       const points = [...grouped(own, x.of)].map(([at, [row]]) => {
         const estimate = data.estimate(name, row);
+        for (const part of inDays ? ["y", "low", "high"] : []) estimate[part] &&= estimate[part] / DAY;
         const where = data.swept ? `, at ${data.pointName(data.points[row], [view.along])}` : scope === "hypothesis" ? under(data.cell("hypothesis", row)) : "";
         const ringed = best?.point === data.points[row] && [best.centre, ""].includes(centre);
         return { ...estimate, x: at, ringed, head: title + under(hypothesis) + where, tip: (whose && `${whose}: `) + estimate.text };
