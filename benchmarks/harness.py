@@ -79,7 +79,7 @@ def report(case: str, measured: str, target: str = "") -> None:
 
 
 def against(rate: float, baseline: float, name: str) -> str:
-    return f"{rate / 1e6:.3g} M/s, {rate / baseline:.1f}x {name} ({baseline / 1e6:.3g} M/s)"
+    return f"{rate / 1e6:.4g} M/s, {rate / baseline:.1f}x {name} ({baseline / 1e6:.3g} M/s)"
 
 
 def processor() -> str:
@@ -88,8 +88,9 @@ def processor() -> str:
 
     _, model, features = cpu_target.target_context.codegen().magic_tuple()
     found = [name for flag, name in _VECTORS.items() if f"+{flag}" in features.split(",")]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return (
-        f"{_processor_name()}, {os.cpu_count()} logical cores; compiling for {model} "
+        f"{_processor_name()}, {cores} usable cores; compiling for {model} "
         f"with {', '.join(found) or 'its default vector extensions'}"
     )
 
