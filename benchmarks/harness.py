@@ -86,11 +86,12 @@ def processor() -> str:
     """Its name, and the vector extensions that numba compiles for, which NUMBA_CPU_* can limit."""
     from numba.core.registry import cpu_target
 
+    from netsim.engines.runner import thread_count
+
     _, model, features = cpu_target.target_context.codegen().magic_tuple()
     found = [name for flag, name in _VECTORS.items() if f"+{flag}" in features.split(",")]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return (
-        f"{_processor_name()}, {cores} usable cores; compiling for {model} "
+        f"{_processor_name()}, {thread_count(None)} usable cores; compiling for {model} "
         f"with {', '.join(found) or 'its default vector extensions'}"
     )
 
