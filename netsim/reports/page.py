@@ -34,7 +34,7 @@ from netsim.meters.worklist import in_words
 from netsim.reports.pictures import pictures_of
 from netsim.results.columns import CAUSES_IN_WORDS, ENDS, column_label
 from netsim.results.figures import FigureGrid
-from netsim.results.findings import finding, role, terms
+from netsim.results.findings import Finding, finding, role, terms
 from netsim.results.frames import HYPOTHESES, FlatTable
 from netsim.results.result import CentreResult, Result
 from netsim.results.tally import Histograms, Tally
@@ -144,12 +144,14 @@ class ReportPage:
     versions: dict[str, str] = field(default_factory=dict)
     incidents: dict[int, Sequence[Verdict]] = field(default_factory=dict)
     """Under [meters], by the number of the point."""
+    found: Finding | None = None
+    """The table's finding, if it is known already."""
 
     def html(self) -> str:
         """The page."""
         digests = [(path.name, f"SHA-256 {digest}") for path, digest in self.inputs.items()]
         grid = FigureGrid(self.table)
-        found = finding(grid)
+        found = self.found or finding(grid)
         data = self._data(grid) | {"headline": found.chart}
         return filled_page(
             *(self.title, " ".join(found.headline), self.notes, data, "report.js"),

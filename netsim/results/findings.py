@@ -61,11 +61,13 @@ class Finding:
     chart: dict[str, Any]
     """Its `kind`: a `curve` of a `figure`, `bars` of `figures`, the `race`, or the `drops`."""
 
+    def __str__(self) -> str:
+        return " ".join([*self.headline, *self.details])
+
 
 def answer(table: FlatTable) -> str:
     """The whole finding as one paragraph."""
-    found = finding(FigureGrid(table))
-    return " ".join([*found.headline, *found.details])
+    return str(finding(FigureGrid(table)))
 
 
 def finding(grid: FigureGrid) -> Finding:

@@ -24,8 +24,6 @@ from netsim.io.files import check_folder_free, file_digest, make_folder, writing
 from netsim.io.sqlite import Store
 from netsim.reports.page import ReportPage
 from netsim.reports.pictures import pictures_of
-from netsim.results.figures import FigureGrid
-from netsim.results.findings import finding
 from netsim.studies.spec import Point
 from netsim.studies.study import Study
 
@@ -109,11 +107,12 @@ def _publish(file: Path, store: SweepStore, write: Callable[[Path], object]) -> 
 def _report(study: Study, store: SweepStore) -> ReportPage:
     spec = study.spec
     finished = [number for number, point in enumerate(study.points) if not point.failure]
-    named = finding(FigureGrid(study.table)).chart.get("through")
+    named = study.finding.chart.get("through")
     some = _spread(finished, MOST_POINTS_WITH_HISTOGRAMS, named)
     return ReportPage(
         title=spec.title or "A netsim sweep",
         table=study.table,
+        found=study.finding,
         histograms={number: study.points[number].record["histograms"] for number in some},
         pictures=_pictures(spec.points, finished, named, store),
         incidents={
@@ -141,14 +140,17 @@ def _spread(numbers: list[int], most: int, wanted: int | None = None) -> list[in
 def _pictures(
     points: list[Point], finished: list[int], named: int | None, store: SweepStore
 ) -> dict[int, dict[str, Any]]:
-    """Of the point that the answer names, and as many others as the cost of the two ends allows."""
-    found: dict[int, dict[str, Any]] = {}
-    for number in _spread(finished, 2):
-        found[number] = _pictures_at(points[number], store)
-    dearest = max((each["work"] for each in found.values()), default=1)
-    most = min(MOST_POINTS_WITH_PATHS, _WORK_FOR_PICTURES // dearest)
-    chosen = _spread(finished, max(most, 3), named) if most else []
-    return {number: _pictures_at(points[number], store) for number in chosen} or found
+    """Of as many points as the cost of the grid's two ends allows, `named` among them.
+
+    If either end alone is over the budget, only those two.
+    """
+    ends = {number: _pictures_at(points[number], store) for number in _spread(finished, 2)}
+    dearest = max((each["work"] for each in ends.values()), default=1)
+    if dearest > _WORK_FOR_PICTURES:
+        return ends
+    most = min(MOST_POINTS_WITH_PATHS, max(_WORK_FOR_PICTURES // dearest, 3))
+    chosen = _spread(finished, most, named)
+    return {number: ends.get(number) or _pictures_at(points[number], store) for number in chosen}
 
 
 def _pictures_at(point: Point, store: SweepStore) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from typing import Any
 
 from netsim.io.frames import as_frame
 from netsim.io.text import paragraphs, text_table
-from netsim.results.findings import answer
+from netsim.results.figures import FigureGrid
+from netsim.results.findings import Finding, finding
 from netsim.results.frames import Axis, FlatTable
 from netsim.results.glance import main_columns, table_html
 from netsim.results.result import Result
@@ -79,6 +80,11 @@ class Study:
         """Of the software that ran the points. Workers, or earlier sittings, may differ."""
         return self._digest[2]
 
+    @cached_property
+    def finding(self) -> Finding:
+        """The answer in words, and the chart that shows it."""
+        return finding(FigureGrid(self.table))
+
     def to_frame(self) -> Any:
         """The rows of results.csv as a pandas DataFrame."""
         return as_frame(self.table.columns())
@@ -91,7 +97,7 @@ class Study:
             "ran": len(self.points) - self.reused - len(failed),
             "reused": self.reused,
             "failed": failed,
-            "answer": answer(self.table),
+            "answer": str(self.finding),
             "notes": self.notes,
         }
 
