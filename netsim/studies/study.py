@@ -19,7 +19,8 @@ from netsim.results.result import Result
 from netsim.studies.spec import Point, StudySpec
 
 _MOST_NOTES, _MOST_ALIKE = 20, 3
-_NUMBER = re.compile(r"\b\d[\d,.]*(e[-+]?\d+)?")
+_NUMBER = re.compile(r"(?<!\w-)\b\d[\d,.]*(e[-+]?\d+)?")
+"""A figure, and not the end of a name such as spy-1."""
 _MOST_PRINTED_ROWS = 40
 
 

@@ -195,6 +195,14 @@ def test_notes_that_differ_only_in_their_numbers_are_said_once():
     assert all(note.endswith("with other figures, at 4 more points.") for note in capped)
 
 
+def test_notes_on_centres_with_numbered_names_stay_apart():
+    names = [f"spy-{n}" for n in range(4)]
+    deaf = {"kind": "informed", "link": {"loss": 0.99}}
+    grid = {"centres": [{"hub": {}, name: deaf} for name in names]}
+    study = netsim.sweep("paper/plain", {"trials": 50, "test.max_time": 500}, grid=grid)
+    assert all(any(f"{name} was undecided" in note for note in study.notes) for name in names)
+
+
 def test_notes_and_the_printed_table_give_settings_in_words():
     grid = {"sensors.0.source": [{"kind": "gaussian", "shift": shift} for shift in (3, 0.5)]}
     grid["centres.efc.kind"] = ["informed", "mismatched"]
